@@ -1,0 +1,1 @@
+"""The study file: its typed sections, and strict reading."""

@@ -1,0 +1,59 @@
+"""Where problems come from, and how they are split."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from cotrain.config.base import Section
+
+ARITHMETIC = "arithmetic"
+
+SplitSize = PositiveInt | Annotated[float, Field(gt=0, lt=1)]
+
+
+class Columns(Section):
+    question: str | list[str] | None = None
+    """The question's column, or several to join with a space."""
+    answer: str | None = None
+    """The gold answer's column."""
+    solution: str | None = None
+    """The worked solution's column."""
+    id: str | None = None
+    """A column of unique names for the problems."""
+
+
+class Source(Section):
+    source: str
+    """A file, a catalogue name, `hf:owner/name` for a hub data set, or `arithmetic`."""
+    subset: str | None = None
+    """A hub data set's configuration."""
+    revision: str | None = None
+    """A hub data set's commit or tag."""
+    columns: Columns = Columns()
+    """Overrides the recognised columns."""
+
+
+class Arithmetic(Section):
+    problems: PositiveInt = 20_000
+    """How many distinct problems to generate, before splitting."""
+    steps: int = Field(4, ge=1, le=26)
+    """Additions and subtractions in a problem."""
+    modulus: int = Field(11, ge=2, le=1000)
+    """Every step is taken modulo this number."""
+    slip_rate: float = Field(0.2, ge=0, lt=1)
+    """The share of wrong steps in demonstrations, which leaves RL something to learn."""
+
+
+class Data(Source):
+    test_file: str | None = None
+    """A file of test problems, instead of splitting them off the source."""
+    validation_file: str | None = None
+    """The same for validation problems."""
+    test_size: SplitSize = 0.2
+    """A count or a share to split off, where the source has no test split."""
+    validation_size: SplitSize = 0.1
+    """The same for validation."""
+    seed: NonNegativeInt = 0
+    """Fixes the split, for all of the study's seeds."""
+    arithmetic: Arithmetic = Arithmetic()
+    """The generated task, for `source: arithmetic`."""

@@ -1,0 +1,1 @@
+"""The concepts that methods and engines share. Nothing in here imports torch."""

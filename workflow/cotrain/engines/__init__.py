@@ -1,0 +1,1 @@
+"""Sampling and learning. Methods never import these."""

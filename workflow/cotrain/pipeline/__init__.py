@@ -1,0 +1,1 @@
+"""From a study to Snakemake jobs. Nothing in here imports torch."""

@@ -1,0 +1,1 @@
+"""Keyed, resumable results, kept out of Snakemake's reach."""

@@ -1,0 +1,59 @@
+"""Writes that leave either the whole result at the final path, or nothing."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+PARTIAL = ".partial-"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path for a file or folder, and move it to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = _scratch(path)
+    try:
+        yield scratch
+        # Without this, a node that loses power can keep the name and lose the content.
+        for written in (scratch, *scratch.rglob("*")):
+            _sync(written)
+        if scratch.is_dir():
+            remove(path)
+        scratch.replace(path)
+        _sync(path.parent)
+    finally:
+        remove(scratch)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or folder, if it is there. A folder is never seen half deleted."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path.rename(_scratch(path)))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def _scratch(path: Path) -> Path:
+    return path.with_name(f"{PARTIAL}{uuid.uuid4().hex}")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
