@@ -1,0 +1,184 @@
+"""From a table's columns to problems."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+from cotrain.config.data import Columns
+from cotrain.core.problem import Problem
+from cotrain.data.ids import content_order, question_id, with_unique_ids
+from cotrain.data.solutions import marks_answer, plain_solution, tidy_numbers, worked_equation
+from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, Table, name_key
+from cotrain.errors import UserError, suggest
+from cotrain.grading import check_gold, final_answer, gold_answer
+
+EQUATION = "equation"
+QUESTION_IN_PARTS = (("body", "question"), ("instruction", "input"))  # SVAMP's and Alpaca's
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The table's own name for each column that is used."""
+
+    question: list[str]
+    answer: str | None
+    solution: str | None
+    id: str | None
+
+
+def find_column(table: Table, names: Sequence[str]) -> str | None:
+    """The column for the first of `names` that the table has, whatever its case and spacing."""
+    for name in names:
+        matches = [column for column in table.columns if name_key(column) == name_key(name)]
+        if len(matches) > 1:
+            raise UserError(f"{table.name}: the columns {matches} all mean '{name}'; keep one")
+        if matches:
+            return matches[0]
+    return None
+
+
+def cell_text(value: Any) -> str:
+    """A cell as trimmed text with Unix line ends; a missing value is the empty string."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if type(value) is float:
+        # A binary number has no spelling to preserve, so it gets the plainest one.
+        return format(Decimal(repr(value)).normalize(), "f")
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return re.sub(r"\r+\n?", "\n", str(value)).strip()
+
+
+def to_problems(table: Table, columns: Columns, *, need_answers: bool) -> list[Problem]:
+    """One problem a row, in order."""
+    layout = _layout(table, columns)
+    if need_answers and not (layout.answer or layout.solution):
+        raise _no_column(table, "answer")
+    problems = []
+    for index, row in enumerate(table.rows):
+        try:
+            problems.append(_problem(row, layout))
+            if need_answers:
+                _check_answer(problems[-1], layout)
+        except UserError as error:
+            raise UserError(f"{table.place(index)}: {error}") from None
+    if columns.id:
+        _check_ids(table, problems)
+    # Sorted, so that which of two problems keeps a shared id does not depend on the row order.
+    order = sorted(range(len(problems)), key=lambda index: content_order(problems[index]))
+    renamed = dict(zip(order, with_unique_ids([problems[index] for index in order]), strict=True))
+    return [renamed[index] for index in range(len(problems))]
+
+
+def named_columns(columns: Columns) -> list[str]:
+    """Every column that the user's settings name."""
+    others = (columns.answer, columns.solution, columns.id)
+    return [*_question_parts(columns), *filter(None, others)]
+
+
+def _question_parts(columns: Columns) -> list[str]:
+    return [columns.question] if isinstance(columns.question, str) else columns.question or []
+
+
+def _layout(table: Table, columns: Columns) -> Layout:
+    named = {name: _named_column(table, name) for name in named_columns(columns)}
+    free = replace(table, columns=[name for name in table.columns if name not in named.values()])
+
+    def column(override: str | None, usual: Sequence[str]) -> str | None:
+        return named[override] if override else find_column(free, usual)
+
+    return Layout(
+        question=[named[name] for name in _question_parts(columns)] or _usual_question(free),
+        answer=column(columns.answer, ANSWER),
+        solution=column(columns.solution, (*SOLUTION, EQUATION)),
+        id=column(columns.id, ID),
+    )
+
+
+def _named_column(table: Table, name: str) -> str:
+    if column := name if name in table.columns else find_column(table, [name]):
+        return column
+    raise UserError(f"{table.name}: there is no column '{name}'; {suggest(name, table.columns)}")
+
+
+def _usual_question(table: Table) -> list[str]:
+    column = find_column(table, QUESTION)
+    if column is None:
+        raise _no_column(table, "question")
+    for names in QUESTION_IN_PARTS:
+        parts = [part for name in names if (part := find_column(table, [name]))]
+        if column in parts:
+            return parts
+    return [column]
+
+
+def _no_column(table: Table, role: str) -> UserError:
+    found = ", ".join(repr(column[:40]) for column in table.columns)
+    return UserError(
+        f"{table.name}: no {role} column among {found}; "
+        f"name one '{role}' in the header, or set `columns.{role}`"
+    )
+
+
+def _problem(row: dict[str, Any], layout: Layout) -> Problem:
+    question = " ".join(filter(None, (_text(row, column) for column in layout.question)))
+    if not question:
+        raise UserError(f"the question in '{layout.question[-1]}' is empty")
+    answer, solution = _text(row, layout.answer), _text(row, layout.solution)
+    if layout.solution and name_key(layout.solution) == EQUATION:
+        answer = tidy_numbers(answer)
+        solution = worked_equation(solution, answer)
+    if answer:
+        marked, answer = answer, gold_answer(answer)
+        if marks_answer(marked) and plain_solution(marked).strip("$. ") != answer:
+            solution = solution or marked
+    elif marks_answer(solution):
+        answer = final_answer(solution) or ""
+    return Problem(
+        id=_text(row, layout.id) or question_id(question),
+        question=question,
+        answer=answer or None,
+        solution=plain_solution(solution) or None,
+    )
+
+
+def _text(row: dict[str, Any], column: str | None) -> str:
+    value = row[column] if column else None
+    if isinstance(value, list) and len(value) <= 1:
+        value = value[0] if value else None
+    if isinstance(value, dict) and value.get("role") == "user":
+        value = value.get("content")
+    if isinstance(value, list | dict):
+        raise UserError(f"'{column}' must hold one text or number, not {cell_text(value)[:60]}")
+    text = cell_text(value)
+    if LONE_SURROGATE.search(text):
+        raise UserError(f"'{column}' holds half of a Unicode character; the text was cut badly")
+    return text
+
+
+def _check_answer(problem: Problem, layout: Layout) -> None:
+    if problem.answer is not None:
+        check_gold(problem.answer)
+    elif layout.answer:
+        raise UserError(f"the answer in '{layout.answer}' is empty")
+    else:
+        raise UserError(
+            f"there is no answer column, and '{layout.solution}' has no \\boxed{{}} or #### "
+            "answer; set `columns.answer`"
+        )
+
+
+def _check_ids(table: Table, problems: Sequence[Problem]) -> None:
+    questions: dict[str, str] = {}
+    for index, problem in enumerate(problems):
+        if questions.setdefault(problem.id, problem.question) != problem.question:
+            raise UserError(f"{table.place(index)}: another question has the id '{problem.id}'")

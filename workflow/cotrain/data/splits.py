@@ -1,0 +1,145 @@
+"""Fixed train, validation and test splits that share no question."""
+
+import hashlib
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+
+from cotrain.core.problem import Problem
+from cotrain.data.ids import content_order, with_unique_ids
+from cotrain.errors import UserError
+
+Splits = dict[str, list[Problem]]
+Report = dict[str, int]
+
+SPLITS = ("train", "validation", "test")
+# The first of a pair gives up what the two share. Test comes first so that nothing counts twice.
+OVERLAPS = (("train", "test"), ("validation", "test"), ("train", "validation"))
+REPORT_KEYS = (
+    "read",
+    *SPLITS,
+    "duplicates",
+    "conflicting_answers",
+    "overlap_train_test",
+    "overlap_train_validation",
+    "overlap_validation_test",
+    "without_solution",
+)
+
+
+def make_splits(
+    given: Splits, *, validation_size: float, test_size: float, seed: int
+) -> tuple[Splits, Report]:
+    """Keep the given held-out splits and cut the missing ones off train.
+
+    A size is a count, or below 1 a share of the distinct problems that there are to cut from.
+    """
+    given = _with_train(given)
+    splits = {name: _distinct(problems, seed) for name, problems in given.items()}
+    removed = {"duplicates": sum(len(given[name]) - len(splits[name]) for name in given)}
+    for loser, keeper in OVERLAPS:
+        if loser in splits and keeper in splits:
+            kept = _without(splits[loser], splits[keeper])
+            removed[f"overlap_{loser}_{keeper}"] = len(splits[loser]) - len(kept)
+            splits[loser] = kept
+    for name, problems in splits.items():
+        if not problems:
+            cause = "all its questions are in a held-out split" if given[name] else "none was given"
+            raise UserError(f"the {name} split has no problems: {cause}")
+    sizes = {"test": test_size, "validation": validation_size}
+    splits |= _cut(splits["train"], {name: sizes[name] for name in sizes if name not in splits})
+    splits = _with_ids_apart(splits)
+    return splits, _report(list(chain(*given.values())), splits, removed)
+
+
+def held_out(given: Splits, seen: Sequence[Problem], seed: int) -> tuple[list[Problem], Report]:
+    """An extra evaluation set: the test split, or else everything, without what training saw."""
+    read = given["test"] if "test" in given else list(chain(*given.values()))
+    distinct = _distinct(read, seed)
+    problems = with_unique_ids(_without(distinct, seen))
+    if not problems:
+        raise UserError(
+            f"an evaluation set has no problems: all {len(distinct)} are training problems"
+        )
+    removed = {
+        "duplicates": len(read) - len(distinct),
+        "overlap_train_test": len(distinct) - len(problems),
+    }
+    return problems, _report(read, {"test": problems}, removed)
+
+
+def _question_key(problem: Problem) -> str:
+    # Not NFKC, which would make x² and x2 the same question.
+    return " ".join(unicodedata.normalize("NFC", problem.question).casefold().split())
+
+
+def _with_train(given: Splits) -> Splits:
+    """A source without a train split has its test split, or else its only one, as the pool."""
+    pool = next((name for name in ("train", "test", "validation") if name in given), "train")
+    return {"train": given.get(pool, [])} | {name: given[name] for name in given if name != pool}
+
+
+def _by_question(problems: Iterable[Problem]) -> dict[str, list[Problem]]:
+    groups = defaultdict(list)
+    for problem in problems:
+        groups[_question_key(problem)].append(problem)
+    return groups
+
+
+def _distinct(problems: Iterable[Problem], seed: int) -> list[Problem]:
+    """One problem a question, shuffled by hash: no row order or library version can change it."""
+    groups = _by_question(problems)
+    order = sorted(groups, key=lambda key: hashlib.sha256(f"{seed}:{key}".encode()).digest())
+    return [_best_copy(groups[key]) for key in order]
+
+
+def _best_copy(copies: list[Problem]) -> Problem:
+    """One with the most common answer, and with a solution if there is one."""
+    votes = Counter(copy.answer for copy in copies if copy.answer is not None)
+    return min(
+        copies, key=lambda copy: (-votes[copy.answer or ""], not copy.solution, content_order(copy))
+    )
+
+
+def _without(problems: Iterable[Problem], others: Iterable[Problem]) -> list[Problem]:
+    questions = set(map(_question_key, others))
+    return [problem for problem in problems if _question_key(problem) not in questions]
+
+
+def _cut(pool: list[Problem], sizes: dict[str, float]) -> Splits:
+    counts = {name: round(size * len(pool) if size < 1 else size) for name, size in sizes.items()}
+    settings = {name: f"`data.{name}_size` ({size})" for name, size in sizes.items()}
+    for name, count in counts.items():
+        if count < 1:
+            raise UserError(
+                f"{settings[name]} takes none of the {len(pool)} distinct problems; "
+                "raise it, or give a count"
+            )
+    if sum(counts.values()) >= len(pool):
+        raise UserError(
+            f"none of the {len(pool)} distinct problems is left to train on; "
+            f"lower {' or '.join(settings.values())}, or add problems"
+        )
+    rest = iter(pool)
+    cut = {name: list(islice(rest, count)) for name, count in counts.items()}
+    return cut | {"train": list(rest)}
+
+
+def _with_ids_apart(splits: Splits) -> Splits:
+    """Files often number their rows alike. Test problems have the first claim on an id."""
+    renamed = iter(with_unique_ids([problem for name in SPLITS[::-1] for problem in splits[name]]))
+    apart = {name: list(islice(renamed, len(splits[name]))) for name in SPLITS[::-1]}
+    return {name: apart[name] for name in SPLITS}
+
+
+def _report(read: list[Problem], splits: Splits, removed: Report) -> Report:
+    answers = ({copy.answer for copy in copies} - {None} for copies in _by_question(read).values())
+    return {
+        **dict.fromkeys(REPORT_KEYS, 0),
+        **{name: len(problems) for name, problems in splits.items()},
+        **removed,
+        "read": len(read),
+        "conflicting_answers": sum(len(distinct) > 1 for distinct in answers),
+        "without_solution": sum(not problem.solution for problem in chain(*splits.values())),
+    }
