@@ -14,10 +14,12 @@ from cotrain.data.ids import content_order, question_id, with_unique_ids
 from cotrain.data.solutions import marks_answer, plain_solution, tidy_numbers, worked_equation
 from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, Table, name_key
 from cotrain.errors import UserError, suggest
-from cotrain.grading import check_gold, final_answer, gold_answer
+from cotrain.grading import check_gold, gold_answer
 
 EQUATION = "equation"
 QUESTION_IN_PARTS = (("body", "question"), ("instruction", "input"))  # SVAMP's and Alpaca's
+DECIMAL_COMMA = re.compile(r"[-−]?(0,\d+|\d[\d.\s]*,(?!\d{3}$)\d+)")  # but not 1,000
+SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -68,7 +70,7 @@ def to_problems(table: Table, columns: Columns, *, need_answers: bool) -> list[P
         try:
             problems.append(_problem(row, layout))
             if need_answers:
-                _check_answer(problems[-1], layout)
+                _check_answer(problems[-1].answer, layout, table.separator)
         except UserError as error:
             raise UserError(f"{table.place(index)}: {error}") from None
     if columns.id:
@@ -142,7 +144,7 @@ def _problem(row: dict[str, Any], layout: Layout) -> Problem:
         if marks_answer(marked) and plain_solution(marked).strip("$. ") != answer:
             solution = solution or marked
     elif marks_answer(solution):
-        answer = final_answer(solution) or ""
+        answer = gold_answer(solution)
     return Problem(
         id=_text(row, layout.id) or question_id(question),
         question=question,
@@ -165,16 +167,23 @@ def _text(row: dict[str, Any], column: str | None) -> str:
     return text
 
 
-def _check_answer(problem: Problem, layout: Layout) -> None:
-    if problem.answer is not None:
-        check_gold(problem.answer)
-    elif layout.answer:
+def _check_answer(answer: str | None, layout: Layout, separator: str | None) -> None:
+    if answer is None and layout.answer:
         raise UserError(f"the answer in '{layout.answer}' is empty")
-    else:
+    if answer is None:
         raise UserError(
             f"there is no answer column, and '{layout.solution}' has no \\boxed{{}} or #### "
             "answer; set `columns.answer`"
         )
+    if SPREADSHEET_ERROR.fullmatch(answer):
+        raise UserError(f"the answer '{answer}' is a spreadsheet's error; repair its formula")
+    # Spreadsheets use semicolons where the comma is the decimal mark, which the grader's is not.
+    if separator == ";" and DECIMAL_COMMA.fullmatch(answer):
+        raise UserError(
+            f"the answer '{answer}' could be one number or two; "
+            "write a decimal point for one, or a space after the comma for two"
+        )
+    check_gold(answer)
 
 
 def _check_ids(table: Table, problems: Sequence[Problem]) -> None:

@@ -49,7 +49,7 @@ def read_delimited(text: str, name: str, expected: Sequence[str] = ()) -> Table:
             )
     blank = dict.fromkeys(columns, "")
     rows = [blank | dict(zip(columns, record.cells, strict=False)) for record in body]
-    return Table(name, columns, rows, [record.line for record in body])
+    return Table(name, columns, rows, [record.line for record in body], separator)
 
 
 def _records(

@@ -52,13 +52,20 @@ def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise UserError(
-                f"{name}, line {line}: not valid JSON ({error.msg.removesuffix(' at')} "
-                f"at line {error.lineno}, column {error.colno})"
-            ) from None
+            raise UserError(f"{name}, {_explain(error, line)}") from None
         except (ValueError, RecursionError) as error:
             raise UserError(f"{name}, from line {line}: {error}") from None
         yield line, value
+
+
+def _explain(error: json.JSONDecodeError, first_line: int) -> str:
+    found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+    # An unfinished line of JSON Lines is noticed only on the next one.
+    origin = f", in the value that starts on line {first_line}" if first_line < error.lineno else ""
+    return (
+        f"line {error.lineno}, column {error.colno}: not valid JSON{origin} "
+        f"({error.msg}; found {repr(found) if found else 'nothing'})"
+    )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

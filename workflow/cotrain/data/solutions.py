@@ -5,10 +5,9 @@ import operator
 import re
 from fractions import Fraction
 
+from cotrain.grading.markers import closing_hash_line, find_boxes
+
 CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")
-ANSWER_LINE = re.compile(r"(?<!#)####\s*[^\n#]*\Z")
-BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
-BRACE = re.compile(r"\\.|[{}]")
 OPERATIONS = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -18,15 +17,16 @@ OPERATIONS = {
 
 
 def marks_answer(text: str) -> bool:
-    return bool(ANSWER_LINE.search(text) or BOX.search(text))
+    return closing_hash_line(text) is not None or bool(find_boxes(text))
 
 
 def plain_solution(text: str) -> str:
     """Without GSM8K's `<<2+2=4>>` notes and closing `#### 4`, and with boxes unwrapped."""
-    text = CALCULATOR_NOTE.sub("", ANSWER_LINE.sub("", text))
-    while (box := BOX.search(text)) and (end := _closing_brace(text, box.end())):
-        text = text[: box.start()] + text[box.end() : end] + text[end + 1 :]
-    return text.strip()
+    if closing_hash_line(text) is not None:
+        text = text.rpartition("####")[0]
+    for box in reversed(find_boxes(text)):
+        text = text[: box.start] + box.content + text[box.end :]
+    return CALCULATOR_NOTE.sub("", text).strip()
 
 
 def tidy_numbers(text: str) -> str:
@@ -55,12 +55,3 @@ def _value(node: ast.expr) -> Fraction:
         case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATIONS:
             return OPERATIONS[type(op)](_value(left), _value(right))
     raise ValueError("not arithmetic")
-
-
-def _closing_brace(text: str, start: int) -> int | None:
-    depth = 1
-    for token in BRACE.finditer(text, start):
-        depth += {"{": 1, "}": -1}.get(token[0], 0)
-        if depth == 0:
-            return token.start()
-    return None

@@ -30,6 +30,7 @@ class Table:
     columns: list[str]
     rows: list[dict[str, Any]]  # each has every column
     lines: list[int] = field(default_factory=list)  # where each row starts, in a text file
+    separator: str | None = None  # of a CSV file
 
     def place(self, index: int) -> str:
         """Where a person finds `rows[index]`, to begin a message."""

@@ -1,0 +1,169 @@
+import csv
+import gzip
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cotrain.data.columns import cell_text
+from cotrain.data.files import read_table
+from cotrain.errors import UserError
+
+ROWS = [{"question": "Café, 2 €?", "answer": "007"}, {"question": "b", "answer": "NA"}]
+CSV = 'question,answer\n"Café, 2 €?",007\nb,NA\n'
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+
+    def read(content, name="data.csv", expected=()):
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(folder / name, expected)
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_encodings(read, encoding):
+    assert read(CSV.encode(encoding)).rows == ROWS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r"),
+        CSV.replace("\n", ",,\n"),
+        CSV.replace("\n", "\n\n,\n  \n"),
+        CSV.replace("\nb", "\n\ufeffquestion,answer\nb"),
+        "Question\nExported on,Monday\n\n" + CSV,
+        "sep=;\nquestion;answer\nCafé, 2 €?;007\nb;NA",
+        "Set 1, revised;\nquestion;answer\nCafé, 2 €?;007\nb;NA",
+        "question\tanswer\nCafé, 2 €?\t007\nb\tNA",
+        "question|answer\nCafé, 2 €?|007\nb|NA",
+        'question , answer\n "Café, 2 €?", 007\nb, NA',
+        gzip.compress(CSV.encode()),
+    ],
+)
+def test_csv_as_people_save_it(read, content):
+    assert read(content).rows == ROWS
+
+
+def test_one_column_keeps_its_commas(read):
+    table = read('My list\nQuestion\nAdd 1, 2\nAdd 3, 4\n"Add 5,\n6"\nproblem\n')
+    assert [row["Question"] for row in table.rows] == [
+        "Add 1, 2",
+        "Add 3, 4",
+        "Add 5,\n6",
+        "problem",
+    ]
+
+
+def test_unfamiliar_headers(read):
+    assert read("Titel\nFrage;Antwort\na, b;1\nc;answer\n").columns == ["Frage", "Antwort"]
+    assert read("Frage\na, b\nc, d\n", expected=["frage"]).rows[0] == {"Frage": "a, b"}
+
+
+def test_unnamed_index_column_is_kept(read):
+    assert read(",question\n0,a\n").rows == [{"column 1": "0", "question": "a"}]
+
+
+def test_empty_and_huge_responses(read):
+    huge = "word, " * 500_000
+    table = read(f'response,answer\n,1\n"{huge}",2\n')
+    assert [row["response"] for row in table.rows] == ["", huge]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(ROWS, indent=2),
+        "\n\n".join(map(json.dumps, ROWS)),
+        json.dumps({"version": 1, "data": ROWS}),
+        json.dumps({key: [row[key] for row in ROWS] for key in ROWS[0]}),
+        json.dumps({key: {n: row[key] for n, row in enumerate(ROWS)} for key in ROWS[0]}),
+    ],
+)
+@pytest.mark.parametrize("name", ["data.json", "data.jsonl", "data.txt"])
+def test_json_layouts(read, content, name):
+    assert read(content, name).rows == ROWS
+
+
+@pytest.mark.parametrize("number", ["1.10", "51.0", "1e5", "-0.50", "1" * 30, "0." + "3" * 30])
+def test_json_numbers_keep_their_spelling(read, number):
+    [row] = read(f'{{"answer": {number}}}', "data.jsonl").rows
+    assert cell_text(row["answer"]) == str(row["answer"]) == number
+
+
+def test_json_rows_may_lack_keys(read):
+    assert read('{"a": 1}\n{"b": 2}', "data.jsonl").rows[0] == {"a": 1, "b": None}
+
+
+def test_parquet_numbers_are_plain(tmp_path):
+    answers = pa.array([0.1, 51.0, 1e-7, 100.0, None], pa.float32())
+    pq.write_table(pa.table({"answer": answers}), tmp_path / "data.parquet")
+    cells = [cell_text(row["answer"]) for row in read_table(tmp_path / "data.parquet").rows]
+    assert cells == ["0.1", "51", "0.0000001", "100", ""]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", " \n", "is empty"),
+        ("a.csv", ",,\n", "no rows"),
+        ("a.csv", "question,answer\n", "no rows"),
+        ("a.csv", 'question,answer\n"a\nb",1\nc,1,000\n', "line 4: 3 cells"),
+        ("a.csv", "question,answer,\nc,1,000\n", "line 2: 3 cells"),
+        ("a.csv", 'question,answer\na,1\n"b,2\nc,3\n', "line 3: a quoted cell"),
+        ("a.csv", "question,answer,answer\na,1,2\n", "line 1: 2 columns are named 'answer'"),
+        ("a.csv", "question\né\n".encode() + b"\xe9\n", "line 3: this is not valid utf-8"),
+        ("a.xlsx", b"PK\x03\x04", "save the sheet as CSV"),
+        ("a.csv.gz", b"\x1f\x8b\x08", "damaged"),
+        ("a.parquet", "question\na\n", "cannot read it as Parquet"),
+        ("a.jsonl", '{"a": 1}\n\n{"a": \n', "not valid JSON.*starts on line 3"),
+        ("a.jsonl", '{"a": 1}\n{"a": 1, "a": 2}\n', "line 2: .* 'a' twice"),
+        ("a.json", '[{"a": 1}, 2]', "row 2: expected an object"),
+        ("a.json", "[]", "no rows"),
+        ("a.json", json.dumps({"train": ROWS, "test": ROWS}), "several lists"),
+    ],
+)
+def test_bad_files(read, name, content, message):
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        read(content, name)
+
+
+def test_missing_file(tmp_path):
+    with pytest.raises(UserError, match=r"gone\.csv: cannot read it"):
+        read_table(tmp_path / "gone.csv")
+
+
+CELLS = st.text("a7é ,;|\t\"'\r\n\\#", max_size=8)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    st.lists(st.tuples(CELLS, CELLS.filter(str.strip)), min_size=1, max_size=5),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(ENCODINGS),
+)
+def test_any_written_csv_reads_back(read, rows, separator, encoding):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("response", "answer"), *rows])
+    table = read(text.getvalue().encode(encoding))
+    assert [tuple(row.values()) for row in table.rows] == rows
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.binary(max_size=20) | st.text('a1,;" \n\r{}[]:', max_size=20), st.booleans())
+def test_any_content_is_read_or_explained(read, content, as_json):
+    try:
+        table = read(content, "data.json" if as_json else "data.csv")
+    except UserError:
+        return
+    assert all(list(row) == table.columns for row in table.rows)

@@ -1,0 +1,23 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from cotrain.core.problem import Problem
+from cotrain.data.parquet import read_problems, write_problems
+from cotrain.errors import UserError
+
+
+@pytest.mark.parametrize("problems", [[], [Problem("1", "é\n", "007", "s"), Problem("2", "q")]])
+def test_problems_read_back_from_reproducible_bytes(tmp_path, problems):
+    first, second = tmp_path / "a.parquet", tmp_path / "new" / "b.parquet"
+    write_problems(first, problems)
+    write_problems(second, problems)
+    assert read_problems(first) == problems
+    assert first.read_bytes() == second.read_bytes()
+    assert pq.read_schema(first).metadata[b"cotrain_format"] == b"1"
+
+
+def test_another_format_is_refused(tmp_path):
+    pq.write_table(pa.table({"id": ["1"]}), tmp_path / "a.parquet")
+    with pytest.raises(UserError, match="format none, expected 1"):
+        read_problems(tmp_path / "a.parquet")
