@@ -6,19 +6,20 @@ from itertools import pairwise
 from cotrain.grading.markers import Marker, closing_hash_line, find_boxes, find_markers
 from cotrain.grading.mentions import alternatives, find_mentions, is_denied, is_hedge, result_of
 from cotrain.grading.notation import MAX_ANSWER_CHARS, WORD, bare, tidy
-from cotrain.grading.numerals import parse_quantity
+from cotrain.grading.numerals import parse_number, parse_quantity
 from cotrain.grading.prose import closing_answer, find_statements
-from cotrain.grading.units import split_unit
+from cotrain.grading.units import NO_UNIT, split_unit, units_agree
 
 _MAX_MARKERS = 32
 _CONTEXT_CHARS = 120
-_STAND_IN = "٠"  # a digit that no answer uses, to hold a marker's place in its sentence
 
 _CORRECTION = re.compile(
     r"\b(?:wait|actually|mistake|error|wrong|incorrect|correct(?:ion|ed)|oops|sorry|i meant?"
     r"|instead|re-?(?:check|calculat|comput|do)\w*|correct answer|final(?= answer|\s*$))\b",
     re.IGNORECASE,
 )
+_PREVIOUS_MARKER = re.compile(r"\A.*(?:\\boxed.*\}|</answer>|####[^\n]*)", re.DOTALL)
+_NEXT_MARKER = re.compile(r"\\boxed|<answer>|####")
 _ONLY_JOINS = re.compile(r"(?:[\W_]|\b(?:and|the|answer|is|[a-z])\b)*+", re.IGNORECASE)
 
 
@@ -66,11 +67,13 @@ def standing_markers(text: str, markers: list[Marker]) -> list[Marker]:
 
 def distinct(answers: list[str]) -> list[str]:
     """Drop each answer that a later one repeats, in the same or in another notation."""
-    by_value: dict[object, str] = {}
-    for answer in answers:
-        value = parse_quantity(answer) if len(answer) <= MAX_ANSWER_CHARS else None
-        by_value[answer if value is None else value] = answer
-    return list(by_value.values())
+    kept: list[tuple[str, object, frozenset[str]]] = []
+    for answer in reversed(answers):
+        value, unit = split_unit(answer) if len(answer) <= MAX_ANSWER_CHARS else (answer, NO_UNIT)
+        key = value if (number := parse_number(value)) is None else number
+        if not any(key == other and units_agree(unit, its_unit) for _, other, its_unit in kept):
+            kept.append((answer, key, unit))
+    return [answer for answer, _, _ in reversed(kept)]
 
 
 def _is_brief(text: str) -> bool:
@@ -79,7 +82,7 @@ def _is_brief(text: str) -> bool:
         return False
     answer = bare(text)
     is_formula = re.search("[a-zA-Z]", answer) and not re.search(r"\d", answer)
-    return bool(is_formula and not WORD.search(answer) or answer.isalpha())
+    return bool((is_formula and not WORD.search(answer)) or answer.isalpha())
 
 
 def _joined(text: str, markers: list[Marker]) -> str | None:
@@ -93,28 +96,19 @@ def _in_context(text: str, marker: Marker) -> list[str]:
         return [marker.content]
     if not (answer := _content(marker)):
         return []
-    before = tidy(text[max(0, marker.start - _CONTEXT_CHARS) : marker.start])
-    after = tidy(text[marker.end : marker.end + _CONTEXT_CHARS])
-    # Other markers are weighed by `standing_markers`.
-    before = (
-        re.split(r"\\boxed|####", before)[-1]
-        if "\\boxed" not in before
-        else before.rpartition("}")[2]
-    )
-    after = re.split(r"\\boxed|####", after)[0]
-    passage = (
-        before
-        + (
-            answer
-            if len(answer) <= _CONTEXT_CHARS and parse_quantity(answer) is not None
-            else _STAND_IN
-        )
-        + " "
-    )
-    position = len(passage) - 1
-    passage += after
+    before = text[max(0, marker.start - _CONTEXT_CHARS) : marker.start]
+    after = text[marker.end : marker.end + _CONTEXT_CHARS]
+    # The context stops at other markers, which `standing_markers` has weighed already.
+    before = tidy(_PREVIOUS_MARKER.sub("", before))
+    after = tidy(_NEXT_MARKER.split(after)[0])
+    if before.rstrip(" ").endswith("\n") and not is_hedge(before):
+        before = ""  # a `not` that ends the previous line is about something else
+    # Any number can hold the place of a formula, which might not read as a single value.
+    is_number = len(answer) <= _CONTEXT_CHARS and parse_quantity(answer) is not None
+    head = f"{before} {answer if is_number else 1}"
+    passage = f"{head} {after.lstrip(' ')}"
     mentions = find_mentions(passage)
-    own = next(m for m in reversed(mentions) if m.start < position)
+    own = next(mention for mention in reversed(mentions) if mention.start < len(head))
     if is_denied(passage, own):
         return []
     group = alternatives(passage, mentions, own, lists=False)
@@ -126,14 +120,14 @@ def _content(marker: Marker) -> str | None:
     content = marker.content.strip()
     if marker.kind != "box" and (boxes := find_boxes(content)):
         return _joined(content, standing_markers(content, boxes))
-    if len(content) > MAX_ANSWER_CHARS:
+    if len(content) > MAX_ANSWER_CHARS:  # a whole solution in tags, or else too long to match
         if marker.kind == "tag" and WORD.search(content[-MAX_ANSWER_CHARS:]):
             return final_answer(content)
         return content[: MAX_ANSWER_CHARS + 1]
     answer = bare(content)
     if parse_quantity(answer) is not None:
         return answer
-    if WORD.search(split_unit(answer)[0]) or "\n" in content and "\\" not in content:
+    if WORD.search(split_unit(answer)[0]) or ("\n" in content and "\\" not in content):
         if statements := find_statements(content):
             return _joined(content, standing_markers(content, statements))
         if re.search(r"\d", answer) and not _is_list_or_name(answer):
@@ -144,8 +138,6 @@ def _content(marker: Marker) -> str | None:
 def _is_list_or_name(answer: str) -> bool:
     """Text to compare as it stands: `1 or 2`, `17 18 19`, `Apollo 11`."""
     words = set(WORD.findall(answer))
-    return (
-        words <= {"or", "and"}
-        and "=" not in answer
-        or bool(re.fullmatch(r"(?:[A-Z]\w+ )+\d+", answer))
+    return (words <= {"or", "and"} and "=" not in answer) or bool(
+        re.fullmatch(r"(?:[A-Z]\w+ )+\d+", answer)
     )

@@ -4,8 +4,8 @@ import re
 
 from cotrain.errors import UserError
 from cotrain.grading import worker
-from cotrain.grading.comparison import as_formula, is_text
-from cotrain.grading.extraction import distinct, standing_markers
+from cotrain.grading.comparison import as_formula, is_text, matches
+from cotrain.grading.extraction import distinct, final_answer, standing_markers
 from cotrain.grading.markers import closing_hash_line, find_boxes
 from cotrain.grading.notation import MAX_ANSWER_CHARS, bare
 from cotrain.grading.numerals import parse_quantity
@@ -37,8 +37,13 @@ def _defect(gold: str) -> str | None:
         return "it is empty"
     if gold.count("{") != gold.count("}"):
         return "its braces do not match"
+    if is_text(gold):
+        read_back = final_answer(f"<answer>{gold}</answer>")
+        if read_back is None or not matches(read_back, gold):
+            return "it reads as a sentence; give only the value"
+        return None
     try:
-        if not is_text(gold) and not worker.parses(as_formula(gold)):
+        if not worker.parses(as_formula(gold)):
             return "it is not a number, a word or valid LaTeX"
     except worker.DeadlineError:
         return "it takes too long to evaluate"

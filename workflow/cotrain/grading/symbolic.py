@@ -62,8 +62,10 @@ def equivalent(answer: str, gold: str) -> bool:
     )
 
 
-def _numerals_only(text: str, *args: object, **kwargs: object) -> sympy.Rational:
+def _parse_atom(text: str, *args: object, **kwargs: object) -> sympy.Atom:
     """Stands in for sympy's string parser, which calls `eval`. It also keeps decimals exact."""
+    if text.isidentifier():  # sympy's own modules name symbols this way as they load
+        return sympy.Symbol(text)
     if not re.fullmatch(r"-?[\d.]+(?:[eE][-+]?\d+)?", text):
         raise sympy.SympifyError(text)
     return sympy.Rational(text)
@@ -72,7 +74,7 @@ def _numerals_only(text: str, *args: object, **kwargs: object) -> sympy.Rational
 def main() -> None:
     replies, sys.stdout = sys.stdout.fileno(), sys.stderr
     logging.disable(logging.WARNING)  # math-verify warns that its own timeouts are off
-    sympy_parser.parse_expr = _numerals_only
+    sympy_parser.parse_expr = _parse_atom
     with suppress(ValueError, OSError):  # the system may allow less, or have no such limit
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     # The kernel ends the process on this signal: in the middle of C code, or with no parent left.

@@ -2,6 +2,7 @@
 
 import re
 
+NO_UNIT: frozenset[str] = frozenset()
 SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 
 _SPELLINGS = (
@@ -14,17 +15,18 @@ _SPELLINGS = (
 _MEASURES = {name: names.split()[0] for names in _SPELLINGS.split(", ") for name in names.split()}
 
 # These change or withdraw the number before them, so they cannot be dropped like a unit.
+MODIFIERS = r"factorial|halves|(?:third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|hundredth)s"
 _NOT_UNITS = re.compile(
-    r"and|not|maybe|perhaps|possibly|wrong|incorrect|plus|minus|negative|squared|cubed|factorial"
-    r"|root|half|halves|(?:third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|hundredth)s"
+    rf"{MODIFIERS}|and|not|maybe|perhaps|possibly|wrong|incorrect|plus|minus|root|half"
 )
 _LAST_WORD = re.compile(r"(?:(?<![\\a-zA-Z])([a-zA-Z]{1,30})|(%))(?: ?\^\{?([23])\}?)?$")
+_FINISHED_VALUE = re.compile(rf"(?:[\d}})]|\\pi|(?:{'|'.join(SCALES)})s?)$", re.IGNORECASE)
 _BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 
 
 def measure(word: str) -> str | None:
     """The standard name of a unit of measure or of a scale such as `million`, if this is one."""
-    word = word.lower()
+    word = word.lower() if len(word) > 1 or word == "L" else word
     singular = word.removesuffix("s") if len(word) > 2 else word
     return singular if singular in SCALES else _MEASURES.get(word, _MEASURES.get(singular))
 
@@ -41,28 +43,29 @@ def split_unit(text: str) -> tuple[str, frozenset[str]]:
     value, unit = text, set()
     while last := _LAST_WORD.search(value):
         word, rest = last[1] or last[2], value[: last.start()]
-        name = measure(word)
-        is_variable = word.isalpha() and len(word) == 1 and not rest.endswith((" ", "/"))
-        if name in SCALES or is_variable or _NOT_UNITS.fullmatch(word.lower()):
+        # A letter is a variable in `2m` and `2/m`, but a unit in `2 m` and `2 km/h`.
+        if len(word) == 1 and word != "%" and not re.search(r"(?: |[a-z]/)$", rest):
             break
-        if not name and len(word) < 3 and word not in ("a", "in", "of"):
+        if not (name := _unit_name(word)):
             break
-        unit.add(name or word.lower().removesuffix("s"))
+        unit.add(name)
         if last[3]:
             unit.add("square" if last[3] == "2" else "cubic")
         value = rest.rstrip(" /")
-    # A unit follows a finished value: the `m` of `2 + m` and the `a` of `2 a` are variables.
-    finished = re.search(r"(?:[\d})]|\\pi|illions?|thousand|hundred)$", value)
-    if (
-        not finished
-        or unit <= {"a", "of"}
-        or re.match(r" ?/", text[len(value) :])
-        and (not unit & {"hour", "day", "week", "month", "year"})
-    ):
-        return text, frozenset()
-    return value, frozenset("inch" if word == "in" else word for word in unit)
+    if unit <= {"a"} or not _FINISHED_VALUE.search(value):
+        return text, NO_UNIT
+    return value, frozenset(unit)
 
 
 def units_agree(first: frozenset[str], second: frozenset[str]) -> bool:
     """A unit may be left out, in whole or in part, but not contradicted."""
     return first <= second or second <= first
+
+
+def _unit_name(word: str) -> str | None:
+    if name := measure(word):
+        return None if name in SCALES else name
+    word = word.lower()
+    if len(word) < 3:  # most likely variables
+        return {"a": "a", "of": "of", "in": "inch"}.get(word)
+    return None if _NOT_UNITS.fullmatch(word) else word.removesuffix("s")
