@@ -50,6 +50,10 @@ GIVES_18 = [
     "So 9 * $2 = $18.",
     "She gets **18** eggs and 3 hens.",
     "**18**",
+    r"\boxed{18}. To verify the answer: 18 / 2 = 9.",
+    r"\boxed{{18}}",
+    "She walks 25 blocks - 7 = 18 blocks.",
+    "\\boxed{18}\n\nOr, 9 + 9 gives the same.",
     r"So $2x = 36$, or $x = \boxed{18}$.",
     "She has:\n- 18 eggs",
     "It is twice 9, or 9 * 2 = 18.",
@@ -307,3 +311,10 @@ def test_without_prose_a_marked_answer_counts(marked):
 
 def test_a_hedge_is_reported_whole():
     assert final_answer(r"\boxed{18} or \boxed{19}") == "18 or 19"
+
+
+@pytest.mark.parametrize(
+    ("response", "gold"), [(r"\boxed{B} or C", "B"), (r"$\boxed{\pi}$ or $2\pi$", r"\pi")]
+)
+def test_a_rival_outside_the_box_is_a_hedge(response, gold):
+    assert grade(response, gold).status == "wrong"

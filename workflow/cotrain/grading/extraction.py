@@ -20,6 +20,7 @@ _CORRECTION = re.compile(
 )
 _PREVIOUS_MARKER = re.compile(r"\A.*(?:\\boxed.*\}|</answer>|####[^\n]*)", re.DOTALL)
 _NEXT_MARKER = re.compile(r"\\boxed|<answer>|####")
+_OTHER_NAME = re.compile(r"[$*, ]*or (?:maybe |perhaps )?[$*( ]*([A-Z][a-z]*)\b")
 _ONLY_JOINS = re.compile(r"(?:[\W_]|\b(?:and|the|answer|is|[a-z])\b)*+", re.IGNORECASE)
 
 
@@ -111,8 +112,15 @@ def _in_context(text: str, marker: Marker) -> list[str]:
     own = next(mention for mention in reversed(mentions) if mention.start < len(head))
     if is_denied(passage, own):
         return []
-    group = alternatives(passage, mentions, own, lists=False)
-    return [answer if mention == own else mention.answer for mention in group]
+    rivals = [
+        mention.answer
+        for mention in alternatives(passage, mentions, own, lists=False)
+        # A formula that leads up to the marker, or explains its number, is working.
+        if mention != own and (mention.is_number or (mention.start > own.start and not is_number))
+    ]
+    if answer.strip("()").isalpha() and (name := _OTHER_NAME.match(after)):
+        rivals.append(name[1])
+    return [answer, *rivals]
 
 
 def _content(marker: Marker) -> str | None:

@@ -55,6 +55,10 @@ class Mention:
         return result_of(bare(self.text))
 
     @property
+    def is_number(self) -> bool:
+        return parse_quantity(self.answer.rpartition("=")[2].strip()) is not None
+
+    @property
     def is_calculation(self) -> bool:
         return bool(re.search(r"\d", self.text.rpartition("=")[0]))
 
@@ -70,7 +74,7 @@ def find_mentions(passage: str) -> list[Mention]:
             start, depth = token.end(), 0
     spans.append((start, len(passage)))
 
-    mentions = []
+    mentions: list[Mention] = []
     for start, end in spans:
         if not _HAS_VALUE.search(passage, start, end):
             continue
@@ -94,6 +98,8 @@ def result_of(text: str) -> str:
     sides = split_outside_brackets(exact, r"(?<![<>!])=")
     if approximately:
         return rounded.strip() if _UNFINISHED.fullmatch(sides[-1]) else sides[-1]
+    if len(sides) > 1 and re.fullmatch(r"[-+x] [\d.,]+", sides[0]):
+        sides[0] = ""  # the tail of a calculation that a word cut off: `25 blocks - 5 = 20`
     numbers = [side for side in sides if parse_quantity(side) is not None]
     is_contradiction = len({parse_number(side) for side in numbers} - {None}) > 1
     is_equation = len(sides) == 2 and _VARIABLE.search(sides[0].replace(" x ", " * "))

@@ -9,7 +9,7 @@ FUNCTIONS = r"(?:sqrt|pi|(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp)"
 # A word of English, as opposed to a command, a function name or a product such as `xy`.
 WORD = re.compile(
     rf"(?<![\\\w{{])(?!{FUNCTIONS}\b)"
-    r"(?:[^\W\d_]{3,}|(?i:a[mnst]|be|do|go|he|i[fnst]|m[ey]|no|o[fnr]|pm|so|to|up|we))\b"
+    r"(?:[^\W\d_]{3,}|(?i:a[mnst]|b[ey]|do|go|he|i[fnst]|m[ey]|no|o[fnr]|pm|so|to|up|we))\b"
 )
 
 _GLYPHS = str.maketrans(
@@ -57,6 +57,8 @@ def bare(text: str) -> str:
     text = " ".join(tidy(text).replace("$", "").replace("**", "").split()).rstrip(".,;: ")
     if wrapped := re.fullmatch(r"([*_\"'])(.+)\1", text):
         return wrapped[2]
+    if bracketed := re.fullmatch(r"[(\[{] ?(-?[\d.]+) ?[)\]}]", text):
+        return bracketed[1]
     return text
 
 

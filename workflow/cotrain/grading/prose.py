@@ -16,12 +16,14 @@ _CUE = re.compile(
     r"|\bfinal answer\**(?=\n)|<answer>",
     re.IGNORECASE,
 )
+# `Check the answer: 18 / 2 = 9` states no answer.
+_CHECKING = re.compile(r"(?:check|verify|test)(?:ing)? (?:if |whether )?\w+ $", re.IGNORECASE)
 _LEAD_IN = re.compile(
     r"(?:[\W_]|\b(?:about|approximately|around|exactly|either|between|equal|to|not|then|thus"
     r"|therefore|actually|indeed|just|simply|probably|maybe|option|choice)\b)*+",
     re.IGNORECASE,
 )
-_REASON = re.compile(r"\b(?:since|because|which|given that|assuming)\b|, as\b| \(")
+_REASON = re.compile(r"\b(?:since|because|which|given that|assuming)\b|, as\b|(?<=\w) \(")
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|over|after|for|per|each|every|on|during|within|across|among|from|all|the|out of) $",
     re.IGNORECASE,
@@ -36,6 +38,8 @@ def find_statements(text: str, start: int = 0) -> list[Marker]:
     """The last few places that say `the answer is ...` and go on to give one."""
     statements = []
     for cue in deque(_CUE.finditer(text, start), maxlen=_MAX_STATEMENTS):
+        if _CHECKING.search(text[max(0, cue.start() - 30) : cue.start()]):
+            continue
         rest = text[cue.end() : cue.end() + _WINDOW]
         if answer := _stated_answer(tidy(rest).lstrip(" \n:"), "final" in cue[0].lower()):
             opening = len(rest) - len(rest.lstrip())
