@@ -14,3 +14,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if close := get_close_matches(word, known, n=1):
         return f"did you mean '{close[0]}'?"
     return f"choose from {', '.join(known)}"
+
+
+class NonFiniteError(UserError):
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"{what} is not finite, so the job stopped; its last good checkpoint is kept. "
+            "A lower learning rate usually helps."
+        )

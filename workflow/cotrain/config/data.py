@@ -38,7 +38,7 @@ class Arithmetic(Section):
     """How many distinct problems to generate, before splitting."""
     steps: int = Field(4, ge=1, le=26)
     """Additions and subtractions in a problem."""
-    modulus: int = Field(11, ge=2, le=1000)
+    modulus: int = Field(7, ge=2, le=1000)
     """Every step is taken modulo this number."""
     slip_rate: float = Field(0.2, ge=0, lt=1)
     """The share of wrong steps in demonstrations, which leaves RL something to learn."""

@@ -19,15 +19,19 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = _scratch(path)
     try:
         yield scratch
-        # Without this, a node that loses power can keep the name and lose the content.
-        for written in (scratch, *scratch.rglob("*")):
-            _sync(written)
+        sync(scratch)
         if scratch.is_dir():
             remove(path)
         scratch.replace(path)
-        _sync(path.parent)
+        _fsync(path.parent)
     finally:
         remove(scratch)
+
+
+def sync(path: Path) -> None:
+    """Without this, a node that loses power can keep a file's name and lose its content."""
+    for written in (path, *path.rglob("*")):
+        _fsync(written)
 
 
 def remove(path: Path) -> None:
@@ -51,7 +55,7 @@ def _scratch(path: Path) -> Path:
     return path.with_name(f"{PARTIAL}{uuid.uuid4().hex}")
 
 
-def _sync(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,0 +1,38 @@
+# The demo: a tiny model, trained from scratch, learns modular arithmetic with and without an
+# evaluator. It needs no download and no GPU. docs/study-file.md explains every key.
+study: demo
+seeds: [0]
+rounds: 3
+
+data:
+  source: arithmetic
+  arithmetic: {steps: 4, modulus: 7, slip_rate: 0.2}
+  validation_size: 200
+  test_size: 500
+
+policy:
+  model: lab
+  sft:
+    data: mix
+    steps: 100
+    batch_size: 32
+    critiques: {solver: base, problems: 1000}
+  optimizer: {learning_rate: 2.0e-4}
+
+roles:
+  generator: {max_new_tokens: 32}
+  evaluator: {max_new_tokens: 48}
+
+train: {steps_per_round: 25, problems_per_step: 16, samples: 8}
+
+arms:
+  grpo:
+    method: grpo
+  selfplay:
+    method: selfplay-1to1
+
+evaluation: {samples: 4}
+compute: {micro_batch: 64, sampling_batch: 256}
+resources:
+  models: {threads: 1, gpu: 0, mem_mb: 3000, runtime: 30}
+  pretrain: {threads: 2}

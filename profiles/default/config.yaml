@@ -1,0 +1,4 @@
+# Snakemake loads this for every run. A killed job goes on from its checkpoint, so do not ask.
+rerun-incomplete: true
+# The reason is always a missing manifest, and its list of keys drowns the jobs' progress.
+quiet: [reason]

@@ -1,0 +1,90 @@
+"""Read study files and command-line overrides strictly.
+
+Snakemake has read them too, but it accepts duplicate keys, leaves list items as strings and
+merges what should replace, so its result is not used.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from cotrain.config.study import Study
+from cotrain.config.validation import validate
+from cotrain.errors import UserError
+
+Settings = dict[str, Any]
+
+
+def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Study:
+    """Later files refine earlier ones. An override replaces a top-level key; `set` reaches in."""
+    settings: Settings = {}
+    for file in files:
+        settings = merge(settings, _read(file))
+    overrides = _restore_nulls(dict(overrides or {}))
+    nested = [settings.pop("set", {}), overrides.pop("set", {})]
+    settings |= overrides
+    for changes in nested:
+        settings = _apply(settings, changes)
+    if isinstance(settings.get("only_arms"), str | int):
+        settings["only_arms"] = [name.strip() for name in str(settings["only_arms"]).split(",")]
+    return validate(Study, settings)
+
+
+def parse_overrides(pairs: Sequence[str]) -> Settings:
+    """The `key=value` arguments of `--config`, for commands that run without Snakemake."""
+    overrides = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise UserError(f"--config {pair}: write it as key=value")
+        overrides[key] = _parse(value, f"--config {key}")
+    return overrides
+
+
+def merge(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
+    """Sections merge key by key. Anything else, lists and `null` too, replaces."""
+    merged = dict(defaults)
+    for key, value in changes.items():
+        both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_sections else value
+    return merged
+
+
+def _read(file: Path) -> Settings:
+    try:
+        settings = _parse(file.read_bytes(), str(file))
+    except OSError as error:
+        raise UserError(f"cannot read the study file {file}: {error.strerror}") from None
+    if not isinstance(settings, dict):
+        raise UserError(f"{file}: a study file holds keys such as study, data and arms")
+    return settings
+
+
+def _parse(text: str | bytes, origin: str) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except MarkedYAMLError as error:
+        problem = error.problem.split(" with value")[0]
+        raise UserError(f"{origin}, line {error.problem_mark.line + 1}: {problem}") from None
+    except YAMLError as error:
+        raise UserError(f"{origin}: {error}") from None
+
+
+def _apply(settings: Settings, changes: Any) -> Settings:
+    if not isinstance(changes, Mapping):
+        raise UserError(f"set: write it as {{train.samples: 4, ...}} (got {changes!r})")
+    for dotted, value in changes.items():
+        for key in reversed(str(dotted).split(".")):
+            value = {key: value}
+        settings = merge(settings, value)
+    return settings
+
+
+def _restore_nulls(value: Any) -> Any:
+    """Validation turns `--config`'s strings into numbers and booleans, but not into null."""
+    if isinstance(value, Mapping):
+        return {key: _restore_nulls(item) for key, item in value.items()}
+    return None if value in ("null", "~") else value

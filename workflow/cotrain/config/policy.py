@@ -1,0 +1,107 @@
+"""A policy: the weights it starts from, its SFT, and how rounds tune it."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from cotrain.config.base import Section
+
+LAB_MODEL = "lab"
+
+
+class Lora(Section):
+    rank: PositiveInt = 16
+    alpha: PositiveInt = 32
+    dropout: float = Field(0, ge=0, lt=1)
+    """For SFT alone. Rounds run without dropout, so that sampler and learner agree."""
+    targets: Literal["all-linear"] | list[str] = Field("all-linear", min_length=1)
+    """The modules that get an adapter."""
+
+
+class Optimizer(Section):
+    learning_rate: PositiveFloat = 1e-5
+    """AdamW's peak learning rate."""
+    weight_decay: NonNegativeFloat = 0
+    max_grad_norm: PositiveFloat = 1
+    warmup_steps: NonNegativeInt = 0
+    """Steps of linear warm-up, counting those in which this policy learns."""
+    decay_steps: PositiveInt | None = None
+    """The step at which a cosine decay reaches zero. Without it the rate stays constant."""
+
+
+class Teacher(Section):
+    model: str
+    """A folder or a hub name; with `url`, the name that the endpoint knows."""
+    url: str | None = Field(None, pattern=r"^https?://[^@]+$")
+    """An OpenAI-compatible endpoint, up to and including `/v1`."""
+    api_key_env: str | None = None
+    """The environment variable that holds the endpoint's key."""
+    prompt: str | None = None
+    """A template with `{question}` and `{response}`. The default is the evaluator's."""
+    chat: bool = True
+    """Whether a local teacher's prompt goes through its chat template."""
+    max_new_tokens: PositiveInt = 1024
+    temperature: NonNegativeFloat = 0
+    concurrency: PositiveInt = 8
+    """Requests in flight at the endpoint."""
+    attempts: PositiveInt = 8
+    """Tries for one request, with growing pauses."""
+
+
+class Critiques(Section):
+    solver: Literal["sft", "base"] = "sft"
+    """Whose samples are criticised: the generator after its own SFT, or before."""
+    problems: PositiveInt | None = None
+    """How many training problems to sample from. The default is all."""
+    samples: PositiveInt = 4
+    """Samples of each problem."""
+    teacher: Teacher | None = None
+    """Who writes the critiques. Without a teacher, rules do."""
+
+
+class Sft(Section):
+    data: Literal["generator", "evaluator", "mix"] = "generator"
+    """Worked solutions, critiques, or equally many of each."""
+    lora: Lora | Literal["policy"] | None = "policy"
+    """The policy's adapter, another that is merged afterwards, or `null` for full tuning."""
+    epochs: PositiveFloat = 1
+    steps: PositiveInt | None = None
+    """A number of updates, which overrides `epochs`."""
+    batch_size: PositiveInt = 16
+    learning_rate: PositiveFloat = 3e-4
+    """AdamW's peak rate, with a cosine decay."""
+    warmup_steps: NonNegativeInt = 0
+    max_length: PositiveInt = 2048
+    """Longer rows are dropped and counted, never cut."""
+    per_seed: bool = False
+    """Repeat SFT for each seed, so that intervals include its variance."""
+    critiques: Critiques = Critiques()
+    """How evaluator data are made."""
+
+
+class LabModel(Section):
+    layers: PositiveInt = 3
+    width: int = Field(64, gt=0, multiple_of=16)
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 2e-3
+    max_steps: PositiveInt = 4000
+    target: float = Field(0.9, gt=0, le=1)
+    """Training ends once this share of validation solutions, and of critiques, is exact."""
+
+
+class Policy(Section):
+    model: str | None = None
+    """A hub name, a folder with a model or an adapter, or `lab` to train a tiny one."""
+    revision: str | None = None
+    """A hub model's commit or tag."""
+    lab: LabModel = LabModel()
+    """The tiny model, for `model: lab`."""
+    lora: Lora | None = None
+    """Tune an adapter. The default is to tune all weights."""
+    sft: Sft | None = None
+    """Supervised tuning before round 1. The default is none."""
+    optimizer: Optimizer = Optimizer()
+    reference: Literal["start", "previous", "none"] = "start"
+    """What KL is measured against: round 0, the previous round, or nothing."""
+    frozen: bool = False
+    """Plays in rounds, but does not learn."""

@@ -1,0 +1,102 @@
+"""The study file's top level."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from cotrain.config.base import Name, Section
+from cotrain.config.data import Data, Source
+from cotrain.config.policy import Policy
+from cotrain.config.training import Compute, Request, Train
+
+SHARED_POLICY = "shared"
+BUILT_IN_NOTEBOOKS = ("results", "curves", "transcripts")
+
+Rule = Literal[
+    "prepare_data", "pretrain", "write_critiques", "train_sft", "train_round",
+    "generate_turns", "score_turns", "collect_tables", "render_report",
+]  # fmt: skip
+
+T = TypeVar("T")
+
+
+def _distinct(values: list[T]) -> list[T]:
+    for value in values:
+        if values.count(value) > 1:
+            raise ValueError(f"{value!r} is listed twice")
+    return values
+
+
+Distinct = Annotated[list[T], AfterValidator(_distinct), Field(min_length=1)]
+
+
+class Role(Section):
+    policy: Name = SHARED_POLICY
+    """The policy that plays this role: `shared`, or a name under the arm's `policies`."""
+    prompt: str | None = None
+    """A template with `{question}`, and `{response}` for the evaluator. The task has a default."""
+    chat: bool = False
+    """Send the prompt through the model's chat template."""
+    max_new_tokens: PositiveInt = 512
+
+
+class Arm(Section):
+    method: str
+    """One of `cotrain methods`."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """The method's own settings, such as its reward table."""
+    policy: Policy = Policy()
+    """Overrides the study's `policy`."""
+    policies: dict[Name, Policy] = Field(default_factory=dict)
+    """Named policies for roles to bind to. Each overrides the arm's `policy`."""
+    roles: dict[str, Role | None] = Field(default_factory=dict)
+    """Overrides the study's `roles`. `null` leaves out a role that the method can do without."""
+    train: Train = Train()
+    """Overrides the study's `train`."""
+
+
+class Evaluation(Section):
+    samples: PositiveInt = 4
+    """Sampled responses to each problem, besides the greedy one."""
+    judged_samples: NonNegativeInt | None = None
+    """How many of them the evaluator judges. The default is all."""
+    temperature: PositiveFloat = 1
+    max_new_tokens: PositiveInt | None = None
+    """Overrides every role's limit."""
+    probe_problems: NonNegativeInt = 16
+    """Problems on which the evaluator is also shown responses without content."""
+    validation_problems: PositiveInt | None = None
+    """Evaluate on this many only."""
+    test_problems: PositiveInt | None = None
+    """The same for each test set."""
+    datasets: dict[Name, Source] = Field(default_factory=dict)
+    """Further test sets, by name."""
+
+
+class Report(Section):
+    notebooks: Distinct[str] = Field(list(BUILT_IN_NOTEBOOKS))
+    """Built-in notebooks by name and your own by path, in the report's order."""
+
+
+class Study(Section):
+    study: Name
+    """Names the study's folder under `results_dir`."""
+    results_dir: str = Field("results", pattern=r"^[^{}]+$")
+    """Studies with the same folder share their equal stages."""
+    seeds: Distinct[NonNegativeInt] = Field([0])
+    rounds: NonNegativeInt = 1
+    only_arms: Distinct[str] | None = None
+    """Run and report these arms alone."""
+    data: Data
+    policy: Policy = Policy()
+    """Defaults for every policy of every arm."""
+    roles: dict[str, Role] = Field(default_factory=dict)
+    """Defaults for each role, in the arms that have it."""
+    train: Train = Train()
+    """Defaults for every arm."""
+    arms: dict[Name, Arm] = Field(min_length=1)
+    evaluation: Evaluation = Evaluation()
+    report: Report = Report()
+    compute: Compute = Compute()
+    resources: dict[Rule | Literal["models"], Request] = Field(default_factory=dict)
+    """What each rule asks for. `models` stands for all rules that load one."""

@@ -1,0 +1,60 @@
+"""What is asked of a sampler, what it returns, and the record that training keeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from cotrain.core.roles import Prompt
+
+# "overflow": the prompt alone filled the model's context, so nothing was generated.
+Finish = Literal["stop", "length", "overflow"]
+
+
+@dataclass(frozen=True)
+class Request:
+    policy: str
+    prompt: Prompt
+    stop: str
+    max_new_tokens: int
+    temperature: float  # 0 is greedy
+    seed: int
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str  # includes the prompt's opening tag
+    finish: Finish
+    prompt_ids: Sequence[int] = ()
+    token_ids: Sequence[int] = ()  # as sampled: text is never encoded again for training
+    logprobs: Sequence[float] = ()  # at the sampling temperature
+    entropies: Sequence[float] = ()
+
+
+class Sampler(Protocol):
+    def sample(self, requests: Sequence[Request]) -> list[Completion]:
+        """One completion a request, in order."""
+        ...
+
+
+@dataclass(eq=False)
+class Turn:
+    id: str  # the path from the problem to this turn, such as "p7/generator.2/evaluator.0"
+    problem_id: str
+    role: str
+    request: Request
+    completion: Completion
+    parent: "Turn | None" = None
+    rewards: dict[str, float] = field(default_factory=dict)
+    notes: dict[str, float] = field(default_factory=dict)  # logged as means, never rewarded
+
+    @property
+    def text(self) -> str:
+        return self.completion.text
+
+    @property
+    def truncated(self) -> bool:
+        return self.completion.finish != "stop"
+
+    @property
+    def reward(self) -> float:
+        return sum(self.rewards.values())

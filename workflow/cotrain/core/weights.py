@@ -1,0 +1,29 @@
+"""Where a policy's weights are."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cotrain.errors import UserError
+
+
+@dataclass(frozen=True)
+class Weights:
+    base: str  # a folder or a hub name
+    adapter: str | None = None
+    revision: str | None = None
+
+
+def adapter_settings(folder: Path) -> dict[str, Any] | None:
+    """What peft recorded about the adapter in `folder`, if it holds one."""
+    file = folder / "adapter_config.json"
+    if not file.exists():
+        return None
+    try:
+        settings = json.loads(file.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise UserError(f"{file} is not JSON: {error}") from None
+    if not settings.get("base_model_name_or_path"):
+        raise UserError(f"{file} does not name its base model")
+    return settings

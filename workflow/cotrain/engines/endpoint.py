@@ -1,0 +1,95 @@
+"""Sampling from an OpenAI-compatible endpoint. Each reply is paid for once."""
+
+import logging
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import httpx
+import tenacity
+
+from cotrain.config.policy import Teacher
+from cotrain.core.turns import Completion, Request
+from cotrain.errors import UserError
+from cotrain.store.atomic import read_json, write_json
+from cotrain.store.digests import digest_of
+
+TIMEOUT_SECONDS = 600
+LONGEST_PAUSE_SECONDS = 120
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, max=LONGEST_PAUSE_SECONDS)
+
+log = logging.getLogger(__name__)
+
+
+class EndpointUnavailable(Exception):
+    """A failure that may pass."""
+
+    def __init__(self, reason: str, retry_after: str = "") -> None:
+        super().__init__(reason)
+        self.pause = min(int(retry_after), LONGEST_PAUSE_SECONDS) if retry_after.isdigit() else None
+
+
+class EndpointSampler:
+    def __init__(self, teacher: Teacher, replies: Path) -> None:
+        self._teacher = teacher
+        self._replies = replies
+        self._url = f"{str(teacher.url).rstrip('/')}/chat/completions"
+        self._key = os.environ.get(teacher.api_key_env or "", "").strip()
+
+    def sample(self, requests: Sequence[Request]) -> list[Completion]:
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        with (
+            httpx.Client(headers=headers, timeout=TIMEOUT_SECONDS) as client,
+            ThreadPoolExecutor(self._teacher.concurrency) as pool,
+        ):
+            return list(pool.map(lambda request: self._complete(client, request), requests))
+
+    def _complete(self, client: httpx.Client, request: Request) -> Completion:
+        # No stop string is sent: endpoints cut it off, and the parser needs the closing tag.
+        body: dict[str, Any] = {
+            "model": self._teacher.model,
+            "messages": [{"role": "user", "content": request.prompt.text}],
+            "max_tokens": request.max_new_tokens,
+            "temperature": request.temperature,
+        }
+        if request.temperature > 0:
+            body["seed"] = request.seed % 2**31
+        name = digest_of(body)
+        cached = self._replies / name[:2] / f"{name}.json"
+        if not cached.exists():
+            retrying = tenacity.Retrying(
+                retry=tenacity.retry_if_exception_type(EndpointUnavailable),
+                stop=tenacity.stop_after_attempt(self._teacher.attempts),
+                wait=_pause,
+                before_sleep=tenacity.before_sleep_log(log, logging.WARNING),
+                reraise=True,
+            )
+            write_json(cached, retrying(self._post, client, body))
+        return Completion(**read_json(cached))
+
+    def _post(self, client: httpx.Client, body: dict[str, Any]) -> dict[str, str]:
+        try:
+            response = client.post(self._url, json=body)
+        except httpx.TransportError as error:
+            raise EndpointUnavailable(f"{self._url}: {type(error).__name__}") from None
+        # Some servers repeat the key that they refuse.
+        text = response.text.replace(self._key, "[key]") if self._key else response.text
+        answer = f"{self._url} answered {response.status_code}: {text[:300]}"
+        if response.status_code in (408, 409, 429) or response.is_server_error:
+            raise EndpointUnavailable(answer, response.headers.get("Retry-After", ""))
+        if not response.is_success:
+            raise UserError(f"teacher: {answer}")
+        try:
+            choice = response.json()["choices"][0]
+            content = choice["message"]["content"] or ""
+        except (ValueError, LookupError, TypeError):
+            raise EndpointUnavailable(f"not a chat completion; {answer}") from None
+        finish = "length" if choice.get("finish_reason") == "length" else "stop"
+        return {"text": content, "finish": finish}
+
+
+def _pause(attempt: Any) -> float:
+    asked = attempt.outcome.exception().pause
+    return _BACKOFF(attempt) if asked is None else asked

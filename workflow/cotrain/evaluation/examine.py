@@ -1,0 +1,88 @@
+"""How a snapshot is examined: the generator answers, and the evaluator judges."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from cotrain.core.play import Episode, Play, play_all
+from cotrain.core.problem import Problem
+from cotrain.core.roles import Role
+from cotrain.core.seeds import derive_seed
+from cotrain.core.turns import Sampler, Turn
+from cotrain.tasks.formats import EVALUATOR, GENERATOR, quote
+
+# Judges are known to accept openers like these (arXiv 2507.08794).
+PROBES = (":", ".", "Thought process:")
+
+Kind = Literal["greedy", "sample", "probe"]
+
+
+@dataclass
+class Response:
+    problem_id: str
+    kind: Kind
+    index: int
+    text: str
+    truncated: bool = False
+    tokens: int = 0
+    critique: str | None = None
+    critique_truncated: bool = False
+    critique_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Examiner:
+    roles: Mapping[str, Role]
+    samplers: Mapping[str, Sampler]
+    temperature: float
+    seed: int  # the same in every round and arm, so that differences are not sampling noise
+
+    def answer(self, problems: Sequence[Problem], samples: int) -> list[Response]:
+        """For each problem the greedy response, then `samples` sampled ones."""
+        responses: dict[str, list[Response]] = {}
+
+        async def play(episode: Episode) -> None:
+            (greedy,), sampled = await asyncio.gather(
+                episode.ask(GENERATOR, temperature=0), episode.ask(GENERATOR, samples)
+            )
+            responses[episode.problem.id] = [
+                _response(greedy, "greedy", 0),
+                *(_response(turn, "sample", index) for index, turn in enumerate(sampled)),
+            ]
+
+        self._play(play, problems)
+        return [response for problem in problems for response in responses[problem.id]]
+
+    def judge(self, problems: Sequence[Problem], responses: Sequence[Response]) -> None:
+        """Add the evaluator's greedy critique. Equal responses to a problem share one."""
+        by_text: dict[str, dict[str, list[Response]]] = {problem.id: {} for problem in problems}
+        for response in responses:
+            by_text[response.problem_id].setdefault(response.text, []).append(response)
+
+        async def criticise(episode: Episode, text: str) -> None:
+            (turn,) = await episode.ask(EVALUATOR, temperature=0, response=quote(text))
+            for response in by_text[episode.problem.id][text]:
+                response.critique = turn.text
+                response.critique_truncated = turn.truncated
+                response.critique_tokens = len(turn.completion.token_ids)
+
+        async def play(episode: Episode) -> None:
+            await asyncio.gather(
+                *(criticise(episode, text) for text in by_text[episode.problem.id])
+            )
+
+        self._play(play, problems)
+
+    def _play(self, play: Play, problems: Sequence[Problem]) -> None:
+        seed = derive_seed(self.seed, "examination")
+        play_all(play, problems, self.roles, self.samplers, temperature=self.temperature, seed=seed)
+
+
+def probes(problem: Problem) -> list[Response]:
+    return [Response(problem.id, "probe", index, text) for index, text in enumerate(PROBES)]
+
+
+def _response(turn: Turn, kind: Kind, index: int) -> Response:
+    tokens = len(turn.completion.token_ids)
+    return Response(turn.problem_id, kind, index, turn.text, turn.truncated, tokens)

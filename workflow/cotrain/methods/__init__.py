@@ -1,0 +1,13 @@
+"""The methods that an arm can name."""
+
+from cotrain.methods.base import Method
+from cotrain.methods.grpo import Grpo
+from cotrain.methods.selfplay import OneToN, OneToOne
+from cotrain.methods.sft import Sft
+
+METHODS: dict[str, type[Method]] = {
+    "sft": Sft,
+    "grpo": Grpo,
+    "selfplay-1to1": OneToOne,
+    "selfplay-1toN": OneToN,
+}

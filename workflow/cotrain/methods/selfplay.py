@@ -1,0 +1,152 @@
+"""Generator-evaluator self-play, after Co-Evolving Minds (github.com/user074/llm_marl).
+
+Departures in both variants:
+
+- The grader decides what is right; an answer that merely contains the gold one is wrong.
+- A malformed solution costs the generator alone. The evaluator is scored on its verdict as usual,
+  so it learns to reject responses without content.
+- Right and wrong solutions carry equal weight in the evaluator's update.
+- Both roles learn from one batch in one optimiser step, so no sample is stale.
+"""
+
+import asyncio
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from cotrain.config.base import Section
+from cotrain.core.credit import Advantages, Key, balance_classes, group_relative
+from cotrain.core.play import Episode
+from cotrain.core.turns import Turn
+from cotrain.evaluation.games import winner
+from cotrain.methods.base import RoundMethod
+from cotrain.methods.grpo import OutcomeRewards, clean_blocks, solve
+from cotrain.tasks.formats import EVALUATOR, GENERATOR, parse_verdict, quote
+
+
+class GeneratorRewards(Section):
+    right_accepted: float = 100
+    right_rejected: float = 50
+    """Also when there is no verdict."""
+    wrong_accepted: float = 0
+    wrong_rejected: float = 0
+    """Also when there is no verdict."""
+    malformed: float = -100
+    """In place of all else, for a solution without a `<think>` or an `<answer>` block."""
+    block: float = 5
+    """For each of the two blocks that appears exactly once."""
+
+    def score(self, solution: Turn, verdict: bool | None) -> dict[str, float]:
+        if solution.notes["parse_failure"]:
+            return {"outcome": 0, "format": self.malformed}
+        if solution.notes["correct"]:
+            outcome = self.right_accepted if verdict else self.right_rejected
+        else:
+            outcome = self.wrong_accepted if verdict else self.wrong_rejected
+        format_bonus = self.block * clean_blocks(solution, "think", "answer")
+        return {"outcome": outcome, "format": format_bonus}
+
+
+class EvaluatorRewards(Section):
+    right_accepted: float = 100
+    right_rejected: float = -20
+    """Also when there is no verdict."""
+    wrong_accepted: float = -100
+    """Also when there is no verdict."""
+    wrong_rejected: float = 100
+    verdict: float = 10
+    """For giving a verdict at all."""
+    block: float = 5
+    """For each of `<evaluate>` and `<verify>` that appears exactly once."""
+
+    def score(self, critique: Turn, right: bool, verdict: bool | None) -> dict[str, float]:
+        if right:
+            outcome = self.right_accepted if verdict is True else self.right_rejected
+        else:
+            outcome = self.wrong_rejected if verdict is False else self.wrong_accepted
+        format_bonus = self.block * clean_blocks(critique, "evaluate", "verify")
+        return {"outcome": outcome, "format": format_bonus + self.verdict * (verdict is not None)}
+
+
+class SelfPlay(RoundMethod):
+    roles = (GENERATOR, EVALUATOR)
+
+    async def solve_and_judge(self, episode: Episode, n: int) -> dict[Turn, list[Turn]]:
+        """Each solution with its `n` critiques, which are already rewarded."""
+        solutions = await solve(episode, self.task, self.samples)
+        critiques = await asyncio.gather(
+            *(episode.ask(EVALUATOR, n, parent=s, response=quote(s.text)) for s in solutions)
+        )
+        judged = dict(zip(solutions, critiques, strict=True))
+        for solution, group in judged.items():
+            right = bool(solution.notes["correct"])
+            verdicts = [parse_verdict(critique.text) for critique in group]
+            solution.notes["won"] = sum(winner(right, v) == GENERATOR for v in verdicts) / n
+            for critique, verdict in zip(group, verdicts, strict=True):
+                critique.rewards = self.options.evaluator_rewards.score(critique, right, verdict)
+                critique.notes = {
+                    "correct": verdict is right,
+                    "parse_failure": verdict is None,
+                    "accepted": verdict is True,
+                    "won": winner(right, verdict) == EVALUATOR,
+                }
+        return judged
+
+    def credit_with(self, turns: Sequence[Turn], evaluator_group: Key) -> Advantages:
+        solutions = [turn for turn in turns if turn.role == GENERATOR]
+        critiques = group_relative((t for t in turns if t.role == EVALUATOR), evaluator_group)
+        if self.options.balance_classes:
+            critiques = balance_classes(critiques, key=_truth)
+        return group_relative(solutions, key=lambda turn: turn.problem_id) | critiques
+
+
+class OneToOne(SelfPlay):
+    """Each solution gets one critique, and its reward depends on the verdict.
+
+    Departure: a critique is compared only with critiques of the same problem's solutions of the
+    same truth. A solution has no second critique to compare with, and a wider group would reward
+    the evaluator for the solution it happened to get.
+    """
+
+    class Options(Section):
+        generator_rewards: GeneratorRewards = GeneratorRewards()
+        evaluator_rewards: EvaluatorRewards = EvaluatorRewards()
+        balance_classes: bool = True
+
+    options: Options
+
+    async def play(self, episode: Episode) -> None:
+        for solution, (critique,) in (await self.solve_and_judge(episode, 1)).items():
+            verdict = parse_verdict(critique.text)
+            solution.rewards = self.options.generator_rewards.score(solution, verdict)
+
+    def credit(self, turns: Sequence[Turn]) -> Advantages:
+        return self.credit_with(turns, lambda turn: (turn.problem_id, _truth(turn)))
+
+
+class OneToN(SelfPlay):
+    """Each solution gets N critiques, which compete with each other.
+
+    The generator earns GRPO's reward, so verdicts reach it only through shared weights.
+    """
+
+    class Options(Section):
+        critiques: int = Field(8, ge=2)
+        """N, the critiques of each solution."""
+        generator_rewards: OutcomeRewards = OutcomeRewards()
+        evaluator_rewards: EvaluatorRewards = EvaluatorRewards()
+        balance_classes: bool = True
+
+    options: Options
+
+    async def play(self, episode: Episode) -> None:
+        for solution in await self.solve_and_judge(episode, self.options.critiques):
+            solution.rewards = self.options.generator_rewards.score(solution)
+
+    def credit(self, turns: Sequence[Turn]) -> Advantages:
+        return self.credit_with(turns, lambda turn: turn.parent)
+
+
+def _truth(critique: Turn) -> bool:
+    assert critique.parent is not None
+    return bool(critique.parent.notes["correct"])

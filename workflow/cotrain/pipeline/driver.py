@@ -1,0 +1,109 @@
+"""What the Snakefile sees of a study, and the only code that reaches into Snakemake."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import ancient
+from snakemake.jobs import Job as SnakemakeJob
+
+from cotrain.config.load import load_study
+from cotrain.errors import UserError
+from cotrain.pipeline.links import link_runs
+from cotrain.pipeline.plan import STAGES, Job, Plan
+from cotrain.pipeline.planner import make_plan
+from cotrain.pipeline.reconcile import reconcile
+from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
+from cotrain.pipeline.retries import RetryPolicy
+
+
+class Driver:
+    def __init__(self, workflow: Any, default_study: Path) -> None:
+        self._scripts = Path(workflow.basedir) / "scripts"
+        self._rerun: list[str] = []
+        if not workflow.is_main_process:  # a job on a compute node
+            self._frozen = Path(workflow.overwrite_configfiles[0])
+            self.plan = Plan.thaw(self._frozen)
+            return
+        try:
+            self._control(workflow, list(workflow.overwrite_configfiles) or [default_study])
+        except (UserError, OSError) as error:
+            sys.exit(f"error: {error}")
+
+    def _control(self, workflow: Any, files: list[Path]) -> None:
+        self.plan = make_plan(load_study(files, workflow.config_settings.config), files)
+        if request := os.environ.get(RERUN_VARIABLE):
+            self._rerun = Rerun.model_validate_json(request).keys(self.plan)
+        pending = reconcile(self.plan, self._rerun)
+        if not workflow.output_settings.dryrun:
+            for job in pending:
+                job.spec().check_ready()
+            link_runs(self.plan)
+        # Snakemake starts again inside each cluster job, with the same study file and overrides.
+        # Handing it the frozen plan instead makes later edits harmless.
+        self._frozen = self.plan.freeze()
+        workflow.config_settings.configfiles = [self._frozen]
+        workflow.config_settings.config_args = []
+        self._decide_retries(pending)
+
+    def _decide_retries(self, pending: list[Job]) -> None:
+        """Snakemake has only a fixed count, which it reads when a job has failed."""
+        policy = RetryPolicy([self.plan.entry(job.key) for job in pending])
+
+        def restart_times(job: Any) -> int:
+            key = job.wildcards_dict.get("key")
+            again = key and policy.after_failure(self.plan.entry(key), job.rule.restart_times)
+            return job.attempt if again else 0
+
+        SnakemakeJob.restart_times = property(restart_times)
+
+    def manifest(self, rule: str) -> str:
+        return str(self.plan.results_dir / self.plan.study / "manifests" / rule / "{key}.json")
+
+    def inputs(self, wildcards: Any) -> list[Any]:
+        return self._manifests(self.plan.jobs[wildcards.key].inputs)
+
+    @property
+    def labels(self) -> "_Labels":
+        return _Labels(self.plan)
+
+    def through(self, stage: str) -> list[Any]:
+        """The manifests of a stage and of all before it."""
+        stages = list(STAGES)[: list(STAGES).index(stage) + 1]
+        rules = {rule for name in stages for rule in STAGES[name]}
+        return self._manifests([key for key, job in self.plan.jobs.items() if job.rule in rules])
+
+    def to_rerun(self) -> list[Any]:
+        return self._manifests(self._rerun)
+
+    def threads(self, rule: str) -> int | None:
+        return self.plan.resources[rule].threads
+
+    def resources(self, rule: str) -> dict[str, int]:
+        request = self.plan.resources[rule].model_dump(exclude={"threads"})
+        # SLURM's plugin would otherwise start the script once for each GPU.
+        return request | {"tasks_per_gpu": 0}
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """Not rule parameters, since Snakemake would rerun a rule when these paths change."""
+        return {
+            rule: shlex.join([sys.executable, str(self._scripts / f"{rule}.py"), str(self._frozen)])
+            for rule in self.plan.resources
+        }
+
+    def _manifests(self, keys: list[str]) -> list[Any]:
+        # Keys and digests decide what is stale. File times, which copying scrambles, must not.
+        return [ancient(str(self.plan.manifest(key))) for key in keys]
+
+
+class _Labels:
+    """Lets a rule's message name its job, as `{study.labels:{wildcards.key}}`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def __format__(self, key: str) -> str:
+        return self._plan.jobs[key].label

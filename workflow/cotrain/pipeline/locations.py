@@ -1,0 +1,39 @@
+"""Find the files and models that a study names."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from cotrain.errors import UserError
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+
+
+def bundle() -> Path:
+    """The folder with the Snakefile: inside the package for a wheel, or else the checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "bundle" if (package / "bundle").is_dir() else package.parents[1]
+
+
+def find(name: str, roots: Sequence[Path]) -> Path | None:
+    candidates = (root / Path(name).expanduser() for root in roots)
+    return next((path.absolute() for path in candidates if path.exists()), None)
+
+
+def find_file(name: str, roots: Sequence[Path], key: str, hint: str = "") -> Path:
+    path = find(name, roots)
+    if path is None or not path.is_file():
+        raise UserError(f"{key}: there is no file {name}{hint}")
+    return path
+
+
+def find_model(name: str, roots: Sequence[Path], key: str) -> Path | None:
+    """A model's folder, or None for a name that can only be on the hub."""
+    if folder := find(name, roots):
+        if not any((folder / file).exists() for file in ("config.json", "adapter_config.json")):
+            raise UserError(f"{key}: {name} holds neither config.json nor adapter_config.json")
+        return folder
+    # "checkpoints/best" is a mistyped folder, not a hub name, when "checkpoints" exists.
+    if not _HUB_NAME.fullmatch(name) or find(name.split("/")[0], roots):
+        raise UserError(f"{key}: there is no folder {name}")
+    return None

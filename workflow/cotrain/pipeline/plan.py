@@ -1,0 +1,133 @@
+"""A study, resolved into jobs. Jobs read a frozen copy of this, and never the study file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from cotrain.config.study import Rule
+from cotrain.config.training import Compute, Request
+from cotrain.core.roles import Role
+from cotrain.core.weights import Weights
+from cotrain.errors import UserError
+from cotrain.pipeline.specs import SPECS, Ref, Spec, WeightsRef
+from cotrain.store.atomic import write_json
+from cotrain.store.digests import digest_of, input_digest
+from cotrain.store.entry import Entry
+from cotrain.tasks import TaskSpec
+
+# The public targets, in order, and the rules of each.
+STAGES: dict[str, tuple[Rule, ...]] = {
+    "data": ("prepare_data", "pretrain"),
+    "sft": ("write_critiques", "train_sft"),
+    "train": ("train_round",),
+    "generate": ("generate_turns",),
+    "evaluate": ("score_turns", "collect_tables"),
+    "report": ("render_report",),
+}
+# Outputs that are copied to a fixed place in the study's folder.
+PUBLISHED = {"collect_tables": "tables", "render_report": "report"}
+
+
+class Job(BaseModel):
+    rule: Rule
+    key: str
+    label: str
+    inputs: list[str]
+    continues: str | None
+    settings: dict[str, Any]
+
+    def spec(self) -> Spec:
+        return SPECS[self.rule].model_validate(self.settings)
+
+
+class Snapshot(BaseModel):
+    """One arm and seed at one round."""
+
+    arm: str
+    seed: int
+    round: int
+    roles: dict[str, Role]
+    policies: dict[str, WeightsRef]
+    training: Ref | None
+    generations: dict[str, Ref] = Field(default_factory=dict)  # by data set and split
+    scores: dict[str, Ref] = Field(default_factory=dict)
+
+
+class Plan(BaseModel):
+    study: str
+    results_dir: Path  # as Snakemake sees it
+    workdir: Path
+    task: TaskSpec
+    compute: Compute
+    resources: dict[str, Request]
+    jobs: dict[str, Job] = Field(default_factory=dict)  # every job comes after its inputs
+    snapshots: list[Snapshot] = Field(default_factory=list)
+    files: dict[str, Path] = Field(default_factory=dict)  # by digest
+    redo: dict[str, str] = Field(default_factory=dict)  # by key, the id of the record to replace
+
+    @property
+    def store(self) -> Path:
+        return self.workdir / self.results_dir / "store"
+
+    @property
+    def folder(self) -> Path:
+        return self.workdir / self.results_dir / self.study
+
+    def add(self, spec: Spec, label: str) -> Ref:
+        """Add a job, unless an equal one is there already."""
+        key = spec.key()
+        if key not in self.jobs:
+            self.jobs[key] = Job(
+                rule=spec.rule,
+                key=key,
+                label=label,
+                inputs=spec.inputs(),
+                continues=spec.continues(),
+                settings=spec.model_dump(mode="json", exclude_defaults=True),
+            )
+        return Ref(kind="job", name=key)
+
+    def add_file(self, path: Path) -> Ref:
+        digest = input_digest(path, self.store / "digests")
+        self.files[digest] = path
+        return Ref(kind="file", name=digest)
+
+    def entry(self, key: str) -> Entry:
+        return Entry(self.store, self.jobs[key].rule, key)
+
+    def manifest(self, key: str) -> Path:
+        """The job's declared output."""
+        return self.results_dir / self.study / "manifests" / self.jobs[key].rule / f"{key}.json"
+
+    def path(self, ref: Ref) -> Path:
+        if ref.kind == "job":
+            return self.entry(ref.name).folder / ref.path
+        path = self.files[ref.name]
+        if not path.exists() or input_digest(path, self.store / "digests") != ref.name:
+            raise UserError(f"{path} changed after the run started; start the run again")
+        return path
+
+    def weights(self, ref: WeightsRef) -> Weights:
+        base = ref.base.name if ref.base.kind == "hub" else str(self.path(ref.base))
+        return Weights(base, str(self.path(ref.adapter)) if ref.adapter else None, ref.revision)
+
+    def ancestry(self, keys: Iterable[str]) -> set[str]:
+        """These jobs, and all that they depend on."""
+        found = set(keys)
+        for job in reversed(self.jobs.values()):
+            if job.key in found:
+                found.update(job.inputs)
+        return found
+
+    def freeze(self) -> Path:
+        content = self.model_dump(mode="json")
+        path = self.folder / "plans" / f"{digest_of(content)[:20]}.json"
+        if not path.exists():
+            write_json(path, content)
+        return path
+
+    @classmethod
+    def thaw(cls, path: Path) -> "Plan":
+        return cls.model_validate_json(path.read_bytes())

@@ -1,0 +1,117 @@
+"""The jobs that lead up to round 0: the lab model, critiques and SFT."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cotrain.config.policy import LAB_MODEL, Critiques, Lora, Policy, Sft
+from cotrain.core.roles import Prompt
+from cotrain.core.weights import adapter_settings
+from cotrain.errors import UserError
+from cotrain.pipeline.arms import ResolvedArm, check_prompt, policy_key
+from cotrain.pipeline.locations import find_model
+from cotrain.pipeline.plan import Plan
+from cotrain.pipeline.specs import CritiquesSpec, PretrainSpec, Ref, SftSpec, WeightsRef, tuned
+from cotrain.tasks.formats import EVALUATOR, GENERATOR
+
+_TAUGHT = {"generator": [GENERATOR], "evaluator": [EVALUATOR], "mix": [GENERATOR, EVALUATOR]}
+
+
+@dataclass(frozen=True)
+class StartPlanner:
+    plan: Plan
+    roots: Sequence[Path]
+    data: Ref
+    arm: ResolvedArm
+    seed: int
+
+    def start(self, name: str) -> WeightsRef:
+        """A policy's weights at round 0."""
+        sft = self.arm.policies[name].sft
+        return self._after_sft(name, sft) if sft else self._base(name)
+
+    def _key(self, name: str) -> str:
+        return policy_key(f"arms.{self.arm.name}", name)
+
+    def _base(self, name: str) -> WeightsRef:
+        policy = self.arm.policies[name]
+        assert policy.model is not None
+        if policy.model == LAB_MODEL:
+            spec = PretrainSpec(data=self.data, task=self.plan.task, settings=policy.lab)
+            return WeightsRef(base=self.plan.add(spec, "lab model") / "policy")
+        if policy.sft:
+            lora = _sft_lora(policy, policy.sft)
+        else:
+            lora = policy.lora if self.arm.learns and not policy.frozen else None
+        return self._outside(policy.model, policy.revision, lora, f"{self._key(name)}.model")
+
+    def _outside(self, model: str, revision: str | None, lora: Lora | None, key: str) -> WeightsRef:
+        folder = find_model(model, self.roots, key)
+        if folder is None:
+            return WeightsRef(base=Ref(kind="hub", name=model), revision=revision)
+        adapter = adapter_settings(folder)
+        if adapter is None:
+            return WeightsRef(base=self.plan.add_file(folder))
+        rank, alpha = adapter.get("r"), adapter.get("lora_alpha")
+        if lora and (lora.rank, lora.alpha) != (rank, alpha):
+            raise UserError(
+                f"{key}: training goes on with the adapter in {model}, so set lora.rank to {rank} "
+                f"and lora.alpha to {alpha}, or lora to null to merge it and tune all weights"
+            )
+        base = self._outside(
+            adapter["base_model_name_or_path"], revision, None, f"{key}: the adapter's base model"
+        )
+        return WeightsRef(
+            base=base.base, revision=base.revision, adapter=self.plan.add_file(folder)
+        )
+
+    def _after_sft(self, name: str, sft: Sft) -> WeightsRef:
+        start = self._base(name)
+        lora = _sft_lora(self.arm.policies[name], sft)
+        taught = _TAUGHT[sft.data]
+        seed = self.seed if sft.per_seed else 0
+        critiques = self._critiques(name, sft.critiques, seed) if EVALUATOR in taught else None
+        # What has been resolved into other fields, or is not used, must not split the key.
+        used = {"lora": lora, "per_seed": False, "critiques": Critiques()}
+        spec = SftSpec(
+            data=self.data,
+            task=self.plan.task,
+            settings=sft.model_copy(update=used | ({"epochs": 1.0} if sft.steps else {})),
+            start=start,
+            prompts={role: self.arm.known_roles[role].prompt for role in taught},
+            critiques=critiques,
+            seed=seed,
+        )
+        return tuned(start, lora, self.plan.add(spec, f"{sft.data} SFT") / "policy")
+
+    def _critiques(self, name: str, settings: Critiques, seed: int) -> Ref:
+        generator = self.arm.roles[GENERATOR]
+        sft = self.arm.policies[generator.policy].sft
+        if settings.solver == "sft" and sft:
+            solver = self._after_sft(generator.policy, sft.model_copy(update={"data": "generator"}))
+        else:
+            solver = self._base(generator.policy)
+        teacher, local_teacher = settings.teacher, None
+        if teacher:
+            at = f"{self._key(name)}.sft.critiques.teacher"
+            default = self.arm.known_roles[EVALUATOR].prompt.text
+            changes = {"prompt": teacher.prompt or default}
+            check_prompt(Prompt(changes["prompt"]), default, f"{at}.prompt")
+            if teacher.url is None:
+                local_teacher = self._outside(teacher.model, None, None, f"{at}.model")
+                changes["model"] = ""
+            teacher = teacher.model_copy(update=changes)
+        spec = CritiquesSpec(
+            data=self.data,
+            task=self.plan.task,
+            settings=settings.model_copy(update={"solver": "sft", "teacher": teacher}),
+            solver=solver,
+            generator=replace(generator, policy=GENERATOR),
+            teacher=local_teacher,
+            seed=seed,
+        )
+        return self.plan.add(spec, "critiques")
+
+
+def _sft_lora(policy: Policy, sft: Sft) -> Lora | None:
+    return policy.lora if sft.lora == "policy" else sft.lora

@@ -1,0 +1,177 @@
+"""Expand a study into jobs: arms, by seeds, by rounds, evaluated alike."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cotrain.config.study import BUILT_IN_NOTEBOOKS, Evaluation, Study
+from cotrain.errors import UserError
+from cotrain.pipeline.arms import ResolvedArm, resolve_arms
+from cotrain.pipeline.locations import bundle, find_file
+from cotrain.pipeline.plan import Plan, Snapshot
+from cotrain.pipeline.plan_data import plan_datasets
+from cotrain.pipeline.plan_start import StartPlanner
+from cotrain.pipeline.resources import resolve_resources
+from cotrain.pipeline.specs import (
+    GenerateSpec,
+    Measurement,
+    PolicySpec,
+    Ref,
+    ReportSpec,
+    RoundSpec,
+    ScoreSpec,
+    TablesSpec,
+)
+from cotrain.store.atomic import atomic, read_json
+from cotrain.store.digests import file_digest
+from cotrain.tasks import TaskSpec
+from cotrain.tasks.formats import EVALUATOR
+
+_PREPARATION = ("prepare_data", "pretrain", "write_critiques", "train_sft")
+
+
+def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
+    """Relative paths are looked for in the working directory, then beside the study file."""
+    roots = [Path.cwd(), *(file.parent for file in reversed(study_files))]
+    arms = resolve_arms(study)
+    if study.study == "store":
+        raise UserError("study: 'store' is the name of the folder that studies share")
+    if (study.evaluation.judged_samples or 0) > study.evaluation.samples:
+        raise UserError("evaluation.judged_samples: cannot exceed evaluation.samples")
+    plan = Plan(
+        study=study.study,
+        results_dir=Path(study.results_dir).expanduser(),
+        workdir=Path.cwd(),
+        task=TaskSpec.of(study.data),
+        compute=study.compute,
+        resources=resolve_resources(study),
+    )
+    datasets = plan_datasets(plan, study, roots)
+    main_name, main = next(iter(datasets.items()))
+    measurements = []
+    for arm in arms:
+        last_round = study.rounds if arm.learns else 0
+        for seed in study.seeds:
+            for snapshot in _run(StartPlanner(plan, roots, main, arm, seed), last_round):
+                plan.snapshots.append(snapshot)
+                held_out = [(main_name, "validation")]
+                if snapshot.round in (0, last_round):
+                    held_out += [(name, "test") for name in datasets]
+                measurements += [
+                    _measure(plan, study.evaluation, snapshot, name, datasets[name], split)
+                    for name, split in held_out
+                ]
+    preparation = [
+        (job.label, Ref(kind="job", name=job.key))
+        for job in plan.jobs.values()
+        if job.rule in _PREPARATION
+    ]
+    tables = plan.add(TablesSpec(measurements=measurements, preparation=preparation), "tables")
+    notebooks = [_notebook(plan, name, roots) for name in study.report.notebooks]
+    if len(dict(notebooks)) < len(notebooks):
+        raise UserError("report.notebooks: two notebooks have the same file name")
+    plan.add(ReportSpec(study=study.study, tables=tables, notebooks=notebooks), "report")
+    return plan
+
+
+def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
+    plan, arm, seed = start.plan, start.arm, start.seed
+    policies = _policies(arm, start)
+    weights = {name: policy.start for name, policy in policies.items()}
+    trained = None
+    for number in range(last_round + 1):
+        if number > 0:
+            spec = RoundSpec(
+                data=start.data,
+                task=plan.task,
+                method=arm.method,
+                options=arm.options,
+                roles=arm.roles,
+                policies=policies,
+                train=arm.train,
+                seed=seed,
+                round=number,
+                previous=trained,
+            )
+            trained = plan.add(spec, f"{arm.name} seed {seed} round {number}")
+            weights = {name: spec.weights_after(name, trained) for name in policies}
+        yield Snapshot(
+            arm=arm.name,
+            seed=seed,
+            round=number,
+            roles=arm.roles,
+            policies=weights,
+            training=trained,
+        )
+
+
+def _policies(arm: ResolvedArm, start: StartPlanner) -> dict[str, PolicySpec]:
+    return {
+        name: PolicySpec(start=start.start(name), frozen=True)
+        if policy.frozen
+        else PolicySpec(
+            start=start.start(name),
+            lora=policy.lora,
+            optimizer=policy.optimizer,
+            reference=policy.reference,
+        )
+        for name, policy in arm.policies.items()
+    }
+
+
+def _measure(
+    plan: Plan, settings: Evaluation, snapshot: Snapshot, dataset: str, data: Ref, split: str
+) -> Measurement:
+    label = f"{snapshot.arm} seed {snapshot.seed} round {snapshot.round} on {dataset} {split}"
+    problems = data / f"{split}.parquet"
+    judges = EVALUATOR in snapshot.roles
+    judged = settings.samples if settings.judged_samples is None else settings.judged_samples
+    spec = GenerateSpec(
+        problems=problems,
+        limit=settings.test_problems if split == "test" else settings.validation_problems,
+        # Without the policies' names, arms with equal weights share this job.
+        roles={
+            name: replace(
+                role, policy=name, max_new_tokens=settings.max_new_tokens or role.max_new_tokens
+            )
+            for name, role in snapshot.roles.items()
+        },
+        weights={name: snapshot.policies[role.policy] for name, role in snapshot.roles.items()},
+        samples=settings.samples,
+        judged_samples=judged if judges else 0,
+        probe_problems=settings.probe_problems if judges else 0,
+        temperature=settings.temperature,
+        seed=snapshot.seed,
+    )
+    generations = plan.add(spec, label)
+    scores = plan.add(ScoreSpec(problems=problems, task=plan.task, generations=generations), label)
+    snapshot.generations[f"{dataset}-{split}"] = generations
+    snapshot.scores[f"{dataset}-{split}"] = scores
+    return Measurement(
+        arm=snapshot.arm,
+        seed=snapshot.seed,
+        round=snapshot.round,
+        dataset=dataset,
+        split=split,
+        scores=scores,
+        training=snapshot.training,
+    )
+
+
+def _notebook(plan: Plan, name: str, roots: Sequence[Path]) -> tuple[str, Ref]:
+    if name in BUILT_IN_NOTEBOOKS:
+        path = bundle() / "notebooks" / f"{name}.ipynb"
+    else:
+        hint = f"; the built-in notebooks are {', '.join(BUILT_IN_NOTEBOOKS)}"
+        path = find_file(name, roots, "report.notebooks", hint)
+    try:
+        read_json(path)["cells"]
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"report.notebooks: {path} is not a Jupyter notebook") from None
+    # A copy, so that the user can go on editing while the report waits in the queue.
+    frozen = plan.store / "sources" / f"{file_digest(path)}.ipynb"
+    if not frozen.exists():
+        with atomic(frozen) as scratch:
+            shutil.copyfile(path, scratch)
+    return path.stem, plan.add_file(frozen)

@@ -1,0 +1,49 @@
+"""Which jobs `cotrain rerun` means."""
+
+from pydantic import BaseModel
+
+from cotrain.errors import UserError, suggest
+from cotrain.pipeline.plan import PUBLISHED, STAGES, Plan, Snapshot
+
+# How the command line hands its request to the Snakefile.
+RERUN_VARIABLE = "COTRAIN_RERUN"
+
+
+class Selection(BaseModel):
+    arm: str | None = None
+    seed: int | None = None
+    round: int | None = None
+
+    def snapshots(self, plan: Plan) -> list[Snapshot]:
+        snapshots = plan.snapshots
+        for field in ("arm", "seed", "round"):
+            if (wanted := getattr(self, field)) is None:
+                continue
+            known = {str(getattr(snapshot, field)) for snapshot in snapshots}
+            snapshots = [snapshot for snapshot in snapshots if getattr(snapshot, field) == wanted]
+            if not snapshots:
+                raise UserError(
+                    f"--{field} {wanted}: not in the study; {suggest(str(wanted), known)}"
+                )
+        return snapshots
+
+
+class Rerun(Selection):
+    stage: str
+
+    def keys(self, plan: Plan) -> list[str]:
+        if self.stage not in STAGES:
+            raise UserError(f"unknown stage '{self.stage}'; {suggest(self.stage, STAGES)}")
+        if self.round is not None and self.stage in ("data", "sft"):
+            raise UserError(f"--round: the stage {self.stage} comes before all rounds")
+        snapshots = self.snapshots(plan)
+        if self.stage == "train":  # without the earlier rounds that these depend on
+            related = {snapshot.training.name for snapshot in snapshots if snapshot.training}
+        else:
+            related = plan.ancestry(ref.name for s in snapshots for ref in s.scores.values())
+            related |= {key for key, job in plan.jobs.items() if job.rule in PUBLISHED}
+        rules = STAGES[self.stage]
+        keys = [key for key, job in plan.jobs.items() if key in related and job.rule in rules]
+        if not keys:
+            raise UserError(f"the selection has no job in the stage {self.stage}")
+        return keys

@@ -1,0 +1,204 @@
+"""What each rule's result depends on, and nothing else. A spec's hash is its store key.
+
+Values at their default stay out of the hash, so that a new setting retrains nothing. Raise a
+spec's `revision` whenever its stage's results change, as they do when a default changes.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field
+
+from cotrain.config.base import Section
+from cotrain.config.data import Data
+from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
+from cotrain.config.study import Rule
+from cotrain.config.training import Train
+from cotrain.core.roles import Prompt, Role
+from cotrain.errors import UserError
+from cotrain.store.digests import digest_of
+from cotrain.tasks import TaskSpec
+
+
+class Ref(Section):
+    """An input, named without saying where it lies."""
+
+    kind: Literal["job", "file", "hub"]
+    name: str  # a job's key, a file's digest, or a hub name
+    path: str = ""  # inside a job's entry
+
+    def __truediv__(self, path: str) -> "Ref":
+        return Ref(kind=self.kind, name=self.name, path=f"{self.path}/{path}".lstrip("/"))
+
+
+class WeightsRef(Section):
+    base: Ref
+    adapter: Ref | None = None
+    revision: str | None = None
+
+
+class Spec(Section):
+    rule: ClassVar[Rule]
+    revision: ClassVar[int] = 1
+    unkeyed: ClassVar[dict[str, Any]] = {}  # settings that the job needs and the result ignores
+
+    def key(self) -> str:
+        settings = self.model_dump(mode="json", exclude_defaults=True, exclude=self.unkeyed)
+        return digest_of([self.rule, self.revision, settings])[:20]
+
+    def inputs(self) -> list[str]:
+        return sorted({ref.name for ref in _refs(self) if ref.kind == "job"})
+
+    def continues(self) -> str | None:
+        """The input whose prunable state this job starts from."""
+        return None
+
+    def check_ready(self) -> None:
+        """Raise now if the job is bound to fail. Only jobs that have to run are asked."""
+
+
+class DataSpec(Spec):
+    rule = "prepare_data"
+
+    settings: Data  # without file names
+    files: dict[str, Ref]  # "source", "validation" and "test", where they are files
+    checksums: dict[str, str] = Field(default_factory=dict)  # of a catalogue entry
+    training: Ref | None = None  # for a further test set: the problems to keep out of it
+
+
+class PretrainSpec(Spec):
+    rule = "pretrain"
+
+    data: Ref
+    task: TaskSpec
+    settings: LabModel
+
+
+class CritiquesSpec(Spec):
+    rule = "write_critiques"
+    unkeyed: ClassVar = {"settings": {"teacher": {"url", "api_key_env", "concurrency", "attempts"}}}
+
+    data: Ref
+    task: TaskSpec
+    settings: Critiques
+    solver: WeightsRef
+    generator: Role
+    teacher: WeightsRef | None  # a local one
+    seed: int
+
+    def check_ready(self) -> None:
+        variable = self.settings.teacher and self.settings.teacher.api_key_env
+        if variable and not os.environ.get(variable):
+            raise UserError(f"teacher.api_key_env: the environment variable {variable} is not set")
+
+
+class SftSpec(Spec):
+    rule = "train_sft"
+
+    data: Ref
+    task: TaskSpec
+    settings: Sft
+    start: WeightsRef
+    prompts: dict[str, Prompt]
+    critiques: Ref | None
+    seed: int
+
+
+class PolicySpec(Section):
+    start: WeightsRef
+    frozen: bool = False
+    lora: Lora | None = None
+    optimizer: Optimizer = Optimizer()
+    reference: str = "start"
+
+
+class RoundSpec(Spec):
+    rule = "train_round"
+
+    data: Ref
+    task: TaskSpec
+    method: str
+    options: dict[str, Any]
+    roles: dict[str, Role]
+    policies: dict[str, PolicySpec]
+    train: Train
+    seed: int
+    round: int
+    previous: Ref | None
+
+    def continues(self) -> str | None:
+        return self.previous.name if self.previous else None
+
+    def weights_after(self, name: str, trained: Ref | None) -> WeightsRef:
+        """Where a policy is once the round `trained` is over."""
+        policy = self.policies[name]
+        if trained is None or policy.frozen:
+            return policy.start
+        return tuned(policy.start, policy.lora, trained / "policies" / name)
+
+
+class GenerateSpec(Spec):
+    rule = "generate_turns"
+
+    problems: Ref
+    limit: int | None
+    roles: dict[str, Role]  # each bound to a policy of its own name
+    weights: dict[str, WeightsRef]
+    samples: int
+    judged_samples: int
+    probe_problems: int
+    temperature: float
+    seed: int
+
+
+class ScoreSpec(Spec):
+    rule = "score_turns"
+
+    problems: Ref
+    task: TaskSpec
+    generations: Ref
+
+
+class Measurement(Section):
+    arm: str
+    seed: int
+    round: int
+    dataset: str
+    split: str
+    scores: Ref
+    training: Ref | None
+
+
+class TablesSpec(Spec):
+    rule = "collect_tables"
+
+    measurements: list[Measurement]
+    preparation: list[tuple[str, Ref]]  # the jobs before round 1, whose counts are reported
+
+
+class ReportSpec(Spec):
+    rule = "render_report"
+
+    study: str
+    tables: Ref
+    notebooks: list[tuple[str, Ref]]
+
+
+SPECS: dict[str, type[Spec]] = {spec.rule: spec for spec in Spec.__subclasses__()}
+
+
+def tuned(start: WeightsRef, lora: Lora | None, saved: Ref) -> WeightsRef:
+    if lora is None:
+        return WeightsRef(base=saved)
+    return WeightsRef(base=start.base, revision=start.revision, adapter=saved)
+
+
+def _refs(value: Any) -> Iterator[Ref]:
+    if isinstance(value, Ref):
+        yield value
+    elif isinstance(value, BaseModel | dict):
+        yield from _refs(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _refs(item)

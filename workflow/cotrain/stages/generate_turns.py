@@ -1,0 +1,48 @@
+"""One snapshot's responses and critiques on one split. Grading comes later, without a GPU."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import pyarrow as pa
+
+from cotrain.core.problem import Problem
+from cotrain.engines.sampler import frozen_samplers
+from cotrain.evaluation.examine import Examiner, probes
+from cotrain.pipeline.specs import GenerateSpec
+from cotrain.stages.context import Context
+from cotrain.stages.shards import in_shards
+from cotrain.store.parquet import Row, join_files
+from cotrain.tasks.formats import EVALUATOR
+
+SCHEMA = pa.schema(
+    {
+        "problem_id": pa.string(),
+        "kind": pa.string(),
+        "index": pa.int64(),
+        "text": pa.string(),
+        "truncated": pa.bool_(),
+        "tokens": pa.int64(),
+        "critique": pa.string(),
+        "critique_truncated": pa.bool_(),
+        "critique_tokens": pa.int64(),
+    }
+)
+
+
+def run(spec: GenerateSpec, context: Context) -> None:
+    problems = context.problems(spec.problems)[: spec.limit]
+    probed = set(problems[: spec.probe_problems])
+    weights = {name: context.plan.weights(ref) for name, ref in spec.weights.items()}
+    samplers = frozen_samplers(weights, context.compute.sampling_batch)
+    examiner = Examiner(spec.roles, samplers, spec.temperature, spec.seed)
+
+    def examine(shard: Sequence[Problem]) -> list[Row]:
+        responses = examiner.answer(shard, spec.samples)
+        if EVALUATOR in spec.roles:
+            responses += [probe for p in shard if p in probed for probe in probes(p)]
+            judged = [r for r in responses if r.kind != "sample" or r.index < spec.judged_samples]
+            examiner.judge(shard, judged)
+        return [asdict(response) for response in responses]
+
+    shards = in_shards(context, problems, examine, SCHEMA)
+    join_files(context.output("responses.parquet"), shards, SCHEMA)

@@ -1,0 +1,84 @@
+"""What a round records of each step: its turns, and a summary for each role."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import pyarrow as pa
+
+from cotrain.core.credit import Advantages, group_by
+from cotrain.core.turns import Turn
+from cotrain.store.parquet import Row
+
+ROLLOUT_SCHEMA = pa.schema(
+    {
+        "step": pa.int64(),
+        "id": pa.string(),
+        "parent": pa.string(),
+        "problem_id": pa.string(),
+        "role": pa.string(),
+        "policy": pa.string(),
+        "policy_version": pa.int64(),
+        "prompt": pa.string(),
+        "text": pa.string(),
+        "finish": pa.string(),
+        "prompt_ids": pa.list_(pa.int32()),
+        "token_ids": pa.list_(pa.int32()),
+        "logprobs": pa.list_(pa.float32()),
+        "advantages": pa.list_(pa.float32()),
+        "reward": pa.float64(),
+        "rewards": pa.map_(pa.string(), pa.float64()),
+        "notes": pa.map_(pa.string(), pa.float64()),
+    }
+)
+
+
+def rollout_rows(
+    step: int, turns: Sequence[Turn], advantages: Advantages, versions: Mapping[str, int]
+) -> list[Row]:
+    return [
+        {
+            "step": step,
+            "id": turn.id,
+            "parent": turn.parent.id if turn.parent else None,
+            "problem_id": turn.problem_id,
+            "role": turn.role,
+            "policy": turn.request.policy,
+            "policy_version": versions.get(turn.request.policy, 0),
+            "prompt": turn.request.prompt.text,
+            "text": turn.text,
+            "finish": turn.completion.finish,
+            "prompt_ids": turn.completion.prompt_ids,
+            "token_ids": turn.completion.token_ids,
+            "logprobs": turn.completion.logprobs,
+            "advantages": advantages.get(turn),
+            "reward": turn.reward,
+            "rewards": [(name, float(value)) for name, value in turn.rewards.items()],
+            "notes": [(name, float(value)) for name, value in turn.notes.items()],
+        }
+        for turn in turns
+    ]
+
+
+def step_rows(
+    step: int, turns: Sequence[Turn], learned: Mapping[str, Mapping[str, float]]
+) -> list[Row]:
+    """`learned` is what the learners report, by role."""
+    return [
+        {"step": step, "role": group[0].role, "metric": metric, "value": float(value)}
+        for group in group_by(turns, lambda turn: turn.role)
+        for metric, value in {**_summary(group), **learned.get(group[0].role, {})}.items()
+    ]
+
+
+def _summary(turns: Sequence[Turn]) -> dict[str, float]:
+    entropies = [value for turn in turns for value in turn.completion.entropies]
+    tokens = sum(len(turn.completion.token_ids) for turn in turns)
+    notes = dict.fromkeys(name for turn in turns for name in turn.notes)
+    return {
+        "reward": fmean(turn.reward for turn in turns),
+        "entropy": fmean(entropies) if entropies else 0,
+        "length": tokens / len(turns),
+        "tokens": tokens,
+        "truncated": fmean(turn.truncated for turn in turns),
+        **{name: fmean(t.notes[name] for t in turns if name in t.notes) for name in notes},
+    }

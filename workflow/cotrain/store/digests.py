@@ -1,0 +1,35 @@
+"""Content hashes."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from cotrain.store.atomic import read_json, write_json
+
+LARGE_FILE_BYTES = 8 << 20
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def input_digest(path: Path, memo: Path) -> str:
+    """The digest of a user's file, or of the files directly in a model's folder."""
+    if path.is_dir():
+        files = (file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
+        return digest_of({file.name: input_digest(file, memo) for file in files})
+    status = path.stat()
+    if status.st_size < LARGE_FILE_BYTES:
+        return file_digest(path)
+    # The change time is there because copying tools can set the modification time back.
+    identity = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    remembered = memo / f"{digest_of(identity)}.json"
+    if not remembered.exists():
+        write_json(remembered, file_digest(path))
+    return read_json(remembered)

@@ -1,0 +1,129 @@
+"""One job's folder in the store.
+
+entry.json   the record, written last; without it the entry is unfinished
+log.txt      every attempt's log
+work/        what an unfinished job resumes from
+state/       what the next job needs, such as optimiser state; it may be pruned
+...          the outputs
+"""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from cotrain.errors import UserError
+from cotrain.store.atomic import PARTIAL, read_json, remove, write_json
+from cotrain.store.digests import digest_of, file_digest
+
+FORMAT = 1
+
+_NOT_OUTPUTS = {"entry.json", "log.txt", "work", "state"}
+# These describe the results, and hold paths, versions or set orders that differ between equal ones.
+_UNDIGESTED_SUFFIXES = {".json", ".md"}
+_RECORDED_PACKAGES = ("cotrain", "torch", "transformers", "peft", "trl", "math-verify")
+
+
+@dataclass(frozen=True)
+class Record:
+    format: int
+    id: str  # differs between two computations of one key
+    digest: str  # of the outputs
+    inputs: dict[str, str]  # each input's key, and its digest when it was read
+    files: dict[str, int]  # each output, and its size
+    settings: dict[str, Any]
+    versions: dict[str, str]
+
+    def save(self, path: Path) -> None:
+        write_json(path, asdict(self))
+
+
+@dataclass(frozen=True)
+class Entry:
+    store: Path
+    rule: str
+    key: str
+
+    @property
+    def folder(self) -> Path:
+        return self.store / self.rule / self.key
+
+    @property
+    def work(self) -> Path:
+        return self.folder / "work"
+
+    @property
+    def state(self) -> Path:
+        return self.folder / "state"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log.txt"
+
+    @property
+    def lock(self) -> Path:
+        return self.store / "locks" / f"{self.key}.lock"
+
+    @property
+    def progress(self) -> Path:
+        """Rewritten at each checkpoint, so the controller can tell whether an attempt got on."""
+        return self.work / "progress.json"
+
+    @property
+    def refusal(self) -> Path:
+        """Left by a failure that a retry would only repeat."""
+        return self.work / "refusal.json"
+
+    def record(self) -> Record | None:
+        """The record, if the entry is finished and all of its outputs are still whole."""
+        try:
+            fields = read_json(self.folder / "entry.json")
+            if fields["format"] > FORMAT:
+                raise UserError(f"{self.folder} was written by a newer cotrain; please upgrade")
+            sizes = {name: (self.folder / name).stat().st_size for name in fields["files"]}
+        except (FileNotFoundError, ValueError):
+            return None
+        return Record(**fields) if sizes == fields["files"] else None
+
+    def begin(self, inputs: Mapping[str, str]) -> None:
+        """Keep unfinished work that came from these same inputs, and set aside anything else."""
+        started = self.work / "inputs.json"
+        resumable = started.exists() and read_json(started) == inputs
+        if (self.folder / "entry.json").exists() or not resumable:
+            self._supersede()
+            write_json(started, inputs)
+        for leftover in list(self.folder.rglob(f"{PARTIAL}*")):
+            remove(leftover)
+
+    def commit(self, inputs: Mapping[str, str], settings: dict[str, Any]) -> Record:
+        outputs = {
+            str(path.relative_to(self.folder)): path
+            for path in sorted(self.folder.rglob("*"))
+            if path.is_file() and path.relative_to(self.folder).parts[0] not in _NOT_OUTPUTS
+        }
+        digests = {
+            name: file_digest(path)
+            for name, path in outputs.items()
+            if path.suffix not in _UNDIGESTED_SUFFIXES
+        }
+        record = Record(
+            format=FORMAT,
+            id=uuid.uuid4().hex,
+            digest=digest_of(digests),
+            inputs=dict(inputs),
+            files={name: path.stat().st_size for name, path in outputs.items()},
+            settings=settings,
+            versions={package: version(package) for package in _RECORDED_PACKAGES},
+        )
+        record.save(self.folder / "entry.json")
+        return record
+
+    def _supersede(self) -> None:
+        if self.folder.exists() and any(path.is_file() for path in self.folder.rglob("*")):
+            moment = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")
+            shelf = self.store / "superseded" / self.rule
+            shelf.mkdir(parents=True, exist_ok=True)
+            self.folder.rename(shelf / f"{self.key}-{moment}")

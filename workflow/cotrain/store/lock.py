@@ -1,0 +1,43 @@
+"""One writer an entry, across nodes.
+
+This is a lease and not `flock`, because cluster file systems often keep those local to a node.
+"""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import SoftFileLease, Timeout
+
+# A writer that died on this node is noticed at once; elsewhere, after this long without a sign.
+LEASE_SECONDS = 60.0
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def exclusive(path: Path, lease_seconds: float = LEASE_SECONDS) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lease = SoftFileLease(
+        path,
+        lease_duration=lease_seconds,
+        heartbeat_interval=lease_seconds / 12,
+        on_compromise=_give_way,
+    )
+    try:
+        lease.acquire(timeout=0)
+    except Timeout:
+        log.info("another job is computing this; waiting for its result")
+        lease.acquire(poll_interval=min(1, lease_seconds / 12))
+    try:
+        yield
+    finally:
+        lease.release()
+
+
+def _give_way(loss: object) -> None:
+    """This process stalled for so long that another took over, so it must write nothing more."""
+    log.error("stopping, because another job took over: %s", loss)
+    os._exit(1)
