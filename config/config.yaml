@@ -17,19 +17,22 @@ policy:
     steps: 100
     batch_size: 32
     critiques: {solver: base, problems: 1000}
-  optimizer: {learning_rate: 2.0e-4}
+  optimizer: {learning_rate: 1.0e-4}
 
 roles:
   generator: {max_new_tokens: 32}
   evaluator: {max_new_tokens: 48}
 
-train: {steps_per_round: 25, problems_per_step: 16, samples: 8}
+train: {steps_per_round: 12, problems_per_step: 16, samples: 8}
 
 arms:
   grpo:
     method: grpo
-  selfplay:
+  selfplay-1to1:
     method: selfplay-1to1
+  selfplay-1toN:
+    method: selfplay-1toN
+    options: {critiques: 2}
 
 evaluation: {samples: 4}
 compute: {micro_batch: 64, sampling_batch: 256}

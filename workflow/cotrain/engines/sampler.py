@@ -10,12 +10,16 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import torch
+from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from cotrain.core.turns import Completion, Finish, Request, Sampler
 from cotrain.core.weights import Weights
 from cotrain.engines.models import LoadedPolicy, ModelLoader, mixed_precision
 from cotrain.engines.padding import model_inputs
+from cotrain.engines.renamed import current_name
 from cotrain.errors import NonFiniteError
+
+_CACHE = current_name(CausalLMOutputWithPast, "cache", "past_key_values")
 
 
 @dataclass
@@ -62,7 +66,7 @@ class TransformersSampler:
         output = model(**inputs, use_cache=True, logits_to_keep=1)
         # Each distinct prompt was computed once; now every sequence gets its copy.
         rows = torch.tensor([prompts[s.prompt_ids] for s in batch], device=model.device)
-        past, logits = output.past_key_values, output.logits[rows, -1]
+        past, logits = output[_CACHE], output.logits[rows, -1]
         past.reorder_cache(rows)
         mask = inputs["attention_mask"][rows]
         while True:
@@ -80,8 +84,8 @@ class TransformersSampler:
                 input_ids=tokens,
                 attention_mask=mask,
                 position_ids=positions,
-                past_key_values=past,
                 use_cache=True,
+                **{_CACHE: past},
             ).logits[:, -1]
 
     def _extend(self, batch: list[_Sequence], logits: torch.Tensor) -> torch.Tensor:

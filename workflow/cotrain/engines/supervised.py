@@ -16,10 +16,12 @@ from cotrain.core.roles import Prompt
 from cotrain.core.seeds import rng
 from cotrain.core.turns import Completion
 from cotrain.engines.models import LoadedPolicy, uses_bf16
+from cotrain.engines.renamed import current_name
 from cotrain.errors import NonFiniteError, UserError
 from cotrain.store.atomic import read_json, remove, sync, write_json
 
 NO_LOSS = -100
+_RECOMPUTE = current_name(SFTConfig, "activation_checkpointing", "gradient_checkpointing")
 
 
 class Checkpointing(Protocol):
@@ -74,12 +76,12 @@ def fine_tune(
         max_length=None,
         bf16=uses_bf16(),
         use_cpu=not torch.cuda.is_available(),
-        gradient_checkpointing=compute.gradient_checkpointing,
         logging_steps=1,
         logging_nan_inf_filter=False,
         save_strategy="no",
         disable_tqdm=True,
         report_to="none",
+        **{_RECOMPUTE: compute.gradient_checkpointing},
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # more would silently multiply the batch size
     supervisor = _Supervisor(folder, checkpointing, good_enough)

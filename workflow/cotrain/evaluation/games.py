@@ -8,6 +8,12 @@ START_RATING = 1500.0
 K_FACTOR = 32.0
 
 
+def outcome_name(right: bool, verdict: bool | None) -> str:
+    """A cell in the table of truth against verdict, such as `wrong_accepted`."""
+    judged = {True: "accepted", False: "rejected", None: "no_verdict"}[verdict]
+    return f"{'right' if right else 'wrong'}_{judged}"
+
+
 def winner(right: bool, verdict: bool | None) -> str | None:
     """Catching an error wins; any untrue or missing verdict loses; a true acceptance is a draw."""
     if verdict is not right:

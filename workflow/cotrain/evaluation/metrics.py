@@ -3,17 +3,16 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean, median, pstdev
 
 from rouge_score.rouge_scorer import RougeScorer
 
 from cotrain.core.problem import Problem
 from cotrain.evaluation.examine import Response
-from cotrain.evaluation.games import elo, winner
+from cotrain.evaluation.games import elo, outcome_name, winner
 from cotrain.grading import Grade
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, parse_verdict, without_tags
-
-_VERDICT_NAMES = {True: "accepted", False: "rejected", None: "no_verdict"}
 
 
 @dataclass(frozen=True)
@@ -106,10 +105,8 @@ def _retry_accuracy(answers: Sequence[Graded]) -> Metric:
 
 def _verdicts(judged: Sequence[Graded]) -> Iterator[Metric]:
     outcomes = [(item.right, item.verdict) for item in judged]
-    for right in (True, False):
-        for verdict, name in _VERDICT_NAMES.items():
-            cell = f"{'right' if right else 'wrong'}_{name}"
-            yield Metric(EVALUATOR, cell, outcomes.count((right, verdict)), len(judged))
+    for cell in product((True, False), (True, False, None)):
+        yield Metric(EVALUATOR, outcome_name(*cell), outcomes.count(cell), len(judged))
     yield _mean(EVALUATOR, "verdict_accuracy", [verdict is right for right, verdict in outcomes])
     yield _mean(EVALUATOR, "no_verdict_rate", [verdict is None for _, verdict in outcomes])
     yield _mean(EVALUATOR, "truncation_rate", [item.response.critique_truncated for item in judged])

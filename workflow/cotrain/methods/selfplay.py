@@ -18,7 +18,7 @@ from cotrain.config.base import Section
 from cotrain.core.credit import Advantages, Key, balance_classes, group_relative
 from cotrain.core.play import Episode
 from cotrain.core.turns import Turn
-from cotrain.evaluation.games import winner
+from cotrain.evaluation.games import outcome_name, winner
 from cotrain.methods.base import RoundMethod
 from cotrain.methods.grpo import OutcomeRewards, clean_blocks, solve
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, parse_verdict, quote
@@ -50,20 +50,17 @@ class GeneratorRewards(Section):
 class EvaluatorRewards(Section):
     right_accepted: float = 100
     right_rejected: float = -20
-    """Also when there is no verdict."""
+    right_no_verdict: float = -10
     wrong_accepted: float = -100
-    """Also when there is no verdict."""
     wrong_rejected: float = 100
+    wrong_no_verdict: float = -100
     verdict: float = 10
     """For giving a verdict at all."""
     block: float = 5
     """For each of `<evaluate>` and `<verify>` that appears exactly once."""
 
     def score(self, critique: Turn, right: bool, verdict: bool | None) -> dict[str, float]:
-        if right:
-            outcome = self.right_accepted if verdict is True else self.right_rejected
-        else:
-            outcome = self.wrong_rejected if verdict is False else self.wrong_accepted
+        outcome = getattr(self, outcome_name(right, verdict))
         format_bonus = self.block * clean_blocks(critique, "evaluate", "verify")
         return {"outcome": outcome, "format": format_bonus + self.verdict * (verdict is not None)}
 

@@ -1,0 +1,64 @@
+# A small pretrained model through every stage on real data, on two CPU cores.
+# docs/results.md gives the measured figures.
+study: svamp
+seeds: [0]
+rounds: 2
+
+data:
+  source: svamp
+  validation_size: 100
+  test_size: 200
+
+policy:
+  model: HuggingFaceTB/SmolLM2-135M-Instruct
+  lora: {rank: 16, alpha: 32}
+  sft:
+    data: mix
+    steps: 200
+    batch_size: 8
+    learning_rate: 1.0e-3
+    warmup_steps: 10
+    critiques: {samples: 3}
+  optimizer: {learning_rate: 1.0e-4}
+
+# Short prompts and one-equation solutions are what make this affordable.
+roles:
+  generator:
+    prompt: "Problem: {question}\n"
+    max_new_tokens: 48
+  evaluator:
+    prompt: "Problem: {question}\nSolution: {response}\n"
+    max_new_tokens: 64
+
+train: {steps_per_round: 10, problems_per_step: 4, samples: 8}
+
+arms:
+  base:
+    method: sft
+    policy: {sft: null}
+    roles:
+      # Without SFT the model needs its chat template, an instruction and room to write.
+      generator:
+        prompt: "{question} End with the final answer."
+        chat: true
+        max_new_tokens: 128
+      evaluator: null
+  sft:
+    method: sft
+  grpo:
+    method: grpo
+  selfplay:
+    method: selfplay-1to1
+
+evaluation:
+  samples: 2
+  judged_samples: 1
+  probe_problems: 8
+  test_problems: 200
+  datasets:
+    gsm8k: {source: gsm8k}
+
+resources:
+  models: {threads: 1, gpu: 0, mem_mb: 6000, runtime: 60}
+  write_critiques: {threads: 2}
+  train_sft: {threads: 2}

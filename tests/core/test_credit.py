@@ -1,0 +1,47 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cotrain.core.credit import balance_classes, group_relative, standardise
+from scripted import turn
+
+rewards = st.lists(st.floats(-1000, 1000), min_size=1, max_size=16)
+
+
+def test_standardising_uses_the_sample_deviation():
+    # Mean 25; squared deviations 5625 + 3 * 625 = 7500; over n - 1 that is 2500, so 50.
+    assert standardise([100, 0, 0, 0]) == pytest.approx([75 / 50.0001] + [-25 / 50.0001] * 3)
+
+
+@pytest.mark.parametrize("equal", [[0.35] * 8, [0.1] * 3, [7.0]])
+def test_equal_rewards_give_exactly_zero(equal):
+    assert standardise(equal) == [0.0] * len(equal)
+
+
+def test_one_outlier_stays_bounded():
+    assert max(standardise([0.35] * 7 + [0.95])) == pytest.approx(7 / math.sqrt(8), rel=1e-3)
+
+
+@given(rewards)
+def test_advantages_are_centred_bounded_and_keep_order(values):
+    scores = standardise(values)
+    assert sum(scores) == pytest.approx(0, abs=1e-6)
+    assert max(map(abs, scores)) <= (len(values) - 1) / math.sqrt(len(values)) + 1e-6
+    assert [score for _, score in sorted(zip(values, scores, strict=True))] == sorted(scores)
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 5)), max_size=12), st.randoms())
+def test_groups_follow_their_key_and_not_their_position(rows, chance):
+    turns = [turn([1, 2], problem=problem, reward=reward) for problem, reward in rows]
+    shuffled = chance.sample(turns, len(turns))
+    assert group_relative(turns, lambda t: t.problem_id) == group_relative(
+        shuffled, lambda t: t.problem_id
+    )
+
+
+def test_each_class_gets_the_same_total_weight():
+    turns = [turn(problem=label) for label in "aaab"]
+    weighted = balance_classes({t: [1.0] for t in turns}, lambda t: t.problem_id)
+    assert [weighted[t][0] for t in turns] == pytest.approx([2 / 3, 2 / 3, 2 / 3, 2])

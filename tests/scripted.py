@@ -1,0 +1,31 @@
+"""Turns and samplers without a model."""
+
+from cotrain.core.roles import Prompt, Role
+from cotrain.core.turns import Completion, Request, Turn
+from cotrain.tasks.formats import CLOSING, OPENING
+
+ROLES = {
+    "generator": Role(Prompt("{question}", OPENING["generator"]), CLOSING["generator"], "g", 9),
+    "evaluator": Role(Prompt("{response}", OPENING["evaluator"]), CLOSING["evaluator"], "e", 9),
+}
+
+
+class ScriptedSampler:
+    def __init__(self, reply):
+        self.reply = reply
+        self.batches = []
+
+    def sample(self, requests):
+        self.batches.append(list(requests))
+        return [Completion(self.reply(request), "stop", [1], [2, 3]) for request in requests]
+
+
+def in_turn(*texts):
+    remaining = iter(texts)
+    return ScriptedSampler(lambda request: next(remaining))
+
+
+def turn(tokens=(5,), *, prompt=(4,), reward=0, problem="p", finish="stop"):
+    request = Request("g", Prompt(""), "</answer>", len(tokens), 1.0, 0)
+    completion = Completion("", finish, list(prompt), list(tokens), [0.0] * len(tokens))
+    return Turn("t", problem, "generator", request, completion, rewards={"outcome": reward})

@@ -1,0 +1,58 @@
+"""Variations of the smoke study, run in this process, which spares each job its imports."""
+
+from pathlib import Path
+
+from cotrain.config.load import load_study
+from cotrain.pipeline.plan import STAGES
+from cotrain.pipeline.planner import make_plan
+from cotrain.pipeline.reconcile import reconcile
+from cotrain.stages.context import Context
+from cotrain.stages.runner import run_job
+
+ROOT = Path(__file__).parents[1]
+SMOKE = ROOT / "config" / "smoke.yaml"
+
+
+def plan_of(results, changes=None, **top_level):
+    """`changes` are dotted keys, as for `set`."""
+    overrides = {"results_dir": str(results), "set": changes or {}, **top_level}
+    return make_plan(load_study([SMOKE], overrides))
+
+
+def run(plan, through="train", rerun=()):
+    """Returns the jobs that had to run."""
+    stages = list(STAGES)[: list(STAGES).index(through) + 1]
+    rules = {rule for stage in stages for rule in STAGES[stage]}
+    pending = [job for job in reconcile(plan, rerun) if job.rule in rules]
+    for job in pending:
+        run_job(plan, job)
+    return pending
+
+
+def keys(plan, rule):
+    return [key for key, job in plan.jobs.items() if job.rule == rule]
+
+
+def folders(plan, rule):
+    return [plan.entry(key).folder for key in keys(plan, rule)]
+
+
+def digests(plan, rule):
+    return [plan.entry(key).record().digest for key in keys(plan, rule)]
+
+
+class Killed(BaseException):
+    pass
+
+
+def kill_after_checkpoint(monkeypatch, position):
+    """Make the next job that reaches this position die just after saving it."""
+    saved = Context.checkpoint_saved
+
+    def save_and_die(context, reached):
+        saved(context, reached)
+        if reached == position:
+            monkeypatch.setattr(Context, "checkpoint_saved", saved)
+            raise Killed
+
+    monkeypatch.setattr(Context, "checkpoint_saved", save_and_die)

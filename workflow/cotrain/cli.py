@@ -1,0 +1,126 @@
+"""The `cotrain` command. Heavy imports wait inside the commands, so that `--help` is quick."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from cotrain.config.data import Columns, Source
+from cotrain.errors import UserError
+
+app = typer.Typer(
+    help="Train several LLM roles together with RL. Studies run with Snakemake; see the README.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+Arm = Annotated[str | None, Option(help="An arm of the study.")]
+Seed = Annotated[int | None, Option(help="A seed of the study.")]
+Round = Annotated[int | None, Option("--round", help="A round; 0 is the start.")]
+Column = Annotated[str | None, Option(help="The column to use, if it has an unusual name.")]
+
+
+@app.command()
+def methods() -> None:
+    """List the methods that an arm can name."""
+    from cotrain.methods import METHODS
+
+    for name, method in METHODS.items():
+        print(f"{name:<15} {str(method.__doc__).splitlines()[0]}")
+
+
+@app.command()
+def data(
+    file: Annotated[str, Argument(help="A file, a catalogue name or hf:owner/name.")],
+    question_column: Column = None,
+    answer_column: Column = None,
+    solution_column: Column = None,
+) -> None:
+    """Print the problems as they are read, as JSON Lines."""
+    from cotrain.data.sources import read_source
+
+    columns = Columns(question=question_column, answer=answer_column, solution=solution_column)
+    downloads = Path("results", "store", "downloads")
+    splits = read_source(Source(source=file, columns=columns), downloads, need_answers=False)
+    for split, problems in splits.items():
+        _print_rows(asdict(p) | ({"split": split} if len(splits) > 1 else {}) for p in problems)
+
+
+@app.command()
+def grade(file: Annotated[Path, Argument(help="Rows with `response` and `answer`.")]) -> None:
+    """Grade each row's response, and print JSON Lines in the same order."""
+    from cotrain.commands.grade import grade_file
+
+    _print_rows(grade_file(file))
+
+
+@app.command()
+def generate(
+    file: Annotated[Path, Argument(help="A question file.")],
+    output: Annotated[Path, Option("--output", "-o", help="The new CSV file.")],
+    judge: Annotated[bool, Option("--judge", help="Have the evaluator judge responses.")] = False,
+    samples: Annotated[int, Option(min=0, help="Sampled responses, besides the greedy one.")] = 0,
+    model: Annotated[str | None, Option(help="A folder or hub name, instead of a study.")] = None,
+    chat: Annotated[bool, Option("--chat", help="Use --model's chat template.")] = False,
+    configfile: Annotated[Path | None, Option(help="The study. The default is the demo.")] = None,
+    config: Annotated[list[str] | None, Option(help="An override, as key=value.")] = None,
+    arm: Arm = None,
+    seed: Seed = None,
+    round_: Round = None,
+    max_new_tokens: Annotated[
+        int | None, Option(min=1, help="Overrides the roles' limits.")
+    ] = None,
+    question_column: Column = None,
+) -> None:
+    """Answer a question file, or judge its `response` column, into a new CSV file."""
+    from cotrain.commands.cast import cast_of_model, cast_of_study
+    from cotrain.commands.generate import generate_file
+    from cotrain.pipeline.rerun import Selection
+
+    if model and (configfile or config or arm or round_ is not None):
+        raise UserError("--model takes the place of a study, so give one or the other")
+    if chat and not model:
+        raise UserError("--chat goes with --model; a study sets it under roles")
+    if model:
+        cast = cast_of_model(model, chat, seed or 0)
+    else:
+        cast = cast_of_study(configfile, config or [], Selection(arm=arm, seed=seed, round=round_))
+    columns = Columns(question=question_column)
+    generate_file(file, output, cast.limited(max_new_tokens), columns, samples, judge)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def rerun(
+    context: typer.Context,
+    stage: Annotated[str, Argument(help="data, sft, train, generate, evaluate or report.")],
+    arm: Arm = None,
+    seed: Seed = None,
+    round_: Round = None,
+) -> None:
+    """Recompute one stage, and keep the old result. Other flags go to Snakemake."""
+    from cotrain.pipeline.locations import bundle
+    from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
+
+    request = Rerun(stage=stage, arm=arm, seed=seed, round=round_)
+    snakemake = [sys.executable, "-m", "snakemake", "rerun", "-s", str(bundle() / "Snakefile")]
+    environment = os.environ | {RERUN_VARIABLE: request.model_dump_json()}
+    os.execve(sys.executable, [*snakemake, *context.args], environment)
+
+
+def _print_rows(rows: Iterable[Mapping[str, Any]]) -> None:
+    for row in rows:
+        print(json.dumps(row, ensure_ascii=False))
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,77 @@
+"""Who speaks in `cotrain generate`: a round of a study, or any model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cotrain.config.load import load_study, parse_overrides
+from cotrain.config.study import SHARED_POLICY
+from cotrain.config.study import Role as RoleSettings
+from cotrain.config.training import Compute
+from cotrain.core.roles import Prompt, Role
+from cotrain.core.weights import Weights, adapter_settings
+from cotrain.errors import UserError
+from cotrain.pipeline.locations import bundle, find_model
+from cotrain.pipeline.planner import make_plan
+from cotrain.pipeline.rerun import Selection
+from cotrain.tasks import Task
+from cotrain.tasks.formats import CLOSING, OPENING
+from cotrain.tasks.math import MathTask
+
+
+@dataclass(frozen=True)
+class Cast:
+    task: Task
+    roles: dict[str, Role]
+    weights: dict[str, Weights]  # by policy
+    seed: int
+    temperature: float = 1
+    compute: Compute = field(default_factory=Compute)
+
+    def limited(self, max_new_tokens: int | None) -> "Cast":
+        if max_new_tokens is None:
+            return self
+        roles = {name: replace(r, max_new_tokens=max_new_tokens) for name, r in self.roles.items()}
+        return replace(self, roles=roles)
+
+
+def cast_of_model(model: str, chat: bool, seed: int) -> Cast:
+    folder = find_model(model, [Path.cwd()], "--model")
+    if folder and (adapter := adapter_settings(folder)):
+        weights = Weights(adapter["base_model_name_or_path"], adapter=str(folder))
+    else:
+        weights = Weights(str(folder or model))
+    task, limit = MathTask(), RoleSettings().max_new_tokens
+    roles = {
+        name: Role(Prompt(template, OPENING[name], chat), CLOSING[name], SHARED_POLICY, limit)
+        for name, template in task.prompts().items()
+    }
+    return Cast(task, roles, {SHARED_POLICY: weights}, seed)
+
+
+def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Selection) -> Cast:
+    """By default the first seed, at the last round."""
+    files = [file or bundle() / "config" / "config.yaml"]
+    study = load_study(files, parse_overrides(overrides))
+    plan = make_plan(study, files)
+    snapshots = selection.snapshots(plan)
+    if len(arms := dict.fromkeys(snapshot.arm for snapshot in snapshots)) > 1:
+        raise UserError(f"--arm: choose from {', '.join(arms)}")
+    snapshot = [s for s in snapshots if s.seed == snapshots[0].seed][-1]
+    needed = [ref for w in snapshot.policies.values() for ref in (w.base, w.adapter) if ref]
+    if not all(plan.entry(ref.name).record() for ref in needed if ref.kind == "job"):
+        raise UserError(
+            f"round {snapshot.round} of {snapshot.arm}, seed {snapshot.seed}, is not in "
+            f"{plan.store} with these settings; run the study's `train` target first"
+        )
+    weights = {name: plan.weights(ref) for name, ref in snapshot.policies.items()}
+    settings = study.evaluation
+    cast = Cast(
+        plan.task.build(),
+        snapshot.roles,
+        weights,
+        snapshot.seed,
+        settings.temperature,
+        plan.compute,
+    )
+    return cast.limited(settings.max_new_tokens)

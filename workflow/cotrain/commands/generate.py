@@ -1,0 +1,115 @@
+"""`cotrain generate`: a user's file, with the model's columns added."""
+
+import csv
+import logging
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from cotrain.commands.cast import Cast
+from cotrain.commands.grade import RESPONSE, column_texts
+from cotrain.config.data import Columns
+from cotrain.core.problem import Problem
+from cotrain.core.progress import Progress
+from cotrain.data.columns import cell_text, find_column, named_columns, to_problems
+from cotrain.data.files import read_table
+from cotrain.errors import UserError
+from cotrain.evaluation.examine import Examiner, Response
+from cotrain.grading import final_answer
+from cotrain.stages.runner import quieten_libraries
+from cotrain.store.atomic import atomic
+from cotrain.tasks.formats import EVALUATOR, GENERATOR, parse_verdict
+
+PROBLEMS_AT_ONCE = 64
+_VERDICTS = {True: "correct", False: "wrong", None: ""}
+
+
+def generate_file(
+    file: Path, output: Path, cast: Cast, columns: Columns, samples: int, judge: bool
+) -> None:
+    table = read_table(file, named_columns(columns))
+    problems = to_problems(table, columns, need_answers=False)
+    given = column_texts(table, RESPONSE) if judge and find_column(table, RESPONSE) else None
+    if output.exists():
+        raise UserError(f"{output} exists already; name a new file")
+    if judge and EVALUATOR not in cast.roles:
+        raise UserError("--judge: this arm has no evaluator")
+    if given and samples:
+        raise UserError(f"--samples: {file} has responses, which are judged and not resampled")
+
+    wanted = [] if given else ["response", "truncated"]
+    wanted += ["response_answer", *(["correct"] if any(p.answer for p in problems) else [])]
+    wanted += ["critique", "verdict"] if judge else []
+    suffixes = ["", *(f"_{number + 2}" for number in range(samples))]
+    added = {
+        (position, name): _unused(name + suffix, table.columns)
+        for position, suffix in enumerate(suffixes)
+        for name in wanted
+    }
+    # Opened before the model is, so that an unwritable place costs nothing.
+    with atomic(output) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.writer(stream)
+        writer.writerow([*table.columns, *added.values()])
+        examiner = _examiner(cast, [GENERATOR] * (not given) + [EVALUATOR] * judge)
+        progress = Progress("question", len(problems))
+        for start in range(0, len(problems), PROBLEMS_AT_ONCE):
+            part = slice(start, start + PROBLEMS_AT_ONCE)
+            groups = _respond(examiner, problems[part], given and given[part], samples, judge)
+            for row, problem, group in zip(table.rows[part], problems[part], groups, strict=True):
+                results = [_describe(cast, problem, response) for response in group]
+                kept = (
+                    v if isinstance(v, str) else cell_text(v) for v in map(row.get, table.columns)
+                )
+                writer.writerow([*kept, *(results[position][name] for position, name in added)])
+            progress.update(min(part.stop, len(problems)))
+
+
+def _unused(name: str, columns: Sequence[str]) -> str:
+    """A user's column is never overwritten."""
+    taken = {column.strip().lower() for column in columns}
+    while name in taken:
+        name = f"new_{name}"
+    return name
+
+
+def _examiner(cast: Cast, speakers: Sequence[str]) -> Examiner:
+    quieten_libraries()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("cotrain").setLevel(logging.INFO)
+    from cotrain.engines.sampler import frozen_samplers  # only now, after the quick checks
+
+    policies = (cast.roles[role].policy for role in speakers)
+    weights = {policy: cast.weights[policy] for policy in policies}
+    samplers = frozen_samplers(weights, cast.compute.sampling_batch)
+    return Examiner(cast.roles, samplers, cast.temperature, cast.seed)
+
+
+def _respond(
+    examiner: Examiner,
+    problems: Sequence[Problem],
+    given: Sequence[str] | None,
+    samples: int,
+    judge: bool,
+) -> list[list[Response]]:
+    if given:
+        pairs = zip(problems, given, strict=True)
+        responses = [Response(problem.id, "greedy", 0, text) for problem, text in pairs]
+    else:
+        responses = examiner.answer(problems, samples)
+    if judge:
+        examiner.judge(problems, responses)
+    return [list(group) for _, group in groupby(responses, lambda response: response.problem_id)]
+
+
+def _describe(cast: Cast, problem: Problem, response: Response) -> dict[str, Any]:
+    text, truncated = response.text, response.truncated
+    grade = cast.task.grade(problem, text, truncated) if problem.answer else None
+    return {
+        "response": text,
+        "truncated": truncated,
+        "response_answer": final_answer(text, prose=not truncated),
+        "correct": grade.correct if grade and grade.status not in ("timeout", "error") else None,
+        "critique": response.critique,
+        "verdict": _VERDICTS[parse_verdict(response.critique or "")],
+    }
