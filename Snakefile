@@ -9,6 +9,9 @@ min_version("9.27")
 # Not `configfile:`, because Snakemake would merge the demo into the user's study.
 study = Driver(workflow, default_study=Path(workflow.basedir, "config", "config.yaml"))
 
+# Training is one long chain, and evaluation can fill the gaps beside it.
+BEFORE_EVALUATION = 1
+
 
 wildcard_constraints:
     key="[0-9a-f]+",

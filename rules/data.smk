@@ -4,6 +4,7 @@ rule prepare_data:
         study.inputs,
     output:
         study.manifest("prepare_data"),
+    priority: BEFORE_EVALUATION
     threads: study.threads("prepare_data")
     resources:
         **study.resources("prepare_data"),
@@ -19,6 +20,7 @@ rule pretrain:
         study.inputs,
     output:
         study.manifest("pretrain"),
+    priority: BEFORE_EVALUATION
     threads: study.threads("pretrain")
     resources:
         **study.resources("pretrain"),

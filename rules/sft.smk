@@ -4,6 +4,7 @@ rule write_critiques:
         study.inputs,
     output:
         study.manifest("write_critiques"),
+    priority: BEFORE_EVALUATION
     threads: study.threads("write_critiques")
     resources:
         **study.resources("write_critiques"),
@@ -19,6 +20,7 @@ rule train_sft:
         study.inputs,
     output:
         study.manifest("train_sft"),
+    priority: BEFORE_EVALUATION
     threads: study.threads("train_sft")
     resources:
         **study.resources("train_sft"),

@@ -4,6 +4,7 @@ rule train_round:
         study.inputs,
     output:
         study.manifest("train_round"),
+    priority: BEFORE_EVALUATION
     threads: study.threads("train_round")
     resources:
         **study.resources("train_round"),

@@ -12,13 +12,7 @@ data:
 policy:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
   lora: {rank: 16, alpha: 32}
-  sft:
-    data: mix
-    steps: 200
-    batch_size: 8
-    learning_rate: 1.0e-3
-    warmup_steps: 10
-    critiques: {samples: 3}
+  sft: {data: generator, steps: 130, batch_size: 8, learning_rate: 1.0e-3, warmup_steps: 10}
   optimizer: {learning_rate: 1.0e-4}
 
 # Short prompts and one-equation solutions are what make this affordable.
@@ -30,7 +24,7 @@ roles:
     prompt: "Problem: {question}\nSolution: {response}\n"
     max_new_tokens: 64
 
-train: {steps_per_round: 10, problems_per_step: 4, samples: 8}
+train: {steps_per_round: 8, problems_per_step: 3, samples: 8}
 
 arms:
   base:
@@ -41,24 +35,32 @@ arms:
       generator:
         prompt: "{question} End with the final answer."
         chat: true
-        max_new_tokens: 128
+        max_new_tokens: 96
       evaluator: null
   sft:
     method: sft
+    # One adapter for each role. The generator's is the one that grpo starts from.
+    roles: &an-adapter-each
+      generator: {policy: solver}
+      evaluator: {policy: judge}
+    policies: &adapters
+      solver: {}
+      judge:
+        sft: {data: evaluator, steps: 70, critiques: {problems: 350, samples: 4}}
   grpo:
     method: grpo
   selfplay:
     method: selfplay-1to1
+    roles: *an-adapter-each
+    policies: *adapters
 
 evaluation:
-  samples: 2
-  judged_samples: 1
+  samples: 1
+  judged_samples: 0
   probe_problems: 8
-  test_problems: 200
+  validation_problems: 50
   datasets:
-    gsm8k: {source: gsm8k}
+    gsm8k: {source: gsm8k, problems: 50}
 
 resources:
   models: {threads: 1, gpu: 0, mem_mb: 6000, runtime: 60}
-  write_critiques: {threads: 2}
-  train_sft: {threads: 2}

@@ -124,3 +124,7 @@ def main() -> None:
         app()
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,8 +1,8 @@
 """Where problems come from, and how they are split."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from cotrain.config.base import Section
 
@@ -42,6 +42,13 @@ class Arithmetic(Section):
     """Every step is taken modulo this number."""
     slip_rate: float = Field(0.2, ge=0, lt=1)
     """The share of wrong steps in demonstrations, which leaves RL something to learn."""
+
+    @model_validator(mode="after")
+    def _enough_exist(self) -> Self:
+        possible = self.modulus * (2 * self.modulus) ** self.steps
+        if self.problems > possible:
+            raise ValueError(f"problems cannot exceed {possible}, all that exist at this size")
+        return self
 
 
 class Data(Source):

@@ -10,6 +10,7 @@ from cotrain.config.policy import Policy
 from cotrain.config.training import Compute, Request, Train
 
 SHARED_POLICY = "shared"
+START = "start"  # what comparisons call an arm's own round 0
 BUILT_IN_NOTEBOOKS = ("results", "curves", "transcripts")
 
 Rule = Literal[
@@ -38,6 +39,7 @@ class Role(Section):
     chat: bool = False
     """Send the prompt through the model's chat template."""
     max_new_tokens: PositiveInt = 512
+    """A turn that reaches this without its closing tag counts as truncated."""
 
 
 class Arm(Section):
@@ -55,12 +57,18 @@ class Arm(Section):
     """Overrides the study's `train`."""
 
 
+class TestSet(Source):
+    problems: PositiveInt | None = None
+    """Evaluate on this many only."""
+
+
 class Evaluation(Section):
     samples: PositiveInt = 4
     """Sampled responses to each problem, besides the greedy one."""
     judged_samples: NonNegativeInt | None = None
     """How many of them the evaluator judges. The default is all."""
     temperature: PositiveFloat = 1
+    """Of the sampled responses. The evaluator is always greedy."""
     max_new_tokens: PositiveInt | None = None
     """Overrides every role's limit."""
     probe_problems: NonNegativeInt = 16
@@ -68,8 +76,8 @@ class Evaluation(Section):
     validation_problems: PositiveInt | None = None
     """Evaluate on this many only."""
     test_problems: PositiveInt | None = None
-    """The same for each test set."""
-    datasets: dict[Name, Source] = Field(default_factory=dict)
+    """The same for the test split."""
+    datasets: dict[Name, TestSet] = Field(default_factory=dict)
     """Further test sets, by name."""
 
 
@@ -84,7 +92,9 @@ class Study(Section):
     results_dir: str = Field("results", pattern=r"^[^{}]+$")
     """Studies with the same folder share their equal stages."""
     seeds: Distinct[NonNegativeInt] = Field([0])
+    """Each arm runs once for each seed."""
     rounds: NonNegativeInt = 1
+    """Rounds of training. Each is one job, and is followed by a validation."""
     only_arms: Distinct[str] | None = None
     """Run and report these arms alone."""
     data: Data
@@ -95,6 +105,7 @@ class Study(Section):
     train: Train = Train()
     """Defaults for every arm."""
     arms: dict[Name, Arm] = Field(min_length=1)
+    """The methods to compare, by names of your choice."""
     evaluation: Evaluation = Evaluation()
     report: Report = Report()
     compute: Compute = Compute()

@@ -32,6 +32,7 @@ class Train(Section):
     samples: int = Field(8, ge=2)
     """Solutions of each problem: the group that advantages compare."""
     temperature: PositiveFloat = 1
+    """For all roles. There is no top-k or top-p, since the loss could not correct for them."""
     updates_per_step: PositiveInt = 1
     """Optimiser steps on each batch of turns."""
     loss: Loss = Loss()
@@ -49,6 +50,7 @@ class Compute(Section):
     sampling_batch: PositiveInt = 64
     """Sequences sampled at once."""
     gradient_checkpointing: bool = False
+    """Saves memory by recomputing activations."""
     checkpoint_seconds: NonNegativeFloat = 600
     """Time between checkpoints, and at most a quarter of the job's time limit."""
     keep_checkpoints: int = Field(2, ge=2)

@@ -58,12 +58,12 @@ def _describe(error: ErrorDetails, model: type[BaseModel], path: Sequence[str]) 
 def _keys_under(model: type[BaseModel], path: Sequence[str]) -> list[str]:
     for part in path:
         if part in model.model_fields:  # otherwise an arm's name, or a list index
-            model = next(_sections(model.model_fields[part].annotation), model)
+            model = next(sections_in(model.model_fields[part].annotation), model)
     return list(model.model_fields)
 
 
-def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
+def sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in get_args(annotation):
-        yield from _sections(argument)
+        yield from sections_in(argument)

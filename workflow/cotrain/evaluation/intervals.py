@@ -29,12 +29,15 @@ def difference_interval(differences: Scores) -> Interval:
     return Interval(mean, mean - margin, mean + margin)
 
 
-def rate_interval(scores: Scores) -> Interval:
-    """For a rate: Wilson's interval, which keeps a width at 0 and 1, at the effective size."""
+def rate_interval(scores: Scores, trials: float = math.inf) -> Interval:
+    """For a rate: Wilson's interval, which keeps a width at 0 and 1, at the effective size.
+
+    `trials` caps that size.
+    """
     rate = min(max(float(scores.mean()), 0.0), 1.0)
     variance, quantile = _spread(scores)
     size = rate * (1 - rate) / variance if variance > 1e-15 else scores.shape[1]
-    shrink = quantile**2 / size
+    shrink = quantile**2 / min(size, trials)
     centre = (rate + shrink / 2) / (1 + shrink)
     margin = math.sqrt(shrink * rate * (1 - rate) + shrink**2 / 4) / (1 + shrink)
     return Interval(

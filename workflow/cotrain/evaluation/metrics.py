@@ -37,6 +37,7 @@ class Metric:
     value: float
     n: int
     per_problem: Mapping[str, float] | None = None  # scores whose mean is `value`, for intervals
+    trials: float = math.inf  # the most independent trials that `value` can be worth
 
 
 def measure(graded: Sequence[Graded]) -> list[Metric]:
@@ -129,7 +130,9 @@ def _balanced_accuracy(judged: Sequence[Graded]) -> Metric:
         for item in members:
             surprise = (item.verdict is item.right) - recall
             scores[item.problem.id] += surprise * len(scores) / (2 * len(members))
-    return Metric(EVALUATOR, "balanced_accuracy", value, len(judged), scores)
+    # A rare class that happens to be judged without error shows no variance, yet proves little.
+    trials = 4 / sum(1 / len(members) for members in classes)
+    return Metric(EVALUATOR, "balanced_accuracy", value, len(judged), scores, trials)
 
 
 def _games(judged: Sequence[Graded]) -> Iterator[Metric]:

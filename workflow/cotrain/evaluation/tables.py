@@ -1,6 +1,6 @@
 """Summaries over seeds, from per-problem scores.
 
-`scores` has the columns arm, seed, round, dataset, split, role, metric, problem_id and score.
+`scores` has the columns arm, seed, round, dataset, split, role, metric, trials, problem_id, score.
 """
 
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ from itertools import permutations
 
 import pandas as pd
 
+from cotrain.config.study import START
 from cotrain.evaluation.intervals import difference_interval, rate_interval
 
-START = "start"
 MEASURE = ["dataset", "split", "role", "metric"]
 RESULT_COLUMNS = ["arm", "round", *MEASURE, "value", "low", "high", "seeds", "problems"]
 COMPARISON_COLUMNS = ["arm", "baseline", "basis", *MEASURE, "delta", "low", "high", "seeds"]
@@ -20,7 +20,8 @@ def results(scores: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for names, group in scores.groupby(["arm", "round", *MEASURE], sort=False):
         table = _by_seed_and_problem(group)
-        rows.append((*names, *rate_interval(table.to_numpy()), *table.shape))
+        trials = group.groupby("seed").trials.first().sum()
+        rows.append((*names, *rate_interval(table.to_numpy(), trials), *table.shape))
     return pd.DataFrame(rows, columns=RESULT_COLUMNS)
 
 

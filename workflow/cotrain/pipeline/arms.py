@@ -7,7 +7,7 @@ from cotrain.config.base import Section
 from cotrain.config.data import ARITHMETIC
 from cotrain.config.load import merge
 from cotrain.config.policy import LAB_MODEL, Policy
-from cotrain.config.study import SHARED_POLICY, Arm, Study
+from cotrain.config.study import SHARED_POLICY, START, Arm, Study
 from cotrain.config.study import Role as RoleSettings
 from cotrain.config.training import Train
 from cotrain.config.validation import validate
@@ -43,6 +43,8 @@ def resolve_arms(study: Study) -> list[ResolvedArm]:
     for role in study.roles:
         if role not in templates:
             raise UserError(f"roles.{role}: unknown role; {suggest(role, templates)}")
+    if START in study.arms:
+        raise UserError(f"arms.{START}: comparisons use this name for round 0; choose another")
     for name in study.only_arms or ():
         if name not in study.arms:
             raise UserError(f"only_arms: there is no arm '{name}'; {suggest(name, study.arms)}")
@@ -71,8 +73,9 @@ def _resolve(study: Study, name: str, arm: Arm, templates: dict[str, str]) -> Re
             raise UserError(f"{at}.roles.{role}: the method {arm.method} has no such role")
         if settings is None and role not in method.optional_roles:
             raise UserError(f"{at}.roles.{role}: the method {arm.method} needs this role")
+    left_out = {role for role, settings in arm.roles.items() if settings is None}
     known_roles = {role: _role(study, name, role, templates[role]) for role in templates}
-    roles = {role: known_roles[role] for role in method.roles if arm.roles.get(role, ...)}
+    roles = {role: known_roles[role] for role in method.roles if role not in left_out}
     options = validate(method.Options, arm.options, f"{at}.options")
     resolved = ResolvedArm(
         name=name,

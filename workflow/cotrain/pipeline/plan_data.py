@@ -26,7 +26,9 @@ def plan_datasets(plan: Plan, study: Study, roots: Sequence[Path]) -> dict[str, 
             raise UserError(f"{at}: the training data already has this name")
         if source.source == ARITHMETIC or study.data.source == ARITHMETIC:
             raise UserError(f"{at}: {ARITHMETIC} cannot be combined with other data sets")
-        spec = _spec(plan, Data(**source.model_dump()), roots, at, main / "train.parquet")
+        spec = _spec(
+            plan, Data(**source.model_dump(exclude={"problems"})), roots, at, main / "train.parquet"
+        )
         datasets[name] = plan.add(spec, f"data {name}")
     return datasets
 

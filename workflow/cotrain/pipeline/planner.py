@@ -127,9 +127,13 @@ def _measure(
     problems = data / f"{split}.parquet"
     judges = EVALUATOR in snapshot.roles
     judged = settings.samples if settings.judged_samples is None else settings.judged_samples
+    if dataset in settings.datasets:
+        limit = settings.datasets[dataset].problems
+    else:
+        limit = settings.test_problems if split == "test" else settings.validation_problems
     spec = GenerateSpec(
         problems=problems,
-        limit=settings.test_problems if split == "test" else settings.validation_problems,
+        limit=limit,
         # Without the policies' names, arms with equal weights share this job.
         roles={
             name: replace(

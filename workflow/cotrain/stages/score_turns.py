@@ -36,7 +36,13 @@ def run(spec: ScoreSpec, context: Context) -> None:
         {"role": m.role, "metric": m.metric, "value": float(m.value), "n": m.n} for m in metrics
     ]
     per_problem = [
-        {"role": m.role, "metric": m.metric, "problem_id": problem_id, "score": float(score)}
+        {
+            "role": m.role,
+            "metric": m.metric,
+            "trials": m.trials,
+            "problem_id": problem_id,
+            "score": float(score),
+        }
         for m in metrics
         for problem_id, score in (m.per_problem or {}).items()
     ]

@@ -16,7 +16,6 @@ from typing import NamedTuple
 from cotrain.config.data import Arithmetic
 from cotrain.core.problem import Problem
 from cotrain.core.seeds import rng
-from cotrain.errors import UserError
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, format_critique, format_solution
 from cotrain.tasks.math import MathTask
 
@@ -57,9 +56,6 @@ class ArithmeticTask(MathTask):
 
     def problems(self, seed: int) -> list[Problem]:
         wanted, modulus = self.settings.problems, self.settings.modulus
-        possible = modulus * (2 * modulus) ** self.settings.steps
-        if wanted > possible:
-            raise UserError(f"data.arithmetic.problems: only {possible} distinct problems exist")
         chance = rng(seed, "arithmetic")
         questions: dict[str, None] = {}
         while len(questions) < wanted:

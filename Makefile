@@ -1,0 +1,31 @@
+PYTHON ?= python3
+CORES ?= 2
+BIN := .venv/bin
+
+.PHONY: setup run test test-all lint reference
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cotrain needs Python 3.11 or later; set PYTHON")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+run: setup
+	$(BIN)/snakemake all --cores $(CORES)
+	@echo "The report is results/demo/report/index.html"
+
+test: setup
+	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile -m 'not slow'
+
+test-all: setup
+	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+reference: setup
+	$(BIN)/python -m cotrain.reference

@@ -1,0 +1,166 @@
+"""The shipped profile against a real SLURM, which `.ci/slurm up` starts."""
+
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from launch import call, running, snakemake_command, wait_for
+from studies import ROOT, SMOKE, digests, keys, plan_of, run
+
+pytestmark = [
+    pytest.mark.slurm,
+    pytest.mark.skipif(
+        not os.environ.get("COTRAIN_TEST_SLURM"),
+        reason="submits jobs only if COTRAIN_TEST_SLURM is set, as .ci/run does",
+    ),
+]
+
+LONG = {"train.steps_per_round": 150, "compute.checkpoint_seconds": 0}
+
+
+def command(folder, target, *arguments, changes=None, study=SMOKE):
+    if not (folder / "slurm").exists():
+        (folder / "slurm").symlink_to(ROOT / "slurm")
+    hurry = ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
+    one_round = ["--config", "rounds=1", "only_arms=grpo", f"set={changes}"] if changes else []
+    flags = ["--profile", "slurm", *hurry, *arguments, *one_round]
+    return snakemake_command(target, *flags, study=study, cores=None)
+
+
+def jobs(folder, state="all"):
+    """What SLURM knows of the jobs that were submitted from this folder."""
+    listed = subprocess.check_output(["squeue", "-h", "-t", state, "-o", "%i %Z"], text=True)
+    ids = [line.split()[0] for line in listed.splitlines() if line.endswith(str(folder))]
+    shown = (
+        subprocess.check_output(["scontrol", "show", "job", i], text=True)
+        for i in sorted(ids, key=int)
+    )
+    return [dict(pair.split("=", 1) for pair in text.split() if "=" in pair) for text in shown]
+
+
+def trainers(entry):
+    """The processes that run this entry's job, for this test's results folder."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            _, script, plan, key, *_ = (process / "cmdline").read_text().split("\0")
+            is_job = script.endswith("train_round.py") and key == entry.key
+            if is_job and Path(plan).is_relative_to(entry.store.parent):
+                found.append(int(process.name))
+    return found
+
+
+@pytest.fixture
+def folder(results):
+    yield results.parent
+    for job in jobs(results.parent, "pending,running"):
+        subprocess.run(["scancel", job["JobId"]], check=True)
+
+
+@pytest.fixture
+def long_round(results):
+    plan = plan_of(results, LONG, rounds=1, only_arms="grpo")
+    return plan, plan.entry(keys(plan, "train_round")[0])
+
+
+def next_checkpoint(entry, controller):
+    def latest():
+        return entry.progress.read_text() if entry.progress.exists() else None
+
+    before = latest()
+    wait_for(lambda: latest() != before, controller)
+
+
+def assert_equals_an_undisturbed_round(plan, entry):
+    disturbed = digests(plan, "train_round")
+    run(plan, rerun=[entry.key])
+    assert digests(plan, "train_round") == disturbed
+
+
+def test_the_smoke_study_runs_with_each_rules_resources(folder):
+    shutil.rmtree(folder / "results")
+    call(command(folder, "all", "--config", "set={resources.train_round.gpu: 2}"), folder)
+    assert (folder / "results" / "smoke" / "report" / "index.html").exists()
+    asked = {
+        (
+            job["Comment"].removeprefix("rule_").split("_wildcards")[0],
+            job.get("TresPerJob", "").rpartition(":")[2],
+            job["MinMemoryNode"],
+            job["TimeLimit"],
+        )
+        for job in jobs(folder)
+    }
+    with_gpu = ("pretrain", "write_critiques", "train_sft", "generate_turns")
+    without = ("prepare_data", "score_turns", "collect_tables", "render_report")
+    assert asked == {
+        ("train_round", "2", "3000M", "00:10:00"),
+        *((rule, "1", "3000M", "00:10:00") for rule in with_gpu),
+        *((rule, "", "4000M", "01:00:00") for rule in without),
+    }
+    # One task even with two GPUs, and nobody but Snakemake retries.
+    assert {(j["NumTasks"], j["Requeue"], j["JobState"]) for j in jobs(folder)} == {
+        ("1", "0", "COMPLETED")
+    }
+
+
+def test_cancelled_jobs_go_on_for_as_long_as_they_progress_and_ignore_edits(folder, long_round):
+    plan, entry = long_round
+    study = shutil.copy(SMOKE, folder / "study.yaml")
+    submit = command(folder, "train", "--retries", "1", changes=LONG, study=study)
+    with running(submit, folder) as controller:
+        for _ in range(3):
+            next_checkpoint(entry, controller)
+            study.write_text("not: [even valid")
+            (job,) = jobs(folder, "running")
+            subprocess.run(["scancel", job["JobId"]], check=True)
+            wait_for(lambda: not trainers(entry))
+        assert controller.wait(600) == 0
+    assert [job["JobState"] for job in jobs(folder)] == ["CANCELLED"] * 3 + ["COMPLETED"]
+    assert entry.log.read_text().count("resuming after step") == 3
+    assert_equals_an_undisturbed_round(plan, entry)
+
+
+def test_a_configuration_error_is_submitted_once(folder):
+    wrong = {"policy.lora.targets": ["no_such_layer"], "policy.sft": "null"}
+    call(command(folder, "train", changes=wrong), folder, succeeds=False)
+    assert [job["JobState"] for job in jobs(folder)] == ["FAILED"]
+
+
+def test_a_restarted_snakemake_waits_for_the_job_of_the_killed_one(folder, long_round):
+    plan, entry = long_round
+    submit = command(folder, "train", changes=LONG)
+    with running(submit, folder) as controller:
+        next_checkpoint(entry, controller)
+        (first,) = trainers(entry)
+        os.kill(first, signal.SIGSTOP)  # so that it is still unfinished when the second starts
+    call(command(folder, "--unlock", changes=LONG), folder)
+    with running(submit, folder) as controller:
+        logs = folder / ".snakemake" / "slurm_logs"
+        wait_for(
+            lambda: any("waiting for" in f.read_text() for f in logs.rglob("*.log")), controller
+        )
+        os.kill(first, signal.SIGCONT)
+        assert controller.wait(600) == 0
+    assert entry.log.read_text().count("step 150/150") == 1
+    assert "resuming" not in entry.log.read_text()
+    assert_equals_an_undisturbed_round(plan, entry)
+
+
+@pytest.mark.slow
+def test_a_round_survives_more_time_limits_than_retries(folder, long_round):
+    plan, entry = long_round
+    changes = LONG | {"resources.train_round.runtime": 1}
+    with running(command(folder, "train", "--retries", "1", changes=changes), folder) as controller:
+        for _ in range(2):
+            next_checkpoint(entry, controller)
+            os.kill(*trainers(entry), signal.SIGSTOP)  # so that it runs out of time on any machine
+            wait_for(lambda: not trainers(entry))
+        assert controller.wait(600) == 0
+    states = [job["JobState"] for job in jobs(folder)]
+    assert states[:2] == ["TIMEOUT"] * 2 and states[-1] == "COMPLETED"
+    assert_equals_an_undisturbed_round(plan, entry)

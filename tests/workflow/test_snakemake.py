@@ -1,0 +1,176 @@
+import json
+import re
+import shutil
+
+import nbformat
+import pandas as pd
+import pytest
+from transformers import AutoModelForCausalLM
+
+from launch import BIN, call, cotrain, jobs_in, snakemake
+from studies import ROOT, SMOKE
+
+NOTHING = "Nothing to be done"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("smoke") / "a folder with spaces"
+    folder.mkdir()
+    snakemake(folder, "all")
+    return folder
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    """A copy somewhere else, without Snakemake's own records, and with fresh file times."""
+    copy = tmp_path / "moved here"
+    shutil.copytree(
+        finished / "results", copy / "results", symlinks=True, copy_function=shutil.copy
+    )
+    return copy
+
+
+def table(folder, name):
+    return pd.read_csv(folder / "results" / "smoke" / "tables" / f"{name}.csv")
+
+
+def pending(folder, *overrides):
+    jobs = jobs_in(snakemake(folder, "all", "--dry-run", "--config", *overrides))
+    return [job for job in jobs if not job.startswith(("collect_tables", "render_report"))]
+
+
+def test_the_tables_follow_the_contract(finished):
+    metrics, comparisons = table(finished, "metrics"), table(finished, "comparisons")
+    assert ", ".join(metrics) == (
+        "arm, seed, round, step, generated_tokens, dataset, split, role, metric, value, n"
+    )
+    assert ", ".join(comparisons) == (
+        "arm, baseline, basis, dataset, split, role, metric, delta, low, high, seeds"
+    )
+    assert metrics.groupby("split")["round"].agg(set).to_dict() == {
+        "validation": {0, 1, 2},
+        "test": {0, 2},
+    }
+    assert (metrics.step == 3 * metrics["round"]).all()
+    tokens = table(finished, "training").query("metric == 'tokens'").groupby("arm").value.sum()
+    assert metrics.groupby("arm").generated_tokens.max().to_dict() == tokens.to_dict()
+
+    wanted = "split == 'test' and metric == 'sampled_accuracy'"
+    values = metrics.query(wanted).set_index(["arm", "round"]).value
+    deltas = comparisons.query(wanted).set_index(["arm", "baseline"]).delta
+    assert deltas["grpo", "start"] == pytest.approx(values["grpo", 2] - values["grpo", 0])
+    assert deltas["selfplay", "grpo"] == pytest.approx(values["selfplay", 2] - values["grpo", 2])
+    assert values["grpo", 0] == values["selfplay", 0]
+
+
+def test_the_report_opens_offline_with_its_notebooks_beside_it(finished):
+    report = finished / "results" / "smoke" / "report"
+    page = (report / "index.html").read_text()
+    assert page.count("data:image/png") == 3
+    assert "Training: evaluator" in page and "&lt;answer&gt;" in page
+    assert "<think>" not in page and not re.search(r"(src|href)=\"http", page)
+    assert sorted(path.stem for path in report.glob("*.ipynb")) == [
+        "curves",
+        "results",
+        "transcripts",
+    ]
+
+
+def test_one_notebook_renders_alone(finished, tmp_path):
+    source, output = ROOT / "notebooks" / "transcripts.ipynb", tmp_path / "alone.ipynb"
+    call([BIN / "papermill", source, output, "-p", "study_dir", "results/smoke"], finished)
+    assert "<details" in output.read_text()
+
+
+def test_links_lead_to_policies_that_plain_transformers_loads(folder):
+    last = folder / "results" / "smoke" / "runs" / "selfplay" / "seed-0" / "round-2"
+    assert last.joinpath("policies", "shared").resolve().is_relative_to(folder)
+    assert (
+        AutoModelForCausalLM.from_pretrained(last / "policies" / "shared").config.hidden_size == 32
+    )
+    assert "step 3/3, 0:00:00 left" in (last / "training" / "log.txt").read_text()
+
+
+def test_a_second_run_does_nothing_even_in_a_copied_folder(finished, folder):
+    assert NOTHING in snakemake(finished, "all")
+    assert NOTHING in snakemake(folder, "all")
+
+
+def test_overrides_that_change_no_value_change_no_key(folder):
+    same = (
+        "set={train.samples: 4, train.temperature: 1.0, compute.micro_batch: 1, policy.lora: null}"
+    )
+    assert NOTHING in snakemake(folder, "all", "--config", "seeds=[0]", same)
+
+
+def test_one_more_round_runs_only_the_new_work(folder):
+    jobs = pending(folder, "rounds=3", "only_arms=grpo")
+    assert len(jobs) == 5 and all("grpo seed 0 round 3" in job for job in jobs)
+
+
+def test_a_changed_setting_is_noticed_without_snakemakes_records(folder):
+    jobs = pending(folder, "set={arms.grpo.train.loss.kl: 0.5}")
+    assert "train_round: grpo seed 0 round 1" in jobs
+    assert not any("selfplay" in job or "round 0" in job for job in jobs)
+
+
+def test_the_tables_follow_the_settings_there_and_back(folder):
+    before = table(folder, "metrics")
+    snakemake(folder, "evaluate", "--config", "only_arms=[grpo]")
+    assert set(table(folder, "metrics").arm) == {"grpo"}
+    assert jobs_in(snakemake(folder, "evaluate")) == ["collect_tables: tables"]
+    pd.testing.assert_frame_equal(table(folder, "metrics"), before)
+
+
+def test_a_study_lists_its_own_notebook_and_editing_it_renders_only_the_report(folder):
+    def render(word):
+        cells = [
+            nbformat.v4.new_code_cell("study_dir = None", metadata={"tags": ["parameters"]}),
+            nbformat.v4.new_code_cell(f"import sys; print('{word}', sys.executable, study_dir)"),
+        ]
+        kernel = {"name": "py39_old", "display_name": "old", "language": "python"}
+        notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+        nbformat.write(notebook, folder / "mine.ipynb")
+        output = snakemake(folder, "all", "--config", "report={notebooks: [mine.ipynb]}")
+        assert jobs_in(output) == ["render_report: report"]
+        return (folder / "results" / "smoke" / "report" / "index.html").read_text()
+
+    assert f"first {BIN}/python" in render("first")
+    assert re.search(f"second .* {folder}/results/smoke", render("second"))
+
+
+def test_rerun_recomputes_one_round_and_keeps_the_old_entry(folder):
+    selection = ["train", "--arm", "grpo", "--round", "2"]
+    output = cotrain(folder, "rerun", *selection, "--cores", "1", "--configfile", SMOKE)
+    assert jobs_in(output) == ["train_round: grpo seed 0 round 2"]
+    (old,) = folder.glob("results/store/superseded/train_round/*/entry.json")
+    new = folder / "results/smoke/runs/grpo/seed-0/round-2/training/entry.json"
+    old, new = json.loads(old.read_text()), json.loads(new.read_text())
+    assert old["id"] != new["id"] and old["digest"] == new["digest"]
+    assert NOTHING in snakemake(folder, "all")  # equal weights leave what follows standing
+
+
+def test_generate_answers_and_judges_a_users_file(folder):
+    (folder / "questions.csv").write_text(
+        "Note,Question,Answer\n007,a: 1 + 2 b: - 4,4\n,a: 3 - 3 b: + 1,1\n"
+    )
+    study = ["--configfile", SMOKE, "--arm", "selfplay"]
+    cotrain(folder, "generate", "questions.csv", "-o", "answers.csv", "--samples", "1", *study)
+    answers = pd.read_csv(folder / "answers.csv", dtype=str, keep_default_na=False)
+    assert answers.Note.tolist() == ["007", ""]
+    assert answers.response.str.endswith("</answer>").all() and "response_2" in answers
+    assert (answers.correct == "True").tolist() == (
+        answers.response_answer == answers.Answer
+    ).tolist()
+
+    cotrain(
+        folder, "generate", "answers.csv", "-o", "judged.csv", "--judge", "--round", "0", *study
+    )
+    judged = pd.read_csv(folder / "judged.csv", dtype=str, keep_default_na=False)
+    pd.testing.assert_frame_equal(judged[answers.columns], answers)
+    assert set(judged.verdict) <= {"correct", "wrong"}
+    assert judged.critique.str.startswith("<evaluate>").all()
+
+    again = cotrain(folder, "generate", "answers.csv", "-o", "judged.csv", *study, succeeds=False)
+    assert again == "error: judged.csv exists already; name a new file\n"

@@ -1,0 +1,68 @@
+"""The study file's JSON Schema and reference page, generated from the config classes."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from cotrain.config.study import Study
+from cotrain.config.validation import sections_in
+from cotrain.methods import METHODS
+from cotrain.pipeline.locations import bundle
+
+HEADER = """# Settings
+
+Every key of a [study file](study-file.md), with its default. `make reference` generates this page
+from the config classes.
+"""
+
+
+def generated_files() -> dict[str, str]:
+    schema = Study.model_json_schema()
+    schema["properties"]["set"] = {"type": "object", "description": "Overrides, by dotted key."}
+    return {
+        "workflow/schemas/study.schema.json": json.dumps(schema, indent=2) + "\n",
+        "docs/settings.md": _page(),
+    }
+
+
+def _page() -> str:
+    seen: dict[type[BaseModel], str] = {}
+    tables = list(_tables(Study, "", seen))
+    for name, method in METHODS.items():
+        tables += _tables(method.Options, f"{name}: options", seen)
+    return "\n".join([HEADER, *tables])
+
+
+def _tables(model: type[BaseModel], at: str, seen: dict[type[BaseModel], str]) -> Iterator[str]:
+    """One table for the section, and then one for each section in it that has had none."""
+    rows, inner = [], []
+    for name, field in model.model_fields.items():
+        meaning = field.description or ""
+        if section := next(sections_in(field.annotation), None):
+            path = f"{at}.{name}".lstrip(".") + ".NAME" * str(field.annotation).startswith("dict")
+            if seen.setdefault(section, path) == path:
+                inner.append((section, path))
+            meaning += f" Keys: `{seen[section]}`."
+        rows.append(f"| `{name}` | {_default(field)} | {meaning.strip()} |\n")
+    if rows:
+        title = f"`{at}`" if at else "Top level"
+        yield f"## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+    for section, path in inner:
+        yield from _tables(section, path, seen)
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    default: Any = field.get_default(call_default_factory=True)
+    if isinstance(default, BaseModel | dict):
+        return ""
+    return f"`{default if isinstance(default, str) else json.dumps(default)}`"
+
+
+if __name__ == "__main__":
+    for name, text in generated_files().items():
+        (bundle() / name).write_text(text, encoding="utf-8")
