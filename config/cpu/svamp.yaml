@@ -12,7 +12,7 @@ data:
 policy:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
   lora: {rank: 16, alpha: 32}
-  sft: {data: generator, steps: 130, batch_size: 8, learning_rate: 1.0e-3, warmup_steps: 10}
+  sft: {data: generator, steps: 100, batch_size: 8, learning_rate: 1.0e-3, warmup_steps: 10}
   optimizer: {learning_rate: 1.0e-4}
 
 # Short prompts and one-equation solutions are what make this affordable.
@@ -24,7 +24,7 @@ roles:
     prompt: "Problem: {question}\nSolution: {response}\n"
     max_new_tokens: 64
 
-train: {steps_per_round: 8, problems_per_step: 3, samples: 8}
+train: {steps_per_round: 5, problems_per_step: 3, samples: 8}
 
 arms:
   base:
@@ -46,7 +46,7 @@ arms:
     policies: &adapters
       solver: {}
       judge:
-        sft: {data: evaluator, steps: 70, critiques: {problems: 350, samples: 4}}
+        sft: {data: evaluator, steps: 50, critiques: {problems: 300, samples: 4}}
   grpo:
     method: grpo
   selfplay:
@@ -62,5 +62,6 @@ evaluation:
   datasets:
     gsm8k: {source: gsm8k, problems: 50}
 
+compute: {micro_batch: 4}
 resources:
   models: {threads: 1, gpu: 0, mem_mb: 6000, runtime: 60}

@@ -164,7 +164,8 @@ def test_a_fresh_process_loads_a_saved_adapter_with_plain_peft(model_folder, tmp
     learner.learn({"role": batch()})
     learner.policy.save(tmp_path / "adapter")
     script = (
-        "import sys, torch, peft; model = peft.AutoPeftModelForCausalLM.from_pretrained(sys.argv[1]);"
+        "import sys, torch, peft;"
+        "model = peft.AutoPeftModelForCausalLM.from_pretrained(sys.argv[1]);"
         "print(model(torch.tensor([[4, 5, 6]])).logits[0, -1].tolist())"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "adapter"])

@@ -18,6 +18,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from cotrain.config.policy import Lora
 from cotrain.core.roles import Prompt
 from cotrain.core.weights import Weights
+from cotrain.engines.cpu import keep_freed_memory, use_onednn
 from cotrain.errors import NonFiniteError, UserError
 from cotrain.store.atomic import atomic
 
@@ -96,6 +97,8 @@ class ModelLoader:
 
     def __init__(self) -> None:
         self._bases: dict[tuple[str, str | None], Any] = {}
+        if device().type == "cpu":
+            keep_freed_memory()
 
     def frozen(self, weights: Weights) -> LoadedPolicy:
         model = _with_adapter(self._shared_base(weights), weights, trainable=False)
@@ -117,6 +120,7 @@ class ModelLoader:
         if name not in self._bases:
             dtype = torch.bfloat16 if uses_bf16() else torch.float32
             self._bases[name] = _base(weights, dtype).requires_grad_(False)
+            use_onednn(self._bases[name])
         base = self._bases[name]
         return copy.deepcopy(base, memo={id(weight): weight for weight in base.parameters()})
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from cotrain.config.base import Section
-from cotrain.config.data import ARITHMETIC
+from cotrain.config.data import ARITHMETIC, Data
 from cotrain.config.load import merge
 from cotrain.config.policy import LAB_MODEL, Policy
 from cotrain.config.study import SHARED_POLICY, START, Arm, Study
@@ -33,8 +33,7 @@ class ResolvedArm:
 
     @property
     def learns(self) -> bool:
-        tunable = any(not policy.frozen for policy in self.policies.values())
-        return tunable and issubclass(METHODS[self.method], RoundMethod)
+        return issubclass(METHODS[self.method], RoundMethod)
 
 
 def resolve_arms(study: Study) -> list[ResolvedArm]:
@@ -86,8 +85,12 @@ def _resolve(study: Study, name: str, arm: Arm, templates: dict[str, str]) -> Re
         policies=_policies(study, arm, roles, at),
         train=_layered(Train, study.train, arm.train),
     )
+    for role, speaker in roles.items():
+        if speaker.prompt.chat and resolved.policies[speaker.policy].model == LAB_MODEL:
+            raise UserError(f"{at}.roles.{role}.chat: the lab model has no chat template")
     if resolved.learns:
         _check_schedule(resolved)
+        _check_batch(resolved, study.data)
     return resolved
 
 
@@ -145,7 +148,24 @@ def _check_policy(policy: Policy, study: Study, at: str) -> None:
         raise UserError(f"{at}.sft.lora: rounds go on with SFT's adapter, so it must equal lora")
 
 
+def _check_batch(arm: ResolvedArm, data: Data) -> None:
+    """A file's size is known only once it is read, so there the first round checks this."""
+    if data.source != ARITHMETIC:
+        return
+    total = data.arithmetic.problems
+    sizes = (data.validation_size, data.test_size)
+    left = total - sum(round(size * total if size < 1 else size) for size in sizes)
+    if left < 1:
+        raise UserError(f"data.test_size and data.validation_size take all {total} problems")
+    if arm.train.problems_per_step > left:
+        raise UserError(f"arms.{arm.name}.train.problems_per_step: there are only {left} problems")
+
+
 def _check_schedule(arm: ResolvedArm) -> None:
+    if all(policy.frozen for policy in arm.policies.values()):
+        raise UserError(
+            f"arms.{arm.name}: every policy is frozen; to evaluate only, use method sft"
+        )
     for part, phases in (("warmup", arm.train.warmup), ("cycle", arm.train.cycle)):
         for role in (role for phase in phases for role in phase.learn):
             at = f"arms.{arm.name}.train.{part}"

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from cotrain.evaluation.intervals import difference_interval, rate_interval
+
+
+def test_one_seed_gives_the_paired_t_interval():
+    differences = np.array([1, 0, 0, -1, 1, 1, 0.5])
+    expected = stats.ttest_1samp(differences, 0).confidence_interval()
+    assert difference_interval(differences[None])[1:] == pytest.approx(tuple(expected))
+
+
+def test_seeds_that_disagree_widen_the_interval_however_many_problems():
+    by_seed = np.array([0.0, 0.1, 0.5])
+    expected = stats.ttest_1samp(by_seed, 0).confidence_interval()
+    interval = difference_interval(np.repeat(by_seed[:, None], 1000, axis=1))
+    assert interval[1:] == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize("right", [0, 30, 200])
+def test_a_rate_gets_wilsons_interval(right):
+    scores = (np.arange(200) < right).astype(float)[None]
+    expected = stats.binomtest(right, 200).proportion_ci(method="wilson")
+    assert rate_interval(scores)[1:] == pytest.approx(tuple(expected), abs=1e-3)
+
+
+def test_few_trials_keep_a_perfect_rate_uncertain():
+    expected = stats.binomtest(12, 12).proportion_ci(method="wilson")
+    assert rate_interval(np.ones((1, 2000)), trials=12).low == pytest.approx(expected.low, abs=1e-3)
+
+
+@pytest.mark.parametrize(("seeds", "seed_spread"), [(1, 0), (3, 0), (3, 0.1), (5, 0.1), (5, 0.5)])
+def test_without_a_true_difference_few_intervals_exclude_zero(seeds, seed_spread):
+    chance = np.random.default_rng(0)
+    excluded = 0
+    for _ in range(1000):
+        table = chance.normal(size=(seeds, 100)) + chance.normal(size=100) / 2
+        interval = difference_interval(table + seed_spread * chance.normal(size=(seeds, 1)))
+        excluded += not interval.low <= 0 <= interval.high
+    assert 15 <= excluded <= 80
