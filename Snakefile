@@ -13,6 +13,10 @@ study = Driver(workflow, default_study=Path(workflow.basedir, "config", "config.
 BEFORE_EVALUATION = 1
 
 
+onstart:
+    study.check_ready(workflow.dag)
+
+
 wildcard_constraints:
     key="[0-9a-f]+",
 

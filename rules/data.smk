@@ -11,7 +11,7 @@ rule prepare_data:
     message:
         "{rule}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[prepare_data]} {wildcards.key} --minutes {resources.runtime}"
+        "{study.commands[prepare_data]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"
 
 
 rule pretrain:
@@ -27,4 +27,4 @@ rule pretrain:
     message:
         "{rule}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[pretrain]} {wildcards.key} --minutes {resources.runtime}"
+        "{study.commands[pretrain]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"

@@ -10,7 +10,7 @@ rule score_turns:
     message:
         "{rule}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[score_turns]} {wildcards.key} --minutes {resources.runtime}"
+        "{study.commands[score_turns]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"
 
 
 rule collect_tables:
@@ -25,4 +25,4 @@ rule collect_tables:
     message:
         "{rule}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[collect_tables]} {wildcards.key} --minutes {resources.runtime}"
+        "{study.commands[collect_tables]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"

@@ -10,4 +10,4 @@ rule generate_turns:
     message:
         "{rule}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[generate_turns]} {wildcards.key} --minutes {resources.runtime}"
+        "{study.commands[generate_turns]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"

@@ -10,4 +10,4 @@ rule render_report:
     message:
         "{rule}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[render_report]} {wildcards.key} --minutes {resources.runtime}"
+        "{study.commands[render_report]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"

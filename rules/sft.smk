@@ -11,7 +11,7 @@ rule write_critiques:
     message:
         "{rule}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[write_critiques]} {wildcards.key} --minutes {resources.runtime}"
+        "{study.commands[write_critiques]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"
 
 
 rule train_sft:
@@ -27,4 +27,4 @@ rule train_sft:
     message:
         "{rule}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[train_sft]} {wildcards.key} --minutes {resources.runtime}"
+        "{study.commands[train_sft]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"

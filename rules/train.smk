@@ -11,4 +11,4 @@ rule train_round:
     message:
         "{rule}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[train_round]} {wildcards.key} --minutes {resources.runtime}"
+        "{study.commands[train_round]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"

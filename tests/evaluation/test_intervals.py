@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from cotrain.evaluation.intervals import difference_interval, rate_interval
+from cotrain.evaluation.tables import comparisons
 
 
 def test_one_seed_gives_the_paired_t_interval():
@@ -39,3 +41,22 @@ def test_without_a_true_difference_few_intervals_exclude_zero(seeds, seed_spread
         interval = difference_interval(table + seed_spread * chance.normal(size=(seeds, 1)))
         excluded += not interval.low <= 0 <= interval.high
     assert 15 <= excluded <= 80
+
+
+def test_problems_that_all_agree_leave_some_doubt():
+    expected = stats.binomtest(0, 50).proportion_ci(method="exact").high
+    assert difference_interval(np.zeros((1, 50)))[1:] == pytest.approx((-expected, expected))
+
+
+def test_one_lucky_verdict_is_no_detectable_difference():
+    # Both evaluators reject all 49 wrong responses; only one accepts the single right one.
+    place = {"round": 0, "dataset": "d", "split": "test", "role": "r", "metric": "balanced"}
+    scores = pd.DataFrame(
+        place | {"arm": arm, "seed": seed, "trials": 3.92, "problem_id": problem, "score": score}
+        for arm, score in (("a", 1.0), ("b", 0.5))
+        for seed in range(5)
+        for problem in range(50)
+    )
+    row = comparisons(scores).iloc[0]
+    assert (row.arm, row.baseline, row.delta, row.seeds) == ("a", "b", 0.5, 5)
+    assert row.low < 0

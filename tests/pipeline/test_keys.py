@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import huggingface_hub
 import pytest
 
 from cotrain.errors import UserError
@@ -91,3 +92,13 @@ def test_a_large_input_is_hashed_once(tmp_path, monkeypatch):
     large.write_bytes(bytes(digests.LARGE_FILE_BYTES + 1))
     assert digests.input_digest(large, tmp_path / "memo") != first[0] == first[1]
     assert len(hashed) == 2
+
+
+def test_a_hub_model_keeps_the_commit_that_the_store_first_saw(tmp_path, monkeypatch):
+    pushes = iter(["first", "second"])
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: f"{next(pushes)}/file")
+    plans = [
+        plan_of(tmp_path, {"policy.model": "owner/name", "policy.sft": None}) for _ in range(2)
+    ]
+    weights = [plan.weights(plan.snapshots[0].policies["shared"]) for plan in plans]
+    assert [found.revision for found in weights] == ["first", "first"]

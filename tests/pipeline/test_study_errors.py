@@ -1,12 +1,14 @@
+import errno
 import json
 import re
 
+import httpx
 import pytest
 
 from cotrain.config.load import load_study
 from cotrain.errors import UserError
 from cotrain.pipeline.planner import make_plan
-from studies import ROOT, SMOKE, keys, plan_of
+from studies import ROOT, SMOKE, keys, plan_of, run
 
 
 @pytest.mark.parametrize(
@@ -45,6 +47,11 @@ from studies import ROOT, SMOKE, keys, plan_of
         ("policy.model", "tests/gone", "model: there is no folder tests/gone"),
         ("policy.model", "tests", "holds neither config.json"),
         ("policy", {"lora": {"rank": 4}, "sft": {"lora": {"rank": 8}}}, "sft.lora: "),
+        (
+            "policy.sft.critiques.teacher",
+            {"model": "m", "url": "http://127.0.0.1:abc"},
+            "teacher.url",
+        ),
         ("data.source", "gsm8k", "the lab model needs data.source: arithmetic"),
         ("data.test_file", "gone.csv", "data.test_file: there is no file gone.csv"),
         ("data.arithmetic.problems", 501, "data.arithmetic: problems cannot exceed 500"),
@@ -105,3 +112,43 @@ def test_files_are_also_found_beside_the_study_file(tmp_path):
 def test_every_shipped_study_is_valid(tmp_path, file):
     plan = make_plan(load_study([file], {"results_dir": str(tmp_path)}))
     assert keys(plan, "train_round") and keys(plan, "train_sft")
+
+
+def test_two_teachers_of_one_name_are_not_taken_for_one(tmp_path):
+    changes = {
+        f"arms.{arm}.policy.sft.critiques.teacher": {
+            "model": "m",
+            "url": f"http://127.0.0.1:{port}",
+        }
+        for arm, port in (("grpo", 8), ("selfplay", 9))
+    }
+    with pytest.raises(UserError, match="give each model a name of its own"):
+        plan_of(tmp_path, changes)
+
+
+def test_too_few_problems_for_a_step_show_as_soon_as_the_data_is_read(tmp_path):
+    (tmp_path / "rows.csv").write_text(
+        "question,answer\n" + "".join(f"{n}?,1\n" for n in range(35))
+    )
+    plan = plan_of(
+        tmp_path, {"data.source": str(tmp_path / "rows.csv"), "policy.model": "owner/name"}
+    )
+    with pytest.raises(UserError, match="problems_per_step: there are only 3"):
+        run(plan, through="data")
+
+
+@pytest.mark.parametrize(
+    ("cause", "passing"),
+    [
+        (FileNotFoundError(errno.ENOENT, "gone"), False),
+        (OSError(errno.ESTALE, "stale handle"), True),
+        (TimeoutError(), True),
+        (httpx.HTTPStatusError("", request=None, response=httpx.Response(503)), True),
+        (httpx.HTTPStatusError("", request=None, response=httpx.Response(404)), False),
+        (ValueError(), False),
+    ],
+)
+def test_only_outages_are_worth_a_retry(cause, passing):
+    wrapper, error = OSError("a library's wrapper"), UserError("cannot load")
+    wrapper.__cause__, error.__context__ = cause, wrapper
+    assert error.may_pass() is passing

@@ -108,19 +108,25 @@ def test_the_smoke_study_runs_with_each_rules_resources(folder):
     }
 
 
-def test_cancelled_jobs_go_on_for_as_long_as_they_progress_and_ignore_edits(folder, long_round):
+def test_ended_jobs_go_on_for_as_long_as_they_progress_and_ignore_edits(folder, long_round):
     plan, entry = long_round
     study = shutil.copy(SMOKE, folder / "study.yaml")
     submit = command(folder, "train", "--retries", "1", changes=LONG, study=study)
     with running(submit, folder) as controller:
-        for _ in range(3):
+        for ending in ("scancel", "scancel", "preemption"):
             next_checkpoint(entry, controller)
             study.write_text("not: [even valid")
             (job,) = jobs(folder, "running")
-            subprocess.run(["scancel", job["JobId"]], check=True)
+            evict = ["srun", "--partition=urgent", "--exclusive", "--chdir=/", "true"]
+            call(["scancel", job["JobId"]] if ending == "scancel" else evict, folder)
             wait_for(lambda: not trainers(entry))
         assert controller.wait(600) == 0
-    assert [job["JobState"] for job in jobs(folder)] == ["CANCELLED"] * 3 + ["COMPLETED"]
+    assert [job["JobState"] for job in jobs(folder)] == [
+        "CANCELLED",
+        "CANCELLED",
+        "PREEMPTED",
+        "COMPLETED",
+    ]
     assert entry.log.read_text().count("resuming after step") == 3
     assert_equals_an_undisturbed_round(plan, entry)
 

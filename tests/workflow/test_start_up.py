@@ -73,3 +73,10 @@ def test_a_wheel_runs_the_workflow_without_a_checkout(tmp_path):
 @pytest.mark.parametrize(("name", "text"), generated_files().items(), ids=["schema", "settings"])
 def test_generated_files_are_current(name, text):
     assert (ROOT / name).read_text() == text, "run `make reference`"
+
+
+def test_a_model_that_is_nowhere_stops_the_run_before_any_job(tmp_path):
+    command = snakemake_command("all", "--config", "set={policy.model: checkpoints/best}")
+    output = call(command, tmp_path, succeeds=False, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+    assert "checkpoints/best is no folder" in output
+    assert "Traceback" not in output and not jobs_in(output)

@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from cotrain.config.data import Columns, Source
-from cotrain.errors import UserError
+from cotrain.errors import UserError, one_message
 
 app = typer.Typer(
     help="Train several LLM roles together with RL. Studies run with Snakemake; see the README.",
@@ -120,10 +120,8 @@ def _print_rows(rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def main() -> None:
-    try:
+    with one_message():
         app()
-    except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,41 @@
 """Failures that a person must fix."""
 
-from collections.abc import Iterable
+import errno
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+_LASTING = (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR)
 
 
 class UserError(Exception):
-    """Trying again cannot help: shown as one message, without a traceback, and never retried."""
+    """Shown as one message, without a traceback. Unless it `may_pass`, its job is not retried."""
+
+    def may_pass(self) -> bool:
+        """Whether a network or file system outage is behind this, and not the user's input."""
+        cause = self.__context__
+        while cause is not None:
+            if status := getattr(getattr(cause, "response", None), "status_code", None):
+                return is_outage(status)
+            if isinstance(cause, TimeoutError):
+                return True
+            if isinstance(cause, OSError) and cause.errno not in _LASTING:
+                return True
+            cause = cause.__cause__ or cause.__context__
+        return False
+
+
+def is_outage(http_status: int) -> bool:
+    return http_status in (408, 409, 429) or http_status >= 500
+
+
+@contextmanager
+def one_message() -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

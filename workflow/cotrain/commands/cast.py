@@ -13,6 +13,7 @@ from cotrain.core.weights import Weights, adapter_settings
 from cotrain.errors import UserError
 from cotrain.pipeline.locations import bundle, find_model
 from cotrain.pipeline.planner import make_plan
+from cotrain.pipeline.reconcile import outdated
 from cotrain.pipeline.rerun import Selection
 from cotrain.tasks import Task
 from cotrain.tasks.formats import CLOSING, OPENING
@@ -38,7 +39,7 @@ class Cast:
 def cast_of_model(model: str, chat: bool, seed: int) -> Cast:
     folder = find_model(model, [Path.cwd()], "--model")
     if folder and (adapter := adapter_settings(folder)):
-        weights = Weights(adapter["base_model_name_or_path"], adapter=str(folder))
+        weights = Weights(adapter["base_model_name_or_path"], str(folder), adapter.get("revision"))
     else:
         weights = Weights(str(folder or model))
     task, limit = MathTask(), RoleSettings().max_new_tokens
@@ -59,9 +60,9 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
         raise UserError(f"--arm: choose from {', '.join(arms)}")
     snapshot = [s for s in snapshots if s.seed == snapshots[0].seed][-1]
     needed = [ref for w in snapshot.policies.values() for ref in (w.base, w.adapter) if ref]
-    if not all(plan.entry(ref.name).record() for ref in needed if ref.kind == "job"):
+    if outdated(plan) & {ref.name for ref in needed}:
         raise UserError(
-            f"round {snapshot.round} of {snapshot.arm}, seed {snapshot.seed}, is not in "
+            f"round {snapshot.round} of {snapshot.arm}, seed {snapshot.seed}, is not up to date in "
             f"{plan.store} with these settings; run the study's `train` target first"
         )
     weights = {name: plan.weights(ref) for name, ref in snapshot.policies.items()}

@@ -32,7 +32,7 @@ class Optimizer(Section):
 class Teacher(Section):
     model: str
     """A folder or a hub name; with `url`, the name that the endpoint knows."""
-    url: str | None = Field(None, pattern=r"^https?://[^@]+$")
+    url: str | None = Field(None, pattern=r"^https?://([\w.-]+|\[[\da-f:]+\])(:\d+)?(/[^\s?#]*)?$")
     """An OpenAI-compatible endpoint, up to and including `/v1`."""
     api_key_env: str | None = None
     """The environment variable that holds the endpoint's key."""

@@ -12,7 +12,7 @@ import tenacity
 
 from cotrain.config.policy import Teacher
 from cotrain.core.turns import Completion, Request
-from cotrain.errors import UserError
+from cotrain.errors import UserError, is_outage
 from cotrain.store.atomic import read_json, write_json
 from cotrain.store.digests import digest_of
 
@@ -23,12 +23,13 @@ _BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, max=LONGEST_PAUSE_SE
 log = logging.getLogger(__name__)
 
 
-class EndpointUnavailable(Exception):
-    """A failure that may pass."""
-
+class EndpointUnavailable(UserError):
     def __init__(self, reason: str, retry_after: str = "") -> None:
-        super().__init__(reason)
+        super().__init__(f"teacher: {reason}")
         self.pause = min(int(retry_after), LONGEST_PAUSE_SECONDS) if retry_after.isdigit() else None
+
+    def may_pass(self) -> bool:
+        return True
 
 
 class EndpointSampler:
@@ -77,7 +78,7 @@ class EndpointSampler:
         # Some servers repeat the key that they refuse.
         text = response.text.replace(self._key, "[key]") if self._key else response.text
         answer = f"{self._url} answered {response.status_code}: {text[:300]}"
-        if response.status_code in (408, 409, 429) or response.is_server_error:
+        if is_outage(response.status_code):
             raise EndpointUnavailable(answer, response.headers.get("Retry-After", ""))
         if not response.is_success:
             raise UserError(f"teacher: {answer}")

@@ -1,6 +1,7 @@
 """Load and save policies. What is saved opens with plain `from_pretrained`."""
 
 import copy
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from cotrain.core.weights import Weights
 from cotrain.engines.cpu import keep_freed_memory, use_onednn
 from cotrain.errors import NonFiniteError, UserError
 from cotrain.store.atomic import atomic
+
+log = logging.getLogger(__name__)
 
 
 def device() -> torch.device:
@@ -99,6 +102,9 @@ class ModelLoader:
         self._bases: dict[tuple[str, str | None], Any] = {}
         if device().type == "cpu":
             keep_freed_memory()
+        else:  # cuDNN's attention builds a graph for each shape, and here each token has a new one
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        log.info("device %s, %d threads", device(), torch.get_num_threads())
 
     def frozen(self, weights: Weights) -> LoadedPolicy:
         model = _with_adapter(self._shared_base(weights), weights, trainable=False)
@@ -112,8 +118,16 @@ class ModelLoader:
         elif weights.adapter:
             model = _with_adapter(self._shared_base(weights), weights, trainable=True)
         else:
-            model = _with_new_adapter(self._shared_base(weights), lora, seed)
+            model = _with_new_adapter(self._shared_base(weights), lora, seed, weights.revision)
         return LoadedPolicy(model.eval(), _tokenizer(weights))
+
+    def reference(self, weights: Weights, lora: Lora | None) -> LoadedPolicy:
+        """Frozen, but in the precision of the policy that it anchors, so that KL starts at 0."""
+        if lora is not None:
+            return self.frozen(weights)
+        policy = self.trainable(weights, None, seed=0)
+        policy.model.requires_grad_(False)
+        return policy
 
     def _shared_base(self, weights: Weights) -> Any:
         name = (weights.base, weights.revision)
@@ -168,7 +182,7 @@ def _with_adapter(base: Any, weights: Weights, trainable: bool) -> Any:
     return model
 
 
-def _with_new_adapter(base: Any, lora: Lora, seed: int) -> Any:
+def _with_new_adapter(base: Any, lora: Lora, seed: int, revision: str | None) -> Any:
     from peft import LoraConfig, get_peft_model
 
     config = LoraConfig(
@@ -180,7 +194,7 @@ def _with_new_adapter(base: Any, lora: Lora, seed: int) -> Any:
     )
     torch.manual_seed(seed)
     try:
-        return get_peft_model(base, config)
+        return get_peft_model(base, config, revision=revision)
     except ValueError as error:
         raise UserError(f"lora.targets: {error}") from error
 

@@ -26,7 +26,17 @@ def difference_interval(differences: Scores) -> Interval:
     mean = float(differences.mean())
     variance, quantile = _spread(differences)
     margin = quantile * math.sqrt(variance)
+    if variance < 1e-15:  # n problems that all agree do not show that the next one would
+        margin = 1 - 0.025 ** (1 / differences.shape[1])
     return Interval(mean, mean - margin, mean + margin)
+
+
+def unpaired_interval(ours: Interval, theirs: Interval) -> Interval:
+    """For the difference of two rates, from their own intervals (Newcombe's method)."""
+    delta = ours.value - theirs.value
+    below = math.hypot(ours.value - ours.low, theirs.high - theirs.value)
+    above = math.hypot(ours.high - ours.value, theirs.value - theirs.low)
+    return Interval(delta, delta - below, delta + above)
 
 
 def rate_interval(scores: Scores, trials: float = math.inf) -> Interval:

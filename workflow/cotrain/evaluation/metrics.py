@@ -1,7 +1,7 @@
 """Metrics of one snapshot on one split."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from statistics import fmean, median, pstdev
@@ -78,7 +78,13 @@ def _failures(answers: Sequence[Graded]) -> Iterator[Metric]:
 def _style(greedy: Sequence[Graded]) -> Iterator[Metric]:
     texts = [without_tags(item.response.text) for item in greedy]
     words = [len(text.split()) for text in texts]
-    summaries = {"mean": fmean, "median": median, "min": min, "max": max, "std": pstdev}
+    summaries: dict[str, Callable[[list[int]], float]] = {
+        "mean": fmean,
+        "median": median,
+        "min": min,
+        "max": max,
+        "std": pstdev,
+    }
     for name, summarise in summaries.items():
         yield Metric(GENERATOR, f"words_{name}", float(summarise(words)), len(words))
     yield _mean(GENERATOR, "tokens_mean", [item.response.tokens for item in greedy])

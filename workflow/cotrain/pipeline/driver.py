@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import snakemake_executor_plugin_slurm as slurm_plugin
 from snakemake.io import ancient
 from snakemake.jobs import Job as SnakemakeJob
+from snakemake.logging import logger
 
 from cotrain.config.load import load_study
-from cotrain.errors import UserError
+from cotrain.errors import one_message
 from cotrain.pipeline.links import link_runs
 from cotrain.pipeline.plan import STAGES, Job, Plan
 from cotrain.pipeline.planner import make_plan
@@ -27,19 +29,30 @@ class Driver:
             self._frozen = Path(workflow.overwrite_configfiles[0])
             self.plan = Plan.thaw(self._frozen)
             return
-        try:
+        with one_message():
             self._control(workflow, list(workflow.overwrite_configfiles) or [default_study])
-        except (UserError, OSError) as error:
-            sys.exit(f"error: {error}")
+
+    def check_ready(self, dag: Any) -> None:
+        """The checks that need the network or the environment, for the jobs about to run."""
+        with one_message():
+            for key in filter(None, (job.wildcards_dict.get("key") for job in dag.needrun_jobs())):
+                spec = self.plan.jobs[key].spec()
+                spec.check_ready()
+                spec.check_inputs(self.plan.path)
+                for weights in spec.hub_models():
+                    self.plan.weights(weights)
 
     def _control(self, workflow: Any, files: list[Path]) -> None:
         self.plan = make_plan(load_study(files, workflow.config_settings.config), files)
         if request := os.environ.get(RERUN_VARIABLE):
             self._rerun = Rerun.model_validate_json(request).keys(self.plan)
         pending = reconcile(self.plan, self._rerun)
+        for key in (key for key in self.plan.jobs if key in self.plan.redo.keys() - self._rerun):
+            logger.warning(
+                f"{self.plan.jobs[key].label} has to be computed again, since a later round "
+                "needs its optimiser state and that was pruned"
+            )
         if not workflow.output_settings.dryrun:
-            for job in pending:
-                job.spec().check_ready()
             link_runs(self.plan)
         # Snakemake starts again inside each cluster job, with the same study file and overrides.
         # Handing it the frozen plan instead makes later edits harmless.
@@ -47,6 +60,7 @@ class Driver:
         workflow.config_settings.configfiles = [self._frozen]
         workflow.config_settings.config_args = []
         self._decide_retries(pending)
+        _retry_preempted_jobs()
 
     def _decide_retries(self, pending: list[Job]) -> None:
         """Snakemake has only a fixed count, which it reads when a job has failed."""
@@ -97,6 +111,20 @@ class Driver:
     def _manifests(self, keys: list[str]) -> list[Any]:
         # Keys and digests decide what is stale. File times, which copying scrambles, must not.
         return [ancient(str(self.plan.manifest(key))) for key in keys]
+
+
+def _retry_preempted_jobs() -> None:
+    """SLURM's plugin waits for SLURM to requeue them, which the profile forbids."""
+    query = slurm_plugin.query_job_status
+
+    async def query_job_status(*arguments: Any) -> tuple[dict[str, str] | None, Any]:
+        states, duration = await query(*arguments)
+        for job_id, state in (states or {}).items():
+            if state == "PREEMPTED":
+                states[job_id] = "CANCELLED"
+        return states, duration
+
+    slurm_plugin.query_job_status = query_job_status
 
 
 class _Labels:

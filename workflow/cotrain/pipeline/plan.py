@@ -15,6 +15,7 @@ from cotrain.pipeline.specs import SPECS, Ref, Spec, WeightsRef
 from cotrain.store.atomic import write_json
 from cotrain.store.digests import digest_of, input_digest
 from cotrain.store.entry import Entry
+from cotrain.store.hub import pinned_commit
 from cotrain.tasks import TaskSpec
 
 # The public targets, in order, and the rules of each.
@@ -78,6 +79,9 @@ class Plan(BaseModel):
     def add(self, spec: Spec, label: str) -> Ref:
         """Add a job, unless an equal one is there already."""
         key = spec.key()
+        settings = spec.model_dump(mode="json", exclude_defaults=True)
+        if key in self.jobs and self.jobs[key].settings != settings:
+            raise UserError(f"{label}: {spec.clash}")
         if key not in self.jobs:
             self.jobs[key] = Job(
                 rule=spec.rule,
@@ -85,7 +89,7 @@ class Plan(BaseModel):
                 label=label,
                 inputs=spec.inputs(),
                 continues=spec.continues(),
-                settings=spec.model_dump(mode="json", exclude_defaults=True),
+                settings=settings,
             )
         return Ref(kind="job", name=key)
 
@@ -110,8 +114,12 @@ class Plan(BaseModel):
         return path
 
     def weights(self, ref: WeightsRef) -> Weights:
-        base = ref.base.name if ref.base.kind == "hub" else str(self.path(ref.base))
-        return Weights(base, str(self.path(ref.adapter)) if ref.adapter else None, ref.revision)
+        adapter = str(self.path(ref.adapter)) if ref.adapter else None
+        if ref.base.kind != "hub":
+            return Weights(str(self.path(ref.base)), adapter)
+        return Weights(
+            ref.base.name, adapter, pinned_commit(self.store, ref.base.name, ref.revision)
+        )
 
     def ancestry(self, keys: Iterable[str]) -> set[str]:
         """These jobs, and all that they depend on."""

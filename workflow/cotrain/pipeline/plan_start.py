@@ -58,6 +58,7 @@ class StartPlanner:
                 f"{key}: training goes on with the adapter in {model}, so set lora.rank to {rank} "
                 f"and lora.alpha to {alpha}, or lora to null to merge it and tune all weights"
             )
+        revision = revision or adapter.get("revision")
         base = self._outside(
             adapter["base_model_name_or_path"], revision, None, f"{key}: the adapter's base model"
         )

@@ -112,7 +112,7 @@ def _policies(arm: ResolvedArm, start: StartPlanner) -> dict[str, PolicySpec]:
         if policy.frozen
         else PolicySpec(
             start=start.start(name),
-            lora=policy.lora,
+            lora=policy.lora and policy.lora.model_copy(update={"dropout": 0.0}),
             optimizer=policy.optimizer,
             reference=policy.reference,
         )

@@ -12,24 +12,48 @@ from cotrain.store.entry import Record
 
 def reconcile(plan: Plan, rerun: Iterable[str] = ()) -> list[Job]:
     """Leave a manifest for each job that is up to date, and return the other jobs."""
-    records = {key: record for key in plan.jobs if (record := plan.entry(key).record())}
+    records = _records(plan)
     plan.redo = {key: records[key].id for key in rerun if key in records}
     _redo_pruned_rounds(plan, records)
-    pending: dict[str, Job] = {}
-    for key, job in plan.jobs.items():
+    pending = _outdated(plan, records)
+    for key in plan.jobs:
         manifest = plan.workdir / plan.manifest(key)
-        if (
-            _is_current(plan, job, records)
-            and not any(name in pending for name in job.inputs)
-            and _is_published(plan, job, records[key])
-        ):
-            if not manifest.exists():
-                records[key].save(manifest)
-        else:
+        if key in pending:
             manifest.unlink(missing_ok=True)
             plan.entry(key).refusal.unlink(missing_ok=True)
-            pending[key] = job
-    return list(pending.values())
+        elif not manifest.exists():
+            records[key].save(manifest)
+    return [job for key, job in plan.jobs.items() if key in pending]
+
+
+def outdated(plan: Plan) -> set[str]:
+    """The keys of the jobs that have to run, without touching anything."""
+    return _outdated(plan, _records(plan))
+
+
+def is_published(plan: Plan, key: str) -> bool:
+    """Whether the copy in the study's folder is this entry's."""
+    entry = plan.entry(key)
+    files = record.files if (record := entry.record()) else {}
+    same, _, _ = filecmp.cmpfiles(entry.folder, plan.folder / PUBLISHED[entry.rule], files, False)
+    return len(same) == len(files) > 0
+
+
+def _records(plan: Plan) -> dict[str, Record]:
+    return {key: record for key in plan.jobs if (record := plan.entry(key).record())}
+
+
+def _outdated(plan: Plan, records: dict[str, Record]) -> set[str]:
+    found: set[str] = set()
+    for key, job in plan.jobs.items():
+        if (
+            not _is_current(plan, job, records)
+            or not found.isdisjoint(job.inputs)
+            or (job.rule in PUBLISHED and not is_published(plan, key))
+            or plan.entry(key).work.exists()  # killed before it had cleared its checkpoints away
+        ):
+            found.add(key)
+    return found
 
 
 def _is_current(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
@@ -48,11 +72,3 @@ def _redo_pruned_rounds(plan: Plan, records: dict[str, Record]) -> None:
             continue
         if not plan.entry(previous).state.exists():
             plan.redo[previous] = records[previous].id
-
-
-def _is_published(plan: Plan, job: Job, record: Record) -> bool:
-    if job.rule not in PUBLISHED:
-        return True
-    source, public = plan.entry(job.key).folder, plan.folder / PUBLISHED[job.rule]
-    same, _, _ = filecmp.cmpfiles(source, public, record.files, shallow=False)
-    return len(same) == len(record.files)

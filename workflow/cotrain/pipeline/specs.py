@@ -5,8 +5,9 @@ spec's `revision` whenever its stage's results change, as they do when a default
 """
 
 import os
-from collections.abc import Iterator
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
@@ -17,8 +18,11 @@ from cotrain.config.study import Rule
 from cotrain.config.training import Train
 from cotrain.core.roles import Prompt, Role
 from cotrain.errors import UserError
+from cotrain.store.atomic import read_json
 from cotrain.store.digests import digest_of
 from cotrain.tasks import TaskSpec
+
+T = TypeVar("T")
 
 
 class Ref(Section):
@@ -42,13 +46,17 @@ class Spec(Section):
     rule: ClassVar[Rule]
     revision: ClassVar[int] = 1
     unkeyed: ClassVar[dict[str, Any]] = {}  # settings that the job needs and the result ignores
+    clash: ClassVar[str] = ""  # the message for two jobs that differ in these alone
 
     def key(self) -> str:
         settings = self.model_dump(mode="json", exclude_defaults=True, exclude=self.unkeyed)
         return digest_of([self.rule, self.revision, settings])[:20]
 
     def inputs(self) -> list[str]:
-        return sorted({ref.name for ref in _refs(self) if ref.kind == "job"})
+        return sorted({ref.name for ref in _find(Ref, self) if ref.kind == "job"})
+
+    def hub_models(self) -> list[WeightsRef]:
+        return [weights for weights in _find(WeightsRef, self) if weights.base.kind == "hub"]
 
     def continues(self) -> str | None:
         """The input whose prunable state this job starts from."""
@@ -56,6 +64,9 @@ class Spec(Section):
 
     def check_ready(self) -> None:
         """Raise now if the job is bound to fail. Only jobs that have to run are asked."""
+
+    def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
+        """The same, for what shows in the inputs. Some of them may not exist yet."""
 
 
 class DataSpec(Spec):
@@ -78,6 +89,7 @@ class PretrainSpec(Spec):
 class CritiquesSpec(Spec):
     rule = "write_critiques"
     unkeyed: ClassVar = {"settings": {"teacher": {"url", "api_key_env", "concurrency", "attempts"}}}
+    clash = "two teachers differ in their connection alone; give each model a name of its own"
 
     data: Ref
     task: TaskSpec
@@ -129,6 +141,11 @@ class RoundSpec(Spec):
 
     def continues(self) -> str | None:
         return self.previous.name if self.previous else None
+
+    def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
+        counts = locate(self.data / "counts.json")
+        if counts.exists() and (size := read_json(counts)["train"]) < self.train.problems_per_step:
+            raise UserError(f"train.problems_per_step: there are only {size} training problems")
 
     def weights_after(self, name: str, trained: Ref | None) -> WeightsRef:
         """Where a policy is once the round `trained` is over."""
@@ -194,11 +211,11 @@ def tuned(start: WeightsRef, lora: Lora | None, saved: Ref) -> WeightsRef:
     return WeightsRef(base=start.base, revision=start.revision, adapter=saved)
 
 
-def _refs(value: Any) -> Iterator[Ref]:
-    if isinstance(value, Ref):
+def _find(kind: type[T], value: Any) -> Iterator[T]:
+    if isinstance(value, kind):
         yield value
     elif isinstance(value, BaseModel | dict):
-        yield from _refs(list(dict(value).values()))
+        yield from _find(kind, list(dict(value).values()))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _refs(item)
+            yield from _find(kind, item)

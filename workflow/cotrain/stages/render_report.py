@@ -13,6 +13,7 @@ from nbconvert import HTMLExporter
 from traitlets.config import Config
 
 from cotrain.errors import UserError
+from cotrain.pipeline.reconcile import is_published
 from cotrain.pipeline.specs import ReportSpec
 from cotrain.stages.context import Context
 from cotrain.store.atomic import atomic, write_json
@@ -33,6 +34,8 @@ def run(spec: ReportSpec, context: Context) -> None:
         executed = context.output(f"{name}.ipynb")
         notebook = _execute(context.plan.path(source), executed, context)
         sections[name], _ = exporter.from_notebook_node(notebook)
+    if not is_published(context.plan, spec.tables.name):
+        raise UserError("another run replaced the study's tables meanwhile; start this one again")
     templates = jinja2.Environment(loader=jinja2.PackageLoader("cotrain.stages"), autoescape=True)
     page = templates.get_template("report.html").render(study=spec.study, sections=sections)
     with atomic(context.output("index.html")) as scratch:

@@ -25,7 +25,10 @@ def main(rule: str) -> None:
     parser.add_argument("plan", type=Path, help="a file in <results_dir>/<study>/plans")
     parser.add_argument("key", help="the job's key in that plan")
     parser.add_argument("--minutes", type=float, help="the time limit, to checkpoint well before")
+    parser.add_argument("--gpus", type=int, help="0 keeps the job off any GPU that it can see")
     arguments = parser.parse_args()
+    if arguments.gpus == 0:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     plan = Plan.thaw(arguments.plan)
     job = plan.jobs.get(arguments.key)
     if job is None or job.rule != rule:
@@ -35,7 +38,8 @@ def main(rule: str) -> None:
         try:
             run_job(plan, job, arguments.minutes)
         except UserError as error:
-            write_json(plan.entry(job.key).refusal, str(error))
+            if not error.may_pass():
+                write_json(plan.entry(job.key).refusal, str(error))
             sys.exit(f"error: {rule} {job.label}: {error}")
 
 
@@ -61,6 +65,9 @@ def run_job(plan: Plan, job: Job, minutes: float | None = None) -> None:
         if job.rule in PUBLISHED:
             _publish(record, entry.folder, plan.folder / PUBLISHED[job.rule])
         record.save(plan.workdir / plan.manifest(job.key))
+    for later in plan.jobs.values():  # so that they fail now, and not after hours of SFT
+        if job.key in later.inputs:
+            later.spec().check_inputs(plan.path)
 
 
 def _input_digests(plan: Plan, job: Job) -> dict[str, str]:

@@ -11,7 +11,6 @@ from cotrain.core.seeds import derive_seed
 from cotrain.engines.learner import Learner, Statistics
 from cotrain.engines.models import LoadedPolicy, ModelLoader
 from cotrain.engines.sampler import TransformersSampler
-from cotrain.errors import UserError
 from cotrain.methods import METHODS
 from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.specs import RoundSpec
@@ -25,8 +24,7 @@ from cotrain.store.parquet import Row, join_files, read_rows, write_rows
 def run(spec: RoundSpec, context: Context) -> None:
     train = spec.train
     problems = context.problems(spec.data / "train.parquet")
-    if train.problems_per_step > len(problems):
-        raise UserError(f"train.problems_per_step: there are only {len(problems)} problems")
+    spec.check_inputs(context.plan.path)
     kind = METHODS[spec.method]
     assert issubclass(kind, RoundMethod)
     method = kind(spec.task.build(), train.samples, kind.Options(**spec.options))
@@ -89,7 +87,7 @@ def _load(spec: RoundSpec, context: Context) -> tuple[dict[str, LoadedPolicy], d
         if context.compute.gradient_checkpointing:
             policy.recompute_activations()
         anchor = {"start": locate(settings.start), "previous": weights}.get(settings.reference)
-        reference = loader.frozen(anchor) if anchor else None
+        reference = loader.reference(anchor, settings.lora) if anchor else None
         learners[name] = Learner(
             policy, reference, settings.optimizer, spec.train, context.compute.micro_batch
         )

@@ -8,6 +8,7 @@ from typing import Any
 from cotrain.store.atomic import read_json, write_json
 
 LARGE_FILE_BYTES = 8 << 20
+_MODEL_SUFFIXES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".tiktoken", ".txt"}
 
 
 def digest_of(value: Any) -> str:
@@ -20,9 +21,11 @@ def file_digest(path: Path) -> str:
 
 
 def input_digest(path: Path, memo: Path) -> str:
-    """The digest of a user's file, or of the files directly in a model's folder."""
+    """The digest of a user's file, or of the weights, config and tokenizer in a folder."""
     if path.is_dir():
-        files = (file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
+        files = (
+            file for file in path.iterdir() if file.suffix in _MODEL_SUFFIXES and file.is_file()
+        )
         return digest_of({file.name: input_digest(file, memo) for file in files})
     status = path.stat()
     if status.st_size < LARGE_FILE_BYTES:
