@@ -126,15 +126,21 @@ def test_two_teachers_of_one_name_are_not_taken_for_one(tmp_path):
         plan_of(tmp_path, changes)
 
 
-def test_too_few_problems_for_a_step_show_as_soon_as_the_data_is_read(tmp_path):
+def test_too_few_problems_for_a_step_show_before_sft(tmp_path):
     (tmp_path / "rows.csv").write_text(
         "question,answer\n" + "".join(f"{n}?,1\n" for n in range(35))
     )
     plan = plan_of(
-        tmp_path, {"data.source": str(tmp_path / "rows.csv"), "policy.model": "owner/name"}
+        tmp_path,
+        {
+            "data.source": str(tmp_path / "rows.csv"),
+            "policy.model": "owner/name",
+            "policy.sft.data": "generator",
+        },
     )
+    run(plan, through="data")
     with pytest.raises(UserError, match="problems_per_step: there are only 3"):
-        run(plan, through="data")
+        run(plan, through="sft")
 
 
 @pytest.mark.parametrize(

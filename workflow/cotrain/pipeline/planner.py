@@ -34,7 +34,6 @@ _PREPARATION = ("prepare_data", "pretrain", "write_critiques", "train_sft")
 def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     """Relative paths are looked for in the working directory, then beside the study file."""
     roots = [Path.cwd(), *(file.parent for file in reversed(study_files))]
-    arms = resolve_arms(study)
     if study.study == "store":
         raise UserError("study: 'store' is the name of the folder that studies share")
     if (study.evaluation.judged_samples or 0) > study.evaluation.samples:
@@ -50,7 +49,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     datasets = plan_datasets(plan, study, roots)
     main_name, main = next(iter(datasets.items()))
     measurements = []
-    for arm in arms:
+    for arm in resolve_arms(study):
         last_round = study.rounds if arm.learns else 0
         for seed in study.seeds:
             for snapshot in _run(StartPlanner(plan, roots, main, arm, seed), last_round):

@@ -59,15 +59,15 @@ def run_job(plan: Plan, job: Job, minutes: float | None = None) -> None:
             log.info("already in the store")
         else:
             entry.begin(inputs)
+            for later in plan.jobs.values():  # so that it fails now, and not after hours of SFT
+                if job.key in later.inputs:
+                    later.spec().check_inputs(plan.path)
             _compute(job, Context(plan, job.key, minutes))
             record = entry.commit(inputs, job.settings)
         remove(entry.work)
         if job.rule in PUBLISHED:
             _publish(record, entry.folder, plan.folder / PUBLISHED[job.rule])
         record.save(plan.workdir / plan.manifest(job.key))
-    for later in plan.jobs.values():  # so that they fail now, and not after hours of SFT
-        if job.key in later.inputs:
-            later.spec().check_inputs(plan.path)
 
 
 def _input_digests(plan: Plan, job: Job) -> dict[str, str]:
