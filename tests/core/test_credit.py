@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotrain.core.credit import balance_classes, group_relative, standardise
+from cotrain.core.credit import class_balanced, group_relative, standardise
 from scripted import turn
 
 rewards = st.lists(st.floats(-1000, 1000), min_size=1, max_size=16)
@@ -41,7 +41,21 @@ def test_groups_follow_their_key_and_not_their_position(rows, chance):
     )
 
 
-def test_each_class_gets_the_same_total_weight():
-    turns = [turn(problem=label) for label in "aaab"]
-    weighted = balance_classes({t: [1.0] for t in turns}, lambda t: t.problem_id)
-    assert [weighted[t][0] for t in turns] == pytest.approx([2 / 3, 2 / 3, 2 / 3, 2])
+def balanced(groups):
+    """A group's name is its key, and an upper-case name is the other label."""
+    turns = [turn(problem=name, reward=r) for name, values in groups.items() for r in values]
+    advantages = class_balanced(turns, lambda t: t.problem_id, lambda t: t.problem_id.isupper())
+    return [advantages[t][0] * math.sqrt(2) for t in turns]  # in a pair, that is the weight
+
+
+def test_each_class_gets_the_same_total_weight_among_turns_that_can_be_compared():
+    weights = balanced({"a": [9, 0], "b": [9, 0], "c": [9, 0], "A": [9, 0], "B": [9], "C": [0]})
+    assert weights == pytest.approx([2 / 3, -2 / 3] * 3 + [2, -2, 0, 0], rel=1e-4)
+
+
+def test_one_class_alone_teaches_nothing():
+    assert balanced({"a": [9, 0], "B": [9]}) == [0, 0, 0]
+
+
+def test_a_class_that_is_mastered_does_not_silence_the_other():
+    assert balanced({"a": [9, 0], "B": [9, 9]}) == pytest.approx([1, -1, 0, 0], rel=1e-4)

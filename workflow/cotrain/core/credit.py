@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from cotrain.core.turns import Turn
 
@@ -37,14 +37,19 @@ def group_relative(turns: Iterable[Turn], key: Key) -> Advantages:
     }
 
 
-def balance_classes(advantages: Mapping[Turn, list[float]], key: Key) -> Advantages:
-    """Give each class the same total weight, at a mean weight of 1.
+def class_balanced(turns: Iterable[Turn], key: Key, label: Callable[[Turn], bool]) -> Advantages:
+    """Group-relative advantages, scaled so that both labels carry the same total weight.
 
-    This scales advantages and not rewards, because standardising would undo the latter.
+    The scale is on advantages, because standardising would undo one on rewards. A turn alone in
+    its group has no advantage, so it does not count for its label: the rare label's turns are
+    alone most often, and would lose their share. If one label is left without turns, the other
+    could only teach a bias, and all advantages are zero.
     """
-    sizes = Counter(map(key, advantages))
-    weights = {label: len(advantages) / (len(sizes) * size) for label, size in sizes.items()}
+    groups = group_by(turns, key)
+    sizes = Counter(label(turn) for group in groups if len(group) > 1 for turn in group)
+    weights = {name: sizes.total() / (2 * size) for name, size in sizes.items() if len(sizes) == 2}
     return {
-        turn: [weights[key(turn)] * value for value in values]
-        for turn, values in advantages.items()
+        turn: [weights.get(label(turn), 0) * value for value in values]
+        for group in groups
+        for turn, values in group_relative(group, key).items()
     }

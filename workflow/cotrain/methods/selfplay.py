@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from cotrain.config.base import Section
-from cotrain.core.credit import Advantages, Key, balance_classes, group_relative
+from cotrain.core.credit import Advantages, Key, class_balanced, group_relative
 from cotrain.core.play import Episode
 from cotrain.core.turns import Turn
 from cotrain.evaluation.games import outcome_name, winner
@@ -91,10 +91,11 @@ class SelfPlay(RoundMethod):
 
     def credit_with(self, turns: Sequence[Turn], evaluator_group: Key) -> Advantages:
         solutions = [turn for turn in turns if turn.role == GENERATOR]
-        critiques = group_relative((t for t in turns if t.role == EVALUATOR), evaluator_group)
+        critiques = [turn for turn in turns if turn.role == EVALUATOR]
+        advantages = group_relative(solutions, key=lambda turn: turn.problem_id)
         if self.options.balance_classes:
-            critiques = balance_classes(critiques, key=_truth)
-        return group_relative(solutions, key=lambda turn: turn.problem_id) | critiques
+            return advantages | class_balanced(critiques, evaluator_group, label=_truth)
+        return advantages | group_relative(critiques, evaluator_group)
 
 
 class OneToOne(SelfPlay):
@@ -109,6 +110,7 @@ class OneToOne(SelfPlay):
         generator_rewards: GeneratorRewards = GeneratorRewards()
         evaluator_rewards: EvaluatorRewards = EvaluatorRewards()
         balance_classes: bool = True
+        """Give critiques of right and of wrong solutions the same weight."""
 
     options: Options
 
@@ -133,6 +135,7 @@ class OneToN(SelfPlay):
         generator_rewards: OutcomeRewards = OutcomeRewards()
         evaluator_rewards: EvaluatorRewards = EvaluatorRewards()
         balance_classes: bool = True
+        """Give critiques of right and of wrong solutions the same weight."""
 
     options: Options
 
