@@ -109,6 +109,22 @@ def test_one_more_round_runs_only_the_new_work(folder):
     assert len(jobs) == 5 and all("grpo seed 0 round 3" in job for job in jobs)
 
 
+def test_new_work_is_not_skipped_below_a_job_that_snakemake_reruns(folder):
+    jobs = pending(folder, "rounds=3", "--forcerun", "prepare_data")
+    assert "train_round: grpo seed 0 round 3" in jobs
+
+
+def test_editing_the_rules_runs_nothing(folder, tmp_path):
+    snakemake(folder, "data", "--forceall")  # so that Snakemake has records to compare with
+    installation = tmp_path / "upgraded"
+    for part in ("rules", "profiles"):
+        shutil.copytree(ROOT / part, installation / part)
+    rules = installation / "rules" / "data.smk"
+    rules.write_text(rules.read_text().replace("--minutes", " --minutes"))
+    command = ["all", "-n", "-s", shutil.copy(ROOT / "Snakefile", installation)]
+    assert NOTHING in call([BIN / "snakemake", *command, "--configfile", SMOKE], folder)
+
+
 def test_a_changed_setting_is_noticed_without_snakemakes_records(folder):
     jobs = pending(folder, "set={arms.grpo.train.loss.kl: 0.5}")
     assert "train_round: grpo seed 0 round 1" in jobs

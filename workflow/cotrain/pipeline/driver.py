@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import snakemake_executor_plugin_slurm as slurm_plugin
-from snakemake.io import ancient
 from snakemake.jobs import Job as SnakemakeJob
 from snakemake.logging import logger
 
@@ -47,11 +46,9 @@ class Driver:
         if request := os.environ.get(RERUN_VARIABLE):
             self._rerun = Rerun.model_validate_json(request).keys(self.plan)
         pending = reconcile(self.plan, self._rerun)
-        for key in (key for key in self.plan.jobs if key in self.plan.redo.keys() - self._rerun):
-            logger.warning(
-                f"{self.plan.jobs[key].label} has to be computed again, since a later round "
-                "needs its optimiser state and that was pruned"
-            )
+        for job in pending:
+            if job.key in self.plan.redo and job.key not in self._rerun:
+                logger.warning(f"{job.label} runs again: a later round needs its pruned optimiser")
         if not workflow.output_settings.dryrun:
             link_runs(self.plan)
         # Snakemake starts again inside each cluster job, with the same study file and overrides.
@@ -76,20 +73,20 @@ class Driver:
     def manifest(self, rule: str) -> str:
         return str(self.plan.results_dir / self.plan.study / "manifests" / rule / "{key}.json")
 
-    def inputs(self, wildcards: Any) -> list[Any]:
+    def inputs(self, wildcards: Any) -> list[str]:
         return self._manifests(self.plan.jobs[wildcards.key].inputs)
 
     @property
     def labels(self) -> "_Labels":
         return _Labels(self.plan)
 
-    def through(self, stage: str) -> list[Any]:
+    def through(self, stage: str) -> list[str]:
         """The manifests of a stage and of all before it."""
         stages = list(STAGES)[: list(STAGES).index(stage) + 1]
         rules = {rule for name in stages for rule in STAGES[name]}
         return self._manifests([key for key, job in self.plan.jobs.items() if job.rule in rules])
 
-    def to_rerun(self) -> list[Any]:
+    def to_rerun(self) -> list[str]:
         return self._manifests(self._rerun)
 
     def threads(self, rule: str) -> int | None:
@@ -108,9 +105,9 @@ class Driver:
             for rule in self.plan.resources
         }
 
-    def _manifests(self, keys: list[str]) -> list[Any]:
-        # Keys and digests decide what is stale. File times, which copying scrambles, must not.
-        return [ancient(str(self.plan.manifest(key))) for key in keys]
+    def _manifests(self, keys: list[str]) -> list[str]:
+        # Never `ancient`: Snakemake then skips missing jobs below one that it reruns.
+        return [str(self.plan.manifest(key)) for key in keys]
 
 
 def _retry_preempted_jobs() -> None:

@@ -4,6 +4,8 @@ Only manifests are touched here. An entry is replaced by its own job, under its 
 """
 
 import filecmp
+import os
+import time
 from collections.abc import Iterable
 
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
@@ -16,13 +18,17 @@ def reconcile(plan: Plan, rerun: Iterable[str] = ()) -> list[Job]:
     plan.redo = {key: records[key].id for key in rerun if key in records}
     _redo_pruned_rounds(plan, records)
     pending = _outdated(plan, records)
+    now = time.time()
     for key in plan.jobs:
         manifest = plan.workdir / plan.manifest(key)
         if key in pending:
             manifest.unlink(missing_ok=True)
             plan.entry(key).refusal.unlink(missing_ok=True)
-        elif not manifest.exists():
+            continue
+        if not manifest.exists():
             records[key].save(manifest)
+        # All of one age, since Snakemake goes by file times and copying a folder scrambles them.
+        os.utime(manifest, (now, now))
     return [job for key, job in plan.jobs.items() if key in pending]
 
 
