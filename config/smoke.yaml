@@ -11,8 +11,8 @@ data:
 
 policy:
   model: lab
-  lab: {layers: 1, width: 32, batch_size: 16, learning_rate: 1.0e-2, max_steps: 150}
-  sft: {data: mix, steps: 4, batch_size: 8, critiques: {solver: base, problems: 32}}
+  lab: {layers: 1, width: 32, batch_size: 16, learning_rate: 1.0e-2, max_steps: 250}
+  sft: {data: mix, steps: 4, batch_size: 8, critiques: {solver: base, problems: 64}}
   optimizer: {learning_rate: 1.0e-3}
 
 roles:

@@ -58,7 +58,7 @@ def test_these_train_only_what_is_new(tmp_path, changes, expected):
 
 def test_upgrading_retrains_nothing(tmp_path):
     """If this fails, users' stored results would be recomputed. That needs a reason."""
-    assert keys(plan_of(tmp_path), "train_round")[-1] == "4f5c0d1831c6e1e5b790"
+    assert keys(plan_of(tmp_path), "train_round")[-1] == "158e1c09f4367359289e"
 
 
 def test_a_file_counts_by_its_content_and_must_not_change_under_a_queued_job(tmp_path):

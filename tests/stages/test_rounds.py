@@ -68,6 +68,19 @@ def test_where_a_round_ends_makes_no_difference(results):
     assert last[0].read_bytes() == last[1].read_bytes()
 
 
+def test_samples_differ_between_steps_rounds_and_seeds(results):
+    everything_at_once = {"steps_per_round": 2, "problems_per_step": 268, "samples": 2}
+    standing_still = {"train": everything_at_once, "policy.optimizer.learning_rate": 1e-30}
+    plan = plan_of(results, standing_still, seeds=[0, 1], only_arms="grpo")
+    run(plan)
+    steps = [
+        tuple(step.sort_values("id").text)
+        for folder in folders(plan, "train_round")
+        for _, step in pd.read_parquet(folder / "rollouts.parquet").groupby("step")
+    ]
+    assert len(set(steps)) == len(steps) == 8
+
+
 def test_every_step_logs_each_role_and_keeps_its_rollouts(results):
     plan = plan_of(results, {"train.temperature": 0.7}, only_arms="selfplay")
     run(plan)

@@ -13,7 +13,7 @@ from pathlib import Path
 from cotrain.errors import UserError
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
 from cotrain.stages.context import Context
-from cotrain.store.atomic import atomic, remove, write_json
+from cotrain.store.atomic import atomic, remove, remove_leftovers, write_json
 from cotrain.store.entry import Record
 from cotrain.store.lock import exclusive
 
@@ -91,6 +91,7 @@ def _compute(job: Job, context: Context) -> None:
 
 
 def _publish(record: Record, source: Path, public: Path) -> None:
+    remove_leftovers(public)
     for name in record.files:
         with atomic(public / name) as scratch:
             shutil.copyfile(source / name, scratch)

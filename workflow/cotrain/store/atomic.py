@@ -42,6 +42,12 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def remove_leftovers(folder: Path) -> None:
+    """Of writers that were killed. The caller must be the folder's only writer."""
+    for leftover in list(folder.rglob(f"{PARTIAL}*")):
+        remove(leftover)
+
+
 def write_json(path: Path, value: Any) -> None:
     with atomic(path) as scratch:
         scratch.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from cotrain.errors import UserError
-from cotrain.store.atomic import PARTIAL, read_json, remove, write_json
+from cotrain.store.atomic import read_json, remove_leftovers, write_json
 from cotrain.store.digests import digest_of, file_digest
 
 FORMAT = 1
@@ -95,8 +95,7 @@ class Entry:
         if (self.folder / "entry.json").exists() or not resumable:
             self._supersede()
             write_json(started, inputs)
-        for leftover in list(self.folder.rglob(f"{PARTIAL}*")):
-            remove(leftover)
+        remove_leftovers(self.folder)
 
     def commit(self, inputs: Mapping[str, str], settings: dict[str, Any]) -> Record:
         outputs = {
