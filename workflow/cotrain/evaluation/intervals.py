@@ -25,9 +25,9 @@ def difference_interval(differences: Scores) -> Interval:
     """For paired differences."""
     mean = float(differences.mean())
     variance, quantile = _spread(differences)
-    margin = quantile * math.sqrt(variance)
-    if variance < 1e-15:  # n problems that all agree do not show that the next one would
-        margin = 1 - 0.025 ** (1 / differences.shape[1])
+    # Problems that all agree have no variance, yet this share could differ without being drawn.
+    unseen = 1 - 0.025 ** (1 / differences.shape[1])
+    margin = max(quantile * math.sqrt(variance), unseen)
     return Interval(mean, mean - margin, mean + margin)
 
 
