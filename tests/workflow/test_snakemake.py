@@ -158,7 +158,7 @@ def test_a_study_lists_its_own_notebook_and_editing_it_renders_only_the_report(f
 
 def test_rerun_recomputes_one_round_and_keeps_the_old_entry(folder):
     selection = ["train", "--arm", "grpo", "--round", "2"]
-    output = cotrain(folder, "rerun", *selection, "--cores", "1", "--configfile", SMOKE)
+    output = cotrain(folder, "rerun", *selection, "--configfile", SMOKE)
     assert jobs_in(output) == ["train_round: grpo seed 0 round 2"]
     (old,) = folder.glob("results/store/superseded/train_round/*/entry.json")
     new = folder / "results/smoke/runs/grpo/seed-0/round-2/training/entry.json"

@@ -21,6 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+PLACEMENT_FLAGS = ("-c", "--cores", "-j", "--jobs", "-e", "--executor", "--profile")
+
 Arm = Annotated[str | None, Option(help="An arm of the study.")]
 Seed = Annotated[int | None, Option(help="A seed of the study.")]
 Round = Annotated[int | None, Option("--round", help="A round; 0 is the start.")]
@@ -110,6 +112,9 @@ def rerun(
 
     request = Rerun(stage=stage, arm=arm, seed=seed, round=round_)
     snakemake = [sys.executable, "-m", "snakemake", "rerun", "-s", str(bundle() / "Snakefile")]
+    placed = any(argument.startswith(PLACEMENT_FLAGS) for argument in context.args)
+    if not placed and "SNAKEMAKE_PROFILE" not in os.environ:
+        snakemake += ["--cores", "all"]
     environment = os.environ | {RERUN_VARIABLE: request.model_dump_json()}
     os.execve(sys.executable, [*snakemake, *context.args], environment)
 
