@@ -98,12 +98,10 @@ def test_every_step_logs_each_role_and_keeps_its_rollouts(results):
 @pytest.mark.parametrize("tuning", [{"lora": {"rank": 2}}, {"sft": {"lora": {"rank": 2}}}])
 def test_the_reference_is_the_sft_adapter_in_every_round(results, tuning):
     policy = {"sft": {"learning_rate": 0.01} | tuning.get("sft", {}), "lora": tuning.get("lora")}
-    arms = {
-        r: {"method": "grpo", "policy": policy | {"reference": r}} for r in ("start", "previous")
-    }
     kl = {}
-    for name in arms:
-        plan = plan_of(results, rounds=3, arms=arms, only_arms=name)
+    for name in ("start", "previous"):
+        arm = {"method": "grpo", "policy": policy | {"reference": name}}
+        plan = plan_of(results, rounds=3, arms={"a": arm})
         run(plan)
         kl[name] = curve(plan, "generator", "kl")[::3]  # at the first step of each round
     assert kl["start"][0] < 1e-9 and min(kl["start"][1:]) > 1e-6
