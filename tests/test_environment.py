@@ -1,0 +1,81 @@
+"""pyproject.toml, constraints.txt and environment.yml describe one environment."""
+
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from ruamel.yaml import YAML
+
+from studies import ROOT
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+ENVIRONMENT = YAML(typ="safe").load(ROOT / "environment.yml")
+GPU_PYTHON = next(
+    line.removeprefix("python=")
+    for line in ENVIRONMENT["dependencies"]
+    if str(line).startswith("python=")
+)
+
+
+def applicable(lines, python):
+    parsed = [Requirement(line) for line in lines if line and not line.startswith("#")]
+    return [r for r in parsed if not r.marker or r.marker.evaluate({"python_version": python})]
+
+
+def versions(text, python):
+    pins = applicable(text.splitlines(), python)
+    found = {canonicalize_name(pin.name): str(pin.specifier).removeprefix("==") for pin in pins}
+    assert len(found) == len(pins), "a package is pinned twice"
+    return found
+
+
+def pinned(python):
+    return versions((ROOT / "constraints.txt").read_text(), python)
+
+
+def resolve_gpu_extra(python, *options):
+    command = [sys.executable, "-m", "uv", "pip", "compile", "pyproject.toml", "--extra", "gpu"]
+    command += ["--python-version", python, "--python-platform", "x86_64-manylinux_2_28"]
+    command += ["--native-tls", "--no-annotate", "--no-header", *options]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=1500)
+
+
+@pytest.mark.parametrize(
+    ("python", "extras"),
+    [("3.11", ["dev", "deepspeed"]), (GPU_PYTHON, ["dev", "deepspeed", "gpu"])],
+)
+def test_every_requirement_has_a_pin_that_meets_it(python, extras):
+    lines = PROJECT["dependencies"] + [
+        line for extra in extras for line in PROJECT["optional-dependencies"][extra]
+    ]
+    pins = pinned(python)
+    for requirement in applicable(lines, python):
+        if requirement.name != PROJECT["name"]:
+            assert pins[canonicalize_name(requirement.name)] in requirement.specifier
+
+
+def test_the_conda_environment_installs_the_gpu_extra_at_the_pins():
+    assert ENVIRONMENT["channels"] == ["conda-forge", "nodefaults"]
+    from_pip = ENVIRONMENT["dependencies"][-1]["pip"]
+    assert from_pip == ["--constraint constraints.txt", "--editable .[gpu]"]
+
+
+@pytest.mark.slow
+def test_the_gpu_extra_resolves_to_the_pins():
+    done = resolve_gpu_extra(GPU_PYTHON, "--constraint", "constraints.txt")
+    assert done.returncode == 0, done.stderr
+    resolved = versions(done.stdout, GPU_PYTHON)
+    expected = {"vllm": "0.32.0", "torch": "2.13.0", "deepspeed": "0.20.3", "faiss-gpu": "1.15.1"}
+    assert expected.items() <= resolved.items()
+    assert dict(resolved.items() - pinned(GPU_PYTHON).items()) == {}, "these have no pin"
+    (cuda,) = (line for line in ENVIRONMENT["dependencies"] if "cuda-version=" in line)
+    assert resolved["nvidia-cuda-runtime"].startswith(cuda.removeprefix("cuda-version=") + ".")
+
+
+@pytest.mark.slow
+def test_an_older_python_is_refused_and_not_given_an_ancient_vllm():
+    done = resolve_gpu_extra("3.12")
+    assert done.returncode != 0 and "numpy" in done.stderr, done.stdout
