@@ -26,6 +26,8 @@ PLACEMENT_FLAGS = ("-c", "--cores", "-j", "--jobs", "-e", "--executor", "--profi
 Arm = Annotated[str | None, Option(help="An arm of the study.")]
 Seed = Annotated[int | None, Option(help="A seed of the study.")]
 Round = Annotated[int | None, Option("--round", help="A round; 0 is the start.")]
+StudyFile = Annotated[Path | None, Option(help="The study. The default is the demo.")]
+Overrides = Annotated[list[str] | None, Option(help="An override, as key=value.")]
 Column = Annotated[str | None, Option(help="The column to use, if it has an unusual name.")]
 
 
@@ -71,8 +73,8 @@ def generate(
     samples: Annotated[int, Option(min=0, help="Sampled responses, besides the greedy one.")] = 0,
     model: Annotated[str | None, Option(help="A folder or hub name, instead of a study.")] = None,
     chat: Annotated[bool, Option("--chat", help="Use --model's chat template.")] = False,
-    configfile: Annotated[Path | None, Option(help="The study. The default is the demo.")] = None,
-    config: Annotated[list[str] | None, Option(help="An override, as key=value.")] = None,
+    configfile: StudyFile = None,
+    config: Overrides = None,
     arm: Arm = None,
     seed: Seed = None,
     round_: Round = None,
@@ -96,6 +98,21 @@ def generate(
         cast = cast_of_study(configfile, config or [], Selection(arm=arm, seed=seed, round=round_))
     columns = Columns(question=question_column)
     generate_file(file, output, cast.limited(max_new_tokens), columns, samples, judge)
+
+
+@app.command()
+def doctor(
+    configfile: StudyFile = None,
+    config: Overrides = None,
+    gpu_memory: Annotated[
+        float | None, Option(min=1, metavar="GB", help="Of one GPU, if jobs get others than here.")
+    ] = None,
+) -> None:
+    """Check the installation for a study, and estimate its GPU memory and disk."""
+    from cotrain.doctor.checkup import check_up
+
+    if not check_up(configfile, config or [], gpu_memory):
+        raise typer.Exit(1)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -1,0 +1,41 @@
+"""This machine's GPUs. The driver is asked, since a CPU build of torch would see none."""
+
+import subprocess
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cotrain.doctor.findings import Finding, amount
+
+TIMEOUT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    memory: int | None  # in bytes; a GPU that shares the host's memory reports none
+
+
+def visible_gpus() -> list[Gpu]:
+    query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader,nounits"]
+    try:
+        output = subprocess.run(
+            query, capture_output=True, text=True, check=True, timeout=TIMEOUT_SECONDS
+        ).stdout
+    except (OSError, subprocess.SubprocessError):  # login nodes often have the command alone
+        return []
+    rows = (line.rsplit(", ", 1) for line in output.splitlines() if ", " in line)
+    return [Gpu(name, int(mib) * 2**20 if mib.isdigit() else None) for name, mib in rows]
+
+
+def check_gpus(gpus: Sequence[Gpu], wanted: int, has_slurm: bool) -> Iterator[Finding]:
+    """`wanted` is the most that any job asks for on one node."""
+    for gpu, count in Counter(gpus).items():
+        memory = f" with {amount(gpu.memory)}" if gpu.memory else ""
+        yield Finding("ok", f"{count} x {gpu.name}{memory}")
+    if not gpus:
+        meaning = "as is normal on a login node" if has_slurm else "so jobs here use the CPU"
+        yield Finding("note", f"no GPU is visible, {meaning}")
+    elif wanted > len(gpus) and not has_slurm:
+        text = f"a job asks for {wanted} GPUs, but there is no SLURM, and only {len(gpus)} here"
+        yield Finding("problem", text, f"set gpu to at most {len(gpus)} under resources")

@@ -1,0 +1,135 @@
+"""Installed software, against the project's requirements and the study's needs."""
+
+import os
+import platform
+import shutil
+import sys
+import tomllib
+from collections.abc import Iterable, Iterator
+from importlib import metadata
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cotrain.config.training import Compute
+from cotrain.doctor.findings import Finding, first_line
+from cotrain.pipeline.locations import bundle
+
+GPU_PYTHON = (3, 13)  # on older ones the gpu extra cannot be resolved
+
+
+def install_command(extra: str = "") -> str:
+    """To be run in the checkout."""
+    target = f"'.[{extra}]'" if extra else "."
+    command = f"pip install -c constraints.txt -e {target}"
+    if extra == "gpu" and sys.version_info < GPU_PYTHON:
+        return f"conda env create -f environment.yml, or with Python 3.13: {command}"
+    return command
+
+
+def check_requirements() -> Iterator[Finding]:
+    yield Finding("ok", f"Python {platform.python_version()} at {sys.executable}")
+    required = _requirements()
+    unmet = [text for requirement in required if (text := _unmet(requirement))]
+    for text in unmet:
+        yield Finding("problem", text, install_command())
+    if not unmet:
+        shown = ", ".join(f"{name} {_version(name)}" for name in ("torch", "transformers", "trl"))
+        yield Finding("ok", f"all {len(required)} required packages: {shown}, ...")
+    if untested := list(_untested(requirement.name for requirement in required)):
+        yield Finding("warning", f"untested versions: {', '.join(untested)}", install_command())
+
+
+def check_engines(compute: Compute, on_gpu: bool) -> Iterator[Finding]:
+    """`on_gpu` is whether the study asks for GPUs, and there are some to be had."""
+    if compute.sampler == "vllm" or (compute.sampler == "auto" and on_gpu):
+        otherwise = "; or set compute.sampler to transformers"
+        yield from _check_extra("vllm", "gpu", f"compute.sampler is {compute.sampler}", otherwise)
+        yield from _check_build_tools()
+    if compute.sharding != "none":
+        yield from _check_extra("deepspeed", "deepspeed", f"compute.sharding is {compute.sharding}")
+    if on_gpu:
+        flash = _version("flash-attn")
+        without = "flash-attn is not installed; it is optional, and torch's attention is used"
+        yield Finding("ok", f"flash-attn {flash}") if flash else Finding("note", without)
+
+
+def check_torch(on_gpu: bool, gpus_here: bool) -> Iterator[Finding]:
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        yield Finding("problem", f"torch does not load: {first_line(error)}", install_command())
+        return
+    cuda = torch.version.cuda
+    if cuda is None and on_gpu:
+        fix = f"start from a new environment: {install_command('gpu')}"
+        yield Finding("problem", "torch is a CPU build, so jobs would leave their GPUs idle", fix)
+    elif on_gpu and gpus_here and not torch.cuda.is_available():
+        fix = f"check CUDA_VISIBLE_DEVICES, and that nvidia-smi shows CUDA {cuda} or later"
+        yield Finding("problem", "torch cannot use this machine's GPUs", fix)
+    else:
+        yield Finding("ok", f"torch is built for {f'CUDA {cuda}' if cuda else 'the CPU'}")
+
+
+def _check_extra(name: str, extra: str, reason: str, otherwise: str = "") -> Iterator[Finding]:
+    requirement = next(r for r in _requirements(extra) if r.name == name)
+    if text := _unmet(requirement):
+        yield Finding("problem", f"{reason}, and {text}", install_command(extra) + otherwise)
+        return
+    # pip lets a later install break an earlier one, and these fail only once they run.
+    theirs = _applicable(metadata.requires(name) or [])
+    if clashes := [text for wanted in theirs if (text := _unmet(wanted))]:
+        yield Finding("problem", f"for {name}, {'; '.join(clashes)}", install_command(extra))
+    elif untested := list(_untested([name])):
+        yield Finding("warning", f"untested version: {untested[0]}", install_command(extra))
+    else:
+        yield Finding("ok", f"{name} {_version(name)}")
+
+
+def _check_build_tools() -> Iterator[Finding]:
+    """vLLM compiles kernels on first use, with what it finds on PATH."""
+    compiler = (os.environ.get("CXX") or "c++").split()[0]
+    if missing := [tool for tool in (compiler, "ninja") if not shutil.which(tool)]:
+        yield Finding(
+            "warning",
+            f"not on PATH, though vLLM compiles kernels on first use: {', '.join(missing)}",
+            "activate the environment; that of environment.yml includes a compiler",
+        )
+
+
+def _requirements(extra: str = "") -> list[Requirement]:
+    # Not the installed metadata, which is stale in a checkout that has been updated since.
+    project = tomllib.loads((bundle() / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return _applicable(
+        project["optional-dependencies"][extra] if extra else project["dependencies"]
+    )
+
+
+def _applicable(lines: Iterable[str]) -> list[Requirement]:
+    parsed = (Requirement(line) for line in lines if line and not line.startswith("#"))
+    return [r for r in parsed if r.marker is None or r.marker.evaluate({"extra": ""})]
+
+
+def _untested(names: Iterable[str]) -> Iterator[str]:
+    lines = (bundle() / "constraints.txt").read_text(encoding="utf-8").splitlines()
+    pins = {canonicalize_name(pin.name): pin.specifier for pin in _applicable(lines)}
+    for name in names:
+        version, pin = _version(name), pins.get(canonicalize_name(name))
+        if version and pin and not pin.contains(version, prereleases=True):
+            yield f"{name} {version} (tested: {str(pin).removeprefix('==')})"
+
+
+def _unmet(requirement: Requirement) -> str | None:
+    version = _version(requirement.name)
+    if version is None:
+        return f"{requirement.name} is not installed"
+    if not requirement.specifier.contains(version, prereleases=True):
+        return f"{requirement.name} is {version}, but must be {requirement.specifier}"
+    return None
+
+
+def _version(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,125 @@
+"""How large a study's models are, from their configs alone."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from cotrain.config.policy import Lora
+from cotrain.core.weights import adapter_settings
+from cotrain.doctor.access import hub_folder
+from cotrain.doctor.findings import first_line
+from cotrain.errors import UserError
+from cotrain.pipeline.plan import Plan
+from cotrain.pipeline.specs import PretrainSpec, Ref, RoundSpec, SftSpec, WeightsRef
+from cotrain.tasks.arithmetic import ArithmeticTask
+
+
+@dataclass(frozen=True)
+class ModelSize:
+    parameters: int
+    layers: int
+    width: int
+    feed_forward: int
+    key_width: int  # of one token's keys in one layer
+    vocabulary: int
+    context: int
+    linears: tuple[tuple[str, int], ...] = ()  # each one's name, and inputs plus outputs
+
+    @classmethod
+    def of(cls, config: Any) -> "ModelSize":
+        import torch
+        from transformers import AutoModelForCausalLM
+        from transformers.pytorch_utils import Conv1D
+
+        with torch.device("meta"):
+            model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+        text = config.get_text_config()
+        width, heads = text.hidden_size, getattr(text, "num_attention_heads", 1)
+        head_width = getattr(text, "head_dim", None) or width // heads
+        return cls(
+            parameters=sum(weight.numel() for weight in model.parameters()),
+            layers=text.num_hidden_layers,
+            width=width,
+            feed_forward=getattr(text, "intermediate_size", None) or 4 * width,
+            key_width=(getattr(text, "num_key_value_heads", None) or heads) * head_width,
+            vocabulary=text.vocab_size,
+            context=getattr(text, "max_position_embeddings", 1 << 30),
+            linears=tuple(
+                (name, sum(module.weight.shape))
+                for name, module in model.named_modules()
+                if isinstance(module, torch.nn.Linear | Conv1D)
+                and module is not model.get_output_embeddings()
+            ),
+        )
+
+    def adapter_parameters(self, lora: Lora) -> int:
+        endings = "" if lora.targets == "all-linear" else tuple(f".{t}" for t in lora.targets)
+        return lora.rank * sum(
+            sides for name, sides in self.linears if f".{name}".endswith(endings)
+        )
+
+
+class Sizes:
+    """Follows weights that jobs have yet to write back to the model that they started as."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._read = cache(self._read_origin)
+
+    def model(self, weights: WeightsRef) -> ModelSize:
+        if earlier := self._tuned_from(weights.base):
+            return self.model(earlier[0])
+        return self._read(weights.base, weights.revision)
+
+    def trained(self, start: WeightsRef, lora: Lora | None) -> int:
+        """How many parameters learn."""
+        if lora is None:
+            return self.model(start).parameters
+        if start.adapter is None:
+            return self.model(start).adapter_parameters(lora)
+        # Training goes on with the adapter that is there, whatever `lora.targets` says.
+        if earlier := self._tuned_from(start.adapter):
+            return self.trained(*earlier)
+        targets = (adapter_settings(self._plan.files[start.adapter.name]) or {})["target_modules"]
+        own = lora.model_copy(update={"targets": targets}) if isinstance(targets, list) else lora
+        return self.model(start).adapter_parameters(own)
+
+    def _tuned_from(self, ref: Ref) -> tuple[WeightsRef, Lora | None] | None:
+        spec = self._plan.jobs[ref.name].spec() if ref.kind == "job" else None
+        if isinstance(spec, SftSpec):
+            assert spec.settings.lora != "policy"
+            return spec.start, spec.settings.lora
+        if isinstance(spec, RoundSpec):
+            policy = spec.policies[ref.path.removeprefix("policies/")]
+            return policy.start, policy.lora
+        return None
+
+    def _read_origin(self, ref: Ref, revision: str | None) -> ModelSize:
+        from transformers import AutoConfig
+
+        if ref.kind == "job":
+            spec = self._plan.jobs[ref.name].spec()
+            assert isinstance(spec, PretrainSpec)
+            return lab_size(spec)
+        name = ref.name if ref.kind == "hub" else str(self._plan.files[ref.name])
+        try:
+            folder = hub_folder(self._plan.store, name, revision) if ref.kind == "hub" else name
+            return ModelSize.of(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+        except (UserError, OSError, ValueError) as error:
+            raise UserError(f"cannot build {name} from its config: {first_line(error)}") from error
+
+
+def lab_size(spec: PretrainSpec) -> ModelSize:
+    from transformers import LlamaConfig
+
+    task, special_tokens = spec.task.build(), 3
+    assert isinstance(task, ArithmeticTask)
+    config = LlamaConfig(
+        vocab_size=len(task.vocabulary()) + special_tokens,
+        hidden_size=spec.settings.width,
+        intermediate_size=2 * spec.settings.width,
+        num_hidden_layers=spec.settings.layers,
+        num_attention_heads=4,
+        max_position_embeddings=1024,
+    )
+    return ModelSize.of(config)
