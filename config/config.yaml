@@ -35,7 +35,7 @@ arms:
     options: {critiques: 2}
 
 evaluation: {samples: 4}
-compute: {micro_batch: 64, sampling_batch: 256}
+compute: {micro_batch: 64, micro_batch_tokens: 4096, sampling_batch: 256}
 resources:
   models: {threads: 1, gpu: 0, mem_mb: 3000, runtime: 30}
   pretrain: {threads: 2}

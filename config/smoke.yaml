@@ -26,6 +26,6 @@ arms:
   selfplay: {method: selfplay-1toN, options: {critiques: 2}}
 
 evaluation: {samples: 2, probe_problems: 2}
-compute: {micro_batch: 64}
+compute: {micro_batch: 64, micro_batch_tokens: 4096}
 resources:
   models: {threads: 1, gpu: 1, mem_mb: 3000, runtime: 10}

@@ -26,6 +26,7 @@ def in_turn(*texts):
 
 
 def turn(tokens=(5,), *, prompt=(4,), reward=0, problem="p", finish="stop"):
+    """Its log-probabilities are made up, so learners should have no `importance_cap`."""
     request = Request("g", Prompt(""), "</answer>", len(tokens), 1.0, 0)
     completion = Completion("", finish, list(prompt), list(tokens), [0.0] * len(tokens))
     return Turn("t", problem, "generator", request, completion, rewards={"outcome": reward})

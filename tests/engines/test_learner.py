@@ -8,11 +8,12 @@ import pytest
 import torch
 
 from cotrain.config.policy import Lora, Optimizer
-from cotrain.config.training import Loss, Train
+from cotrain.config.training import Compute, Loss, Train
 from cotrain.core.weights import Weights
-from cotrain.engines.learner import Learner, token_logprobs
+from cotrain.engines.learning.learner import Learner
+from cotrain.engines.learning.objective import importance_weights, token_losses, token_shares
+from cotrain.engines.learning.scorers import scorer_of
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.objective import token_losses, token_weights
 from cotrain.errors import NonFiniteError
 from scripted import turn
 
@@ -27,11 +28,13 @@ def batch(lengths=(1, 3, 5, 7), finish="stop"):
     }
 
 
-def learner_of(folder, lora=None, micro_batch=8, loader=None, **train):
+def learner_of(folder, lora=None, tokens=None, loader=None, loss=None, **train):
     loader, start = loader or ModelLoader(), Weights(str(folder))
     optimizer = Optimizer(learning_rate=1e-2, weight_decay=0.1)
     policy = loader.trainable(start, lora, 0)
-    return Learner(policy, loader.frozen(start), optimizer, Train(**train), micro_batch)
+    train = Train(loss={"importance_cap": None} | (loss or {}), **train)
+    compute = Compute(micro_batch_tokens=tokens)
+    return Learner(policy, loader.frozen(start), optimizer, train, compute)
 
 
 def weights(policy):
@@ -59,16 +62,56 @@ def test_the_kl_term():
 
 
 def test_each_turn_or_each_token_weighs_the_same():
-    mask = torch.tensor([[False, False, True], [True, True, True]])
-    by_turn = token_weights(mask, 2, 4, Loss(average="sequence"))
-    assert by_turn.flatten().tolist() == pytest.approx([0, 0, 1 / 2, 1 / 6, 1 / 6, 1 / 6])
-    assert token_weights(mask, 2, 4, Loss(average="token")).sum(-1).tolist() == [0.25, 0.75]
+    assert token_shares([1, 3], Loss(average="sequence")) == pytest.approx([1 / 2, 1 / 6])
+    assert token_shares([1, 3], Loss(average="token")) == [0.25, 0.25]
+
+
+def test_importance_weights_are_truncated_from_above_only():
+    learner, sampler = torch.tensor([0.3, 0.1, 0.9]).log(), torch.tensor([0.2, 0.5, 0.1]).log()
+    assert importance_weights(learner, sampler, Loss()).tolist() == pytest.approx([1.5, 0.2, 2])
+    assert importance_weights(learner, sampler, Loss(importance_cap=None)).tolist() == [1, 1, 1]
+
+
+def test_the_samplers_gap_is_logged_and_corrected(model_folder):
+    learner = learner_of(model_folder, loss={"importance_cap": 2, "kl": 0})
+    spoken = turn([5, 6])
+    true = scorer_of(learner.policy.model)([spoken.completion], 1.0).tolist()
+    # The learner finds the first token 1.5 times as likely as the sampler did, the second 4 times.
+    spoken.completion.logprobs[:] = true[0] - math.log(1.5), true[1] - math.log(4)
+    statistics = learner.backward({spoken: [1.0, 10.0]})
+    assert statistics["loss"] == pytest.approx(-(1.5 * 1 + 2 * 10) / 2, abs=1e-4)
+    assert statistics["sampler_gap"] == pytest.approx(math.log(6) / 2, abs=1e-5)
+
+
+@pytest.mark.parametrize("average", ["sequence", "token"])
+def test_turns_without_advantage_are_skipped_yet_count_in_the_mean(model_folder, average):
+    advantages = batch()
+    advantages |= {t: [0.0] * len(values) for t, values in list(advantages.items())[1:3]}
+    found, computed = [], []
+    for kl in (0, 1e-30):  # the second makes every turn matter, by next to nothing
+        learner = learner_of(model_folder, loss={"kl": kl, "average": average})
+        learner.policy.model.get_input_embeddings().register_forward_hook(
+            lambda _, inputs, __: computed.append(inputs[0].numel())
+        )
+        learner.backward(advantages)
+        found.append(gradients(learner))
+    assert computed == [2 * 8, 4 * 8]
+    torch.testing.assert_close(*found, atol=2e-6, rtol=1e-4)
+
+
+def test_a_step_without_any_signal_changes_nothing_despite_momentum(model_folder):
+    learner = learner_of(model_folder, loss={"kl": 0})
+    learner.learn({"role": batch()})
+    before = weights(learner.policy)
+    learner.learn({"role": {turn([5, 6]): [0.0, 0.0]}})
+    assert_identical(weights(learner.policy), before)
+    assert learner.version == 1
 
 
 @pytest.mark.parametrize("average", ["sequence", "token"])
 def test_gradients_do_not_depend_on_the_micro_batch(model_folder, average):
     learners = [
-        learner_of(model_folder, None, size, loss={"average": average}) for size in (1, 2, 3, 4)
+        learner_of(model_folder, None, size, loss={"average": average}) for size in (1, 16, 24, 32)
     ]
     for learner in learners:
         learner.backward(batch())
@@ -93,8 +136,8 @@ def test_only_the_sampled_ids_are_scored_under_the_prompt_that_was_used(model_fo
     policy = learner_of(model_folder).policy
     logprobs = policy.model(torch.tensor([[9, 8, 2, 2, 7]])).logits[0].log_softmax(-1)
     # Id 2 decodes to nothing, so it would be lost if text were encoded again.
-    scored = token_logprobs(policy, [turn([2, 2, 7], prompt=[9, 8]).completion], 1.0)
-    torch.testing.assert_close(scored[0], logprobs[[1, 2, 3], [2, 2, 7]])
+    scored = scorer_of(policy.model)([turn([2, 2, 7], prompt=[9, 8]).completion], 1.0)
+    torch.testing.assert_close(scored, logprobs[[1, 2, 3], [2, 2, 7]])
 
 
 def test_dropout_is_off_so_kl_starts_at_zero(model_folder, tmp_path):

@@ -10,10 +10,9 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Request
 from cotrain.core.weights import Weights
-from cotrain.engines.learner import token_logprobs
+from cotrain.engines.learning.scorers import scorer_of
 from cotrain.engines.models import LoadedPolicy, ModelLoader
-from cotrain.engines.padding import pad_left
-from cotrain.engines.sampler import TransformersSampler
+from cotrain.engines.sampling.local import TransformersSampler
 from cotrain.errors import UserError
 
 QUESTIONS = ["a: 1 + 2 b: - 4", "a: 3 - 3", "a: 0 + 4 b: + 4 b: + 1"]
@@ -52,8 +51,8 @@ def test_greedy_decoding_equals_transformers_own(policy):
 
 def test_sampler_and_learner_agree_at_any_temperature(policy):
     completions = TransformersSampler(policy, 64).sample(requests(temperature=0.6))
-    sampled, _ = pad_left([c.logprobs for c in completions], torch.float32, "cpu")
-    torch.testing.assert_close(token_logprobs(policy, completions, 0.6), sampled, atol=1e-4, rtol=0)
+    sampled = [logprob for completion in completions for logprob in completion.logprobs]
+    assert scorer_of(policy.model)(completions, 0.6).tolist() == pytest.approx(sampled, abs=1e-4)
 
 
 def test_a_completion_does_not_depend_on_its_batch(policy):
@@ -63,7 +62,7 @@ def test_a_completion_does_not_depend_on_its_batch(policy):
 def test_tokens_are_drawn_with_the_models_probabilities(policy):
     asked = [replace(requests(1, 2.0, limit=1)[0], seed=seed) for seed in range(3000)]
     counts = Counter(first for (first,) in tokens(policy, asked, 3000))
-    logits = policy.model(torch.tensor([policy.encode(asked[0].prompt)])).logits[0, -1]
+    logits = policy.model(torch.tensor([policy.codec.encode(asked[0].prompt)])).logits[0, -1]
     expected = (logits / 2).softmax(-1).tolist()
     assert [counts[t] / 3000 for t in range(len(expected))] == pytest.approx(expected, abs=0.025)
 
@@ -88,7 +87,7 @@ def test_every_stop_token_ends_a_turn_and_is_trained_on(model_folder, source):
     assert ended and all(
         c.finish == "stop" and c.token_ids.index(plus) == len(c.token_ids) - 1 for c in ended
     )
-    assert (token_logprobs(policy, ended, 1.0)[:, -1] < 0).all()
+    assert len(scorer_of(policy.model)(ended, 1.0)) == sum(len(c.token_ids) for c in ended)
 
 
 def test_a_turn_ends_at_its_closing_tag_or_counts_as_truncated(model_folder):
@@ -114,8 +113,8 @@ def test_a_full_context_is_reported_and_never_cut(model_folder):
 def test_a_chat_prompt_ends_in_the_roles_opening_tag(model_folder):
     policy, prompt = load(model_folder), Prompt("1 + 2", "<think>", chat=True)
     with pytest.raises(UserError, match="no chat template"):
-        policy.encode(prompt)
+        policy.codec.encode(prompt)
     policy.tokenizer.chat_template = (
         "a: {{ messages[0].content }}{{ ' b: ' * add_generation_prompt }}"
     )
-    assert policy.tokenizer.decode(policy.encode(prompt)) == "a: 1 + 2 b: <think>"
+    assert policy.tokenizer.decode(policy.codec.encode(prompt)) == "a: 1 + 2 b: <think>"

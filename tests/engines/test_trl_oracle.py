@@ -6,10 +6,10 @@ from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
 from cotrain.config.policy import Optimizer
-from cotrain.config.training import Train
+from cotrain.config.training import Compute, Train
 from cotrain.core.credit import group_relative
 from cotrain.core.weights import Weights
-from cotrain.engines.learner import Learner
+from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import ModelLoader
 from scripted import turn
 
@@ -72,8 +72,10 @@ def test_loss_and_gradient_equal_grpo_trainers(model_folder, tmp_path, ours, the
     loader, start = ModelLoader(), Weights(str(model_folder))
     policy = loader.trainable(start, None, 0)
     moved_off_its_start(policy.model)
-    train = Train(temperature=1.3, loss={"kl": 0.1, **ours})
-    learner = Learner(policy, loader.frozen(start), Optimizer(), train, micro_batch=5)
+    train = Train(temperature=1.3, loss={"kl": 0.1, "importance_cap": None, **ours})
+    learner = Learner(
+        policy, loader.frozen(start), Optimizer(), train, Compute(micro_batch_tokens=60)
+    )
     statistics = learner.backward(group_relative(turns, lambda t: tuple(t.completion.prompt_ids)))
 
     assert statistics["kl"] > 1e-3

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from launch import call, running, snakemake_command, wait_for
 from studies import ROOT, SMOKE, digests, keys, plan_of, run
@@ -117,7 +119,7 @@ def test_ended_jobs_go_on_for_as_long_as_they_progress_and_ignore_edits(folder, 
             next_checkpoint(entry, controller)
             study.write_text("not: [even valid")
             (job,) = jobs(folder, "running")
-            evict = ["srun", "--partition=urgent", "--exclusive", "--chdir=/", "true"]
+            evict = ["srun", "--partition=urgent", "--nodes=2", "--exclusive", "--chdir=/", "true"]
             call(["scancel", job["JobId"]] if ending == "scancel" else evict, folder)
             wait_for(lambda: not trainers(entry))
         assert controller.wait(600) == 0
@@ -129,6 +131,22 @@ def test_ended_jobs_go_on_for_as_long_as_they_progress_and_ignore_edits(folder, 
     ]
     assert entry.log.read_text().count("resuming after step") == 3
     assert_equals_an_undisturbed_round(plan, entry)
+
+
+def test_one_round_starts_ranks_on_two_nodes(folder, results):
+    changes = {"resources.train_round": {"nodes": 2, "gpu": 1}, "compute.micro_batch_tokens": 60}
+    call(command(folder, "train", changes=changes), folder)
+    (job,) = jobs(folder)
+    assert (job["NodeList"], job["JobState"]) == ("node[1-2]", "COMPLETED")
+    assert job["TresPerNode"].endswith("gpu:1")
+    plan = plan_of(results, rounds=1, only_arms="grpo")
+    entry = plan.entry(keys(plan, "train_round")[0])
+    assert "running on node1, cpu, 1 threads; node2, cpu, 1 threads" in entry.log.read_text()
+
+    weights = entry.folder / "policies" / "shared" / "model.safetensors"
+    spread = {name: tensor.clone() for name, tensor in load_file(weights).items()}
+    run(plan, rerun=[entry.key])
+    torch.testing.assert_close(spread, load_file(weights), atol=1e-5, rtol=0)
 
 
 def test_a_configuration_error_is_submitted_once(folder):

@@ -1,8 +1,9 @@
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file
 
-from cotrain.engines import learner
+from cotrain.engines.learning import learner
 from cotrain.errors import NonFiniteError
 from studies import Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
 
@@ -32,8 +33,9 @@ def curve(plan, role, metric):
 
 
 def optimiser_states(plan):
-    files = sorted(folders(plan, "train_round")[-1].glob("state/policies/*/optimizer.pt"))
-    return [torch.load(file)["optimizer"]["state"] for file in files]
+    files = sorted(folders(plan, "train_round")[-1].glob("state/policies/*/*.safetensors"))
+    assert files
+    return list(map(load_file, files))
 
 
 @pytest.mark.parametrize("arm", ARMS)

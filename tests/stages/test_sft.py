@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -7,9 +8,10 @@ from safetensors.torch import load_file
 
 from cotrain.config.training import Compute
 from cotrain.core.roles import Prompt
+from cotrain.core.team import ALONE
 from cotrain.core.weights import Weights
+from cotrain.engines.learning.supervised import Recipe, encode_example, fine_tune
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.supervised import Recipe, encode_example, fine_tune
 from cotrain.errors import NonFiniteError, UserError
 from studies import Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
 
@@ -29,7 +31,8 @@ def test_the_loss_covers_the_target_and_its_end_token_only(model_folder, tmp_pat
         logprobs = policy.model(ids[None]).logits[0].log_softmax(-1)
         losses += [-logprobs[at - 1, ids[at]].item() for at in range(-len(target.split()) - 1, 0)]
     recipe, compute = Recipe(1, 2, 1e-3, 0, "constant", 0), Compute(micro_batch=micro_batch)
-    (logged,) = fine_tune(policy, examples, recipe, compute, tmp_path, checkpointing=None)
+    job = SimpleNamespace(compute=compute, team=ALONE)
+    _, (logged,) = fine_tune(policy, examples, recipe, job, tmp_path)
     assert logged["loss"] == pytest.approx(sum(losses) / 6, abs=1e-4)
 
 
@@ -52,7 +55,7 @@ def test_killed_tuning_resumes_bit_for_bit(results, monkeypatch, rule, changes):
     with pytest.raises(Killed):
         run(plan, through="sft", rerun=keys(plan, rule))
     entry = plan.entry(keys(plan, rule)[0])
-    (entry.work / "checkpoint-6").mkdir()  # as a kill in the middle of saving leaves it
+    (entry.work / ".partial-6").mkdir()  # as a kill in the middle of saving leaves it
     run(plan, through="sft")
     assert "resuming after step 5 of 8" in entry.log.read_text()
     assert digests(plan, rule) == expected

@@ -46,6 +46,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"choose from {', '.join(known)}"
 
 
+def missing_extra(key: str, extra: str) -> UserError:
+    return UserError(f"{key} needs a package that is missing; run: pip install '.[{extra}]'")
+
+
 class NonFiniteError(UserError):
     def __init__(self, what: str) -> None:
         super().__init__(

@@ -2,7 +2,8 @@
 
 import csv
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from cotrain.commands.grade import RESPONSE, column_texts
 from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
 from cotrain.core.progress import Progress
+from cotrain.core.turns import Sampler
 from cotrain.data.columns import cell_text, find_column, named_columns, to_problems
 from cotrain.data.files import read_table
 from cotrain.errors import UserError
@@ -47,11 +49,9 @@ def generate_file(
         for position, suffix in enumerate(suffixes)
         for name in wanted
     }
-    # Opened before the model is, so that an unwritable place costs nothing.
-    with atomic(output) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.writer(stream)
-        writer.writerow([*table.columns, *added.values()])
-        examiner = _examiner(cast, [GENERATOR] * (not given) + [EVALUATOR] * judge)
+
+    def write(writer: Any, samplers: Mapping[str, Sampler]) -> None:
+        examiner = Examiner(cast.roles, samplers, cast.temperature, cast.seed)
         progress = Progress("question", len(problems))
         for start in range(0, len(problems), PROBLEMS_AT_ONCE):
             part = slice(start, start + PROBLEMS_AT_ONCE)
@@ -64,6 +64,14 @@ def generate_file(
                 writer.writerow([*kept, *(results[position][name] for position, name in added)])
             progress.update(min(part.stop, len(problems)))
 
+    # Opened before the model is, so that an unwritable place costs nothing.
+    with atomic(output) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.writer(stream)
+        writer.writerow([*table.columns, *added.values()])
+        _with_samplers(
+            cast, [GENERATOR] * (not given) + [EVALUATOR] * judge, partial(write, writer)
+        )
+
 
 def _unused(name: str, columns: Sequence[str]) -> str:
     """A user's column is never overwritten."""
@@ -73,16 +81,20 @@ def _unused(name: str, columns: Sequence[str]) -> str:
     return name
 
 
-def _examiner(cast: Cast, speakers: Sequence[str]) -> Examiner:
+def _with_samplers(
+    cast: Cast, speakers: Sequence[str], work: Callable[[Mapping[str, Sampler]], None]
+) -> None:
     quieten_libraries()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cotrain").setLevel(logging.INFO)
-    from cotrain.engines.sampler import frozen_samplers  # only now, after the quick checks
+    # Only now, after the quick checks.
+    from cotrain.engines.sampling.hosts import Player
+    from cotrain.engines.sampling.pool import sampling_pool
 
     policies = (cast.roles[role].policy for role in speakers)
-    weights = {policy: cast.weights[policy] for policy in policies}
-    samplers = frozen_samplers(weights, cast.compute.sampling_batch)
-    return Examiner(cast.roles, samplers, cast.temperature, cast.seed)
+    players = {policy: Player(cast.weights[policy]) for policy in policies}
+    with sampling_pool(players, cast.compute) as pool:
+        pool.lead(work)
 
 
 def _respond(

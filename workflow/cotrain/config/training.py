@@ -15,11 +15,13 @@ class Phase(Section):
 
 class Loss(Section):
     kl: NonNegativeFloat = 0.01
-    """The weight of the KL term."""
+    """The weight of the KL term. At 0 no reference is loaded, and no KL is logged."""
     unbiased_kl: bool = True
     """Weigh the KL estimate by the importance ratio, which makes its gradient unbiased."""
     clip: float = Field(0.2, gt=0, lt=1)
     """How far the importance ratio may leave 1."""
+    importance_cap: float | None = Field(2, ge=1)
+    """The largest weight that corrects a token for the sampler's rounding; `null` corrects none."""
     average: Literal["sequence", "token"] = "sequence"
     """Whether each turn or each token weighs the same."""
     mask_truncated: bool = False
@@ -42,24 +44,49 @@ class Train(Section):
     """Phases that then repeat. By default all roles learn at every step."""
 
 
+class Vllm(Section):
+    tensor_parallel: PositiveInt = 1
+    """GPUs that share one engine. A rule with fewer has them all share one."""
+    memory_share: float = Field(0.4, gt=0, lt=1)
+    """Of each GPU, while a round samples. Jobs that only sample take 0.85."""
+
+
 class Compute(Section):
     """None of these is part of a cache key."""
 
+    micro_batch_tokens: PositiveInt | None = None
+    """Tokens in one backward pass of a round. The default is 8192 on a GPU, and 768 on a CPU."""
     micro_batch: PositiveInt = 8
-    """Sequences in one backward pass."""
+    """Sequences in one backward pass of SFT."""
+    gradient_checkpointing: bool | None = None
+    """Saves memory by recomputing activations. The default is on for GPUs."""
+    sharding: Literal["none", "zero2", "zero3"] = "none"
+    """DeepSpeed's ZeRO stage, for SFT and rounds. With `none`, several GPUs use DDP."""
+    offload: bool = False
+    """Keep the optimiser, and under `zero3` the weights too, in the host's memory."""
+    sampler: Literal["auto", "transformers", "vllm"] = "auto"
+    """`auto` is vLLM in a job that has a GPU, and otherwise transformers."""
     sampling_batch: PositiveInt = 64
-    """Sequences sampled at once."""
-    gradient_checkpointing: bool = False
-    """Saves memory by recomputing activations."""
+    """Sequences that transformers samples at once. vLLM forms its own batches."""
+    vllm: Vllm = Vllm()
     checkpoint_seconds: NonNegativeFloat = 600
     """Time between checkpoints, and at most a quarter of the job's time limit."""
     keep_checkpoints: int = Field(2, ge=2)
     """How many of a run's latest checkpoints keep their optimiser state."""
 
+    def tokens_per_pass(self, on_gpu: bool) -> int:
+        return self.micro_batch_tokens or (8192 if on_gpu else 768)
+
+    def recomputes(self, on_gpu: bool) -> bool:
+        return on_gpu if self.gradient_checkpointing is None else self.gradient_checkpointing
+
 
 class Request(Section):
-    threads: PositiveInt | None = None
+    nodes: PositiveInt | None = None
+    """More than one needs SLURM. The other requests are for each node."""
     gpu: NonNegativeInt | None = None
+    """A job runs one process for each GPU."""
+    threads: PositiveInt | None = None
     mem_mb: PositiveInt | None = None
     runtime: PositiveInt | None = None
     """The time limit, in minutes."""

@@ -27,7 +27,7 @@ class Completion:
     prompt_ids: Sequence[int] = ()
     token_ids: Sequence[int] = ()  # as sampled: text is never encoded again for training
     logprobs: Sequence[float] = ()  # at the sampling temperature
-    entropies: Sequence[float] = ()
+    entropies: Sequence[float] = ()  # if the sampler knows them
 
 
 class Sampler(Protocol):

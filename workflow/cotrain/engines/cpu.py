@@ -17,14 +17,35 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
+def suits_onednn(weight: torch.Tensor) -> bool:
+    """oneDNN, unlike MKL, uses AVX-512 on AMD processors too."""
+    plain = weight.is_cpu and weight.dtype == torch.float32
+    return plain and weight.numel() >= SMALLEST_WORTHWHILE and torch.backends.mkldnn.is_available()
+
+
+def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """As torch's own, but without a gradient."""
+    if not suits_onednn(weight):
+        return torch.nn.functional.linear(x, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+
+
+class PackedLinear:
+    """For sampling: the weight is laid out once in the order in which oneDNN reads it."""
+
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
+        packs = suits_onednn(weight)
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, 16) if packs else weight
+        self._bias = bias
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        return linear(x, self._weight, self._bias)
+
+
 def use_onednn(model: torch.nn.Module) -> None:
-    """Run frozen linear layers on oneDNN, which unlike MKL uses AVX-512 on AMD processors too."""
-    if not torch.backends.mkldnn.is_available():
-        return
+    """For a model's frozen linear layers."""
     for layer in model.modules():
-        if type(layer) is not torch.nn.Linear or layer.weight.numel() < SMALLEST_WORTHWHILE:
-            continue
-        if layer.weight.is_cpu and layer.weight.dtype == torch.float32:
+        if type(layer) is torch.nn.Linear and suits_onednn(layer.weight):
             layer.__class__ = OneDnnLinear
 
 
@@ -39,12 +60,8 @@ class _FrozenLinear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
         context.weight = weight
-        return _linear(x, weight, bias)
+        return linear(x, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return _linear(gradient, context.weight.t(), None), None, None
-
-
-def _linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+        return linear(gradient, context.weight.t()), None, None

@@ -7,7 +7,8 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from cotrain.config.policy import LabModel
-from cotrain.engines.models import LoadedPolicy, device
+from cotrain.engines.devices import device
+from cotrain.engines.models import LoadedPolicy
 from cotrain.tasks.arithmetic import WORD
 
 HEADS = 4

@@ -1,41 +1,27 @@
 """Load and save policies. What is saved opens with plain `from_pretrained`."""
 
 import copy
-import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from cotrain.config.policy import Lora
-from cotrain.core.roles import Prompt
 from cotrain.core.weights import Weights
+from cotrain.engines.architectures import FAST_FAMILIES
+from cotrain.engines.codec import Codec
 from cotrain.engines.cpu import keep_freed_memory, use_onednn
-from cotrain.errors import NonFiniteError, UserError
+from cotrain.engines.devices import device, on_gpu, uses_flash_attention, working_dtype
+from cotrain.errors import UserError
 from cotrain.store.atomic import atomic
-
-log = logging.getLogger(__name__)
-
-
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def uses_bf16() -> bool:
-    return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
-
-
-def mixed_precision() -> AbstractContextManager[Any]:
-    return torch.autocast(device().type, torch.bfloat16, enabled=uses_bf16())
 
 
 @dataclass
@@ -43,47 +29,29 @@ class LoadedPolicy:
     model: Any  # a causal model of transformers, perhaps wrapped by peft
     tokenizer: Any
 
-    def encode(self, prompt: Prompt) -> list[int]:
-        if not prompt.chat:
-            return self.tokenizer.encode(prompt.text + prompt.opening)
-        if not self.tokenizer.chat_template:
-            raise UserError(f"chat: {self.tokenizer.name_or_path} has no chat template")
-        message = [{"role": "user", "content": prompt.text.strip()}]
-        text = self.tokenizer.apply_chat_template(
-            message, tokenize=False, add_generation_prompt=True
-        )
-        return self.tokenizer.encode(text + prompt.opening, add_special_tokens=False)
-
-    @property
-    def stop_ids(self) -> set[int]:
-        """Chat models often end a turn with another token than the tokenizer's EOS."""
-        sources = (self.tokenizer, self.model.config, self.model.generation_config)
-        declared = [getattr(source, "eos_token_id", None) for source in sources]
-        listed = (ids if isinstance(ids, list) else [ids] for ids in declared if ids is not None)
-        return set(chain.from_iterable(listed))
-
-    @property
-    def context_length(self) -> int:
-        return getattr(self.model.config.get_text_config(), "max_position_embeddings", 1 << 30)
+    @cached_property
+    def codec(self) -> Codec:
+        return Codec(self.tokenizer, self.model.config, self.model.generation_config)
 
     def trainable(self) -> dict[str, torch.nn.Parameter]:
         return {name: p for name, p in self.model.named_parameters() if p.requires_grad}
 
-    def check_weights(self) -> None:
+    def save(self, folder: Path) -> None:
         weights = self.trainable()
         if not weights or any(weight.numel() == 0 for weight in weights.values()):
             raise RuntimeError("refusing to save a policy with missing or empty tensors")
-        if not all(weight.isfinite().all() for weight in weights.values()):
-            raise NonFiniteError("a weight")
-
-    def save(self, folder: Path) -> None:
-        self.check_weights()
-        is_adapter = hasattr(self.model, "peft_config")
-        # peft would otherwise ask the hub whether the vocabulary has changed.
-        options = {"save_embedding_layers": False} if is_adapter else {}
         with atomic(folder) as scratch:
-            self.model.save_pretrained(scratch, **options)
+            self.write_weights(scratch)
             self.tokenizer.save_pretrained(scratch)
+
+    def write_weights(self, folder: Path) -> None:
+        # peft would otherwise ask the hub whether the vocabulary has changed.
+        options = {"save_embedding_layers": False} if self.has_adapter else {}
+        self.model.save_pretrained(folder, is_main_process=True, **options)
+
+    @property
+    def has_adapter(self) -> bool:
+        return hasattr(self.model, "peft_config")
 
     def recompute_activations(self) -> None:
         """Gradient checkpointing. The switch in transformers would turn dropout on as well."""
@@ -98,13 +66,16 @@ class ModelLoader:
     No adapter is ever switched, so one policy's gradients cannot reach another's optimiser.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, sharding: str = "none") -> None:
         self._bases: dict[tuple[str, str | None], Any] = {}
-        if device().type == "cpu":
-            keep_freed_memory()
-        else:  # cuDNN's attention builds a graph for each shape, and here each token has a new one
+        # DeepSpeed moves a model itself, and ZeRO-3 takes its weights apart for one engine alone.
+        self._device = device() if sharding == "none" else torch.device("cpu")
+        self._shares_bases = sharding != "zero3"
+        if on_gpu():
+            # cuDNN's attention builds a graph for each shape, and here each token has a new one.
             torch.backends.cuda.enable_cudnn_sdp(False)
-        log.info("device %s, %d threads", device(), torch.get_num_threads())
+        else:
+            keep_freed_memory()
 
     def frozen(self, weights: Weights) -> LoadedPolicy:
         model = _with_adapter(self._shared_base(weights), weights, trainable=False)
@@ -113,7 +84,8 @@ class ModelLoader:
     def trainable(self, weights: Weights, lora: Lora | None, seed: int) -> LoadedPolicy:
         """Tune all weights, go on with the adapter that `weights` has, or add a new one."""
         if lora is None:
-            model = _with_adapter(_base(weights, torch.float32), weights, trainable=False)
+            base = _base(weights, torch.float32).to(self._device)
+            model = _with_adapter(base, weights, trainable=False)
             model = (model.merge_and_unload() if weights.adapter else model).requires_grad_()
         elif weights.adapter:
             model = _with_adapter(self._shared_base(weights), weights, trainable=True)
@@ -132,11 +104,29 @@ class ModelLoader:
     def _shared_base(self, weights: Weights) -> Any:
         name = (weights.base, weights.revision)
         if name not in self._bases:
-            dtype = torch.bfloat16 if uses_bf16() else torch.float32
-            self._bases[name] = _base(weights, dtype).requires_grad_(False)
-            use_onednn(self._bases[name])
+            base = _base(weights, working_dtype()).to(self._device).requires_grad_(False)
+            use_onednn(base)
+            if not self._shares_bases:
+                return base
+            self._bases[name] = base
         base = self._bases[name]
         return copy.deepcopy(base, memo={id(weight): weight for weight in base.parameters()})
+
+
+def load_config(weights: Weights) -> Any:
+    with _loading(weights.base):
+        return AutoConfig.from_pretrained(
+            weights.base, revision=weights.revision, trust_remote_code=False
+        )
+
+
+def load_codec(weights: Weights) -> Codec:
+    """Without the model's weights."""
+    try:
+        defaults = GenerationConfig.from_pretrained(weights.base, revision=weights.revision)
+    except OSError:  # the file is optional
+        defaults = None
+    return Codec(_tokenizer(weights), load_config(weights), defaults)
 
 
 @contextmanager
@@ -161,7 +151,9 @@ def _base(weights: Weights, dtype: torch.dtype) -> Any:
     # Only stop tokens are taken from a checkpoint's generation defaults, and saving rejects some.
     stop_ids = model.generation_config.eos_token_id
     model.generation_config = type(model.generation_config)(eos_token_id=stop_ids)
-    return model.to(device())
+    if uses_flash_attention() and model.config.model_type in FAST_FAMILIES:
+        model.set_attn_implementation("flash_attention_2")
+    return model
 
 
 def _tokenizer(weights: Weights) -> Any:

@@ -17,6 +17,7 @@ from cotrain.pipeline.plan import STAGES, Job, Plan
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.reconcile import reconcile
 from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
+from cotrain.pipeline.resources import check_engines
 from cotrain.pipeline.retries import RetryPolicy
 
 
@@ -35,6 +36,7 @@ class Driver:
         """The checks that need the network or the environment, for the jobs about to run."""
         with one_message():
             for key in filter(None, (job.wildcards_dict.get("key") for job in dag.needrun_jobs())):
+                check_engines(self.plan.jobs[key].rule, self.plan.compute)
                 spec = self.plan.jobs[key].spec()
                 spec.check_ready()
                 spec.check_inputs(self.plan.path)
@@ -92,10 +94,16 @@ class Driver:
     def threads(self, rule: str) -> int | None:
         return self.plan.resources[rule].threads
 
-    def resources(self, rule: str) -> dict[str, int]:
+    def resources(self, rule: str) -> dict[str, int | str]:
         request = self.plan.resources[rule].model_dump(exclude={"threads"})
         # SLURM's plugin would otherwise start the script once for each GPU.
-        return request | {"tasks_per_gpu": 0}
+        request["tasks_per_gpu"] = 0
+        if (nodes := request.pop("nodes")) == 1:
+            return request
+        # The plugin confines every job to one node, except an MPI job, which may call srun itself.
+        # Its `gpu` is a total that SLURM may spread unevenly, whereas `gres` is for each node.
+        gpus = {"gres": f"gpu:{request['gpu']}"} if request["gpu"] else {}
+        return request | {"nodes": nodes, "tasks": nodes, "mpi": "srun", "gpu": 0} | gpus
 
     @property
     def commands(self) -> dict[str, str]:

@@ -1,25 +1,56 @@
 """What each rule asks the scheduler for."""
 
+from importlib.util import find_spec
 from typing import get_args
 
 from cotrain.config.study import Rule, Study
-from cotrain.config.training import Request
+from cotrain.config.training import Compute, Request
+from cotrain.errors import UserError, missing_extra
 
+TRAINING_RULES = ("train_sft", "train_round")
+SAMPLING_RULES = ("write_critiques", "train_round", "generate_turns")
+PARALLEL_RULES = {*TRAINING_RULES, *SAMPLING_RULES}  # the others are always one process
 MODEL_RULES = ("pretrain", "write_critiques", "train_sft", "train_round", "generate_turns")
-MODEL_DEFAULT = Request(threads=4, gpu=1, mem_mb=64_000, runtime=240)
-OTHER_DEFAULT = Request(threads=1, gpu=0, mem_mb=4_000, runtime=60)
+MODEL_DEFAULT = Request(nodes=1, threads=4, gpu=1, mem_mb=64_000, runtime=240)
+OTHER_DEFAULT = Request(nodes=1, threads=1, gpu=0, mem_mb=4_000, runtime=60)
 
 
 def resolve_resources(study: Study) -> dict[str, Request]:
-    resolved = {}
-    for rule in get_args(Rule):
-        layers = (
-            [MODEL_DEFAULT, study.resources.get("models")]
-            if rule in MODEL_RULES
-            else [OTHER_DEFAULT]
+    if study.compute.offload and study.compute.sharding == "none":
+        raise UserError("compute.offload: needs compute.sharding to be zero2 or zero3")
+    return {rule: _resolve(study, rule) for rule in get_args(Rule)}
+
+
+def needs_ranks(rule: str, nodes: int, gpus: int, compute: Compute) -> bool:
+    """DeepSpeed wants a process group, even of one."""
+    sharded = rule in TRAINING_RULES and compute.sharding != "none"
+    return rule in PARALLEL_RULES and (nodes > 1 or gpus > 1 or sharded)
+
+
+def check_engines(rule: str, compute: Compute) -> None:
+    """Before the job waits in a queue."""
+    if rule in TRAINING_RULES and compute.sharding != "none" and not find_spec("deepspeed"):
+        raise missing_extra("compute.sharding", "deepspeed")
+    if rule in SAMPLING_RULES and compute.sampler == "vllm" and not find_spec("vllm"):
+        raise missing_extra("compute.sampler", "gpu")
+
+
+def _resolve(study: Study, rule: Rule) -> Request:
+    defaults = (
+        [MODEL_DEFAULT, study.resources.get("models")] if rule in MODEL_RULES else [OTHER_DEFAULT]
+    )
+    settings: dict[str, int] = {}
+    for layer in filter(None, [*defaults, study.resources.get(rule)]):
+        settings |= layer.model_dump(exclude_none=True)
+    if rule not in PARALLEL_RULES:
+        own = study.resources.get(rule) or Request()
+        if max(own.nodes or 0, own.gpu or 0) > 1:
+            raise UserError(f"resources.{rule}: it is one process, with one GPU at most")
+        settings |= {"nodes": 1, "gpu": min(settings["gpu"], 1)}
+    ranks, span = max(settings["gpu"], 1), study.compute.vllm.tensor_parallel
+    if rule in SAMPLING_RULES and ranks % min(span, ranks):
+        raise UserError(
+            f"compute.vllm.tensor_parallel: {span} must divide resources.{rule}.gpu, "
+            f"which is {settings['gpu']}"
         )
-        settings: dict[str, int] = {}
-        for layer in filter(None, [*layers, study.resources.get(rule)]):
-            settings |= layer.model_dump(exclude_none=True)
-        resolved[rule] = Request(**settings)
-    return resolved
+    return Request(**settings | {"threads": max(settings["threads"], ranks)})

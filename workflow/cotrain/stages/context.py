@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 
 from cotrain.core.problem import Problem
+from cotrain.core.team import ALONE, Team
 from cotrain.data.parquet import read_problems
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import Ref
@@ -12,8 +13,11 @@ from cotrain.store.atomic import write_json
 
 
 class Context:
-    def __init__(self, plan: Plan, key: str, minutes: float | None = None) -> None:
+    def __init__(
+        self, plan: Plan, key: str, minutes: float | None = None, team: Team = ALONE
+    ) -> None:
         self.plan = plan
+        self.team = team
         self.compute = plan.compute
         self.entry = plan.entry(key)
         self._interval = plan.compute.checkpoint_seconds
@@ -28,8 +32,10 @@ class Context:
         return read_problems(self.plan.path(file))
 
     def checkpoint_due(self) -> bool:
-        return time.monotonic() - self._last_saved >= self._interval
+        """By the leader's clock, since all ranks save together."""
+        return self.team.broadcast(time.monotonic() - self._last_saved >= self._interval)
 
     def checkpoint_saved(self, position: int) -> None:
-        write_json(self.entry.progress, {"position": position, "id": uuid.uuid4().hex})
+        if self.team.leads:
+            write_json(self.entry.progress, {"position": position, "id": uuid.uuid4().hex})
         self._last_saved = time.monotonic()

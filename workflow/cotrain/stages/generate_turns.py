@@ -1,12 +1,15 @@
 """One snapshot's responses and critiques on one split. Grading comes later, without a GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 
 import pyarrow as pa
 
 from cotrain.core.problem import Problem
-from cotrain.engines.sampler import frozen_samplers
+from cotrain.core.turns import Sampler
+from cotrain.engines.sampling.hosts import Player
+from cotrain.engines.sampling.pool import sampling_pool
 from cotrain.evaluation.examine import Examiner, probes
 from cotrain.pipeline.specs import GenerateSpec
 from cotrain.stages.context import Context
@@ -30,10 +33,14 @@ SCHEMA = pa.schema(
 
 
 def run(spec: GenerateSpec, context: Context) -> None:
+    players = {name: Player(context.plan.weights(ref)) for name, ref in spec.weights.items()}
+    with sampling_pool(players, context.compute, context.team) as pool:
+        pool.lead(partial(_generate, spec, context))
+
+
+def _generate(spec: GenerateSpec, context: Context, samplers: Mapping[str, Sampler]) -> None:
     problems = context.problems(spec.problems)[: spec.limit]
     probed = set(problems[: spec.probe_problems])
-    weights = {name: context.plan.weights(ref) for name, ref in spec.weights.items()}
-    samplers = frozen_samplers(weights, context.compute.sampling_batch)
     examiner = Examiner(spec.roles, samplers, spec.temperature, spec.seed)
 
     def examine(shard: Sequence[Problem]) -> list[Row]:

@@ -10,9 +10,9 @@ from cotrain.core.roles import Prompt
 from cotrain.core.seeds import rng
 from cotrain.core.turns import Completion
 from cotrain.engines.lab_model import new_lab_model
+from cotrain.engines.learning.supervised import Recipe, encode_example, fine_tune
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.padding import model_inputs, pad_left
-from cotrain.engines.supervised import Recipe, encode_example, fine_tune
 from cotrain.pipeline.specs import PretrainSpec
 from cotrain.stages.context import Context
 from cotrain.store.atomic import write_json
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 def run(spec: PretrainSpec, context: Context) -> None:
     task, settings = spec.task.build(), spec.settings
+    context.compute = context.compute.model_copy(update={"sharding": "none"})  # it is tiny
     assert isinstance(task, ArithmeticTask)
     policy = new_lab_model(task.vocabulary(), settings)
     training = context.problems(spec.data / "train.parquet")
@@ -53,8 +54,7 @@ def run(spec: PretrainSpec, context: Context) -> None:
         seed=0,
     )
     examples = [*taught[GENERATOR], *taught[EVALUATOR]]
-    work = context.entry.work
-    losses = fine_tune(policy, examples, recipe, context.compute, work, context, good_enough)
+    _, losses = fine_tune(policy, examples, recipe, context, context.entry.work, good_enough)
     final = scores()
     if min(final.values()) < settings.target:
         log.warning("the model missed lab.target within lab.max_steps: %s", final)

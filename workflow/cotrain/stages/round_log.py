@@ -6,7 +6,7 @@ from statistics import fmean
 import pyarrow as pa
 
 from cotrain.core.credit import Advantages, group_by
-from cotrain.core.turns import Turn
+from cotrain.core.turns import Completion, Turn
 from cotrain.store.parquet import Row
 
 ROLLOUT_SCHEMA = pa.schema(
@@ -71,7 +71,7 @@ def step_rows(
 
 
 def _summary(turns: Sequence[Turn]) -> dict[str, float]:
-    entropies = [value for turn in turns for value in turn.completion.entropies]
+    entropies = [value for turn in turns for value in _entropies(turn.completion)]
     tokens = sum(len(turn.completion.token_ids) for turn in turns)
     notes = dict.fromkeys(name for turn in turns for name in turn.notes)
     return {
@@ -82,3 +82,8 @@ def _summary(turns: Sequence[Turn]) -> dict[str, float]:
         "truncated": fmean(turn.truncated for turn in turns),
         **{name: fmean(t.notes[name] for t in turns if name in t.notes) for name in notes},
     }
+
+
+def _entropies(completion: Completion) -> Sequence[float]:
+    """vLLM reports none. The surprise of a sampled token has the entropy as its mean."""
+    return completion.entropies or [-logprob for logprob in completion.logprobs]

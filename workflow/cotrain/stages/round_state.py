@@ -3,14 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from cotrain.engines.learner import Learner
+from cotrain.engines.learning.learner import Learner
 from cotrain.errors import UserError
 from cotrain.pipeline.specs import RoundSpec
 from cotrain.stages.context import Context
-from cotrain.store.atomic import atomic, read_json, remove, write_json
-
-FORMAT = 1
+from cotrain.store.atomic import remove
+from cotrain.store.checkpoints import (
+    checkpoint_at,
+    latest_checkpoint,
+    new_checkpoint,
+    read_position,
+)
 
 
 @dataclass
@@ -32,8 +37,8 @@ class Checkpoints:
             key = context.plan.jobs[key].continues
 
     def restore(self) -> Position:
-        if unfinished := self._mid_round():
-            return self._load(unfinished[-1], with_weights=True)
+        if unfinished := latest_checkpoint(self._context.entry.work, self._context.team):
+            return self._load(unfinished, with_weights=True)
         if not self._earlier:
             return Position()
         if not self._earlier[0].exists():
@@ -41,31 +46,35 @@ class Checkpoints:
         return self._load(self._earlier[0], with_weights=False)
 
     def save_mid_round(self, position: Position) -> None:
-        folder = self._context.entry.work / f"checkpoint-{position.step:09}"
-        self._save(folder, position, with_weights=True)
+        work, team = self._context.entry.work, self._context.team
+        with new_checkpoint(work, position.step, self._described(position), team) as scratch:
+            self._save_learners(scratch, with_weights=True)
+        self._prune()
         self._context.checkpoint_saved(position.step)
-        for older in self._mid_round()[:-1]:
-            remove(older)
 
     def save_round_end(self, position: Position) -> None:
         """Without weights, which the round's outputs hold for good."""
-        self._save(self._context.entry.state, position, with_weights=False)
+        state, team = self._context.entry.state, self._context.team
+        with checkpoint_at(state, self._described(position), team) as scratch:
+            self._save_learners(scratch, with_weights=False)
+        self._prune()
 
-    def _mid_round(self) -> list[Path]:
-        return sorted(self._context.entry.work.glob("checkpoint-*"))
+    def _described(self, position: Position) -> dict[str, Any]:
+        versions = {name: learner.version for name, learner in self._learners.items()}
+        return {**asdict(position), "versions": versions}
 
-    def _save(self, folder: Path, position: Position, with_weights: bool) -> None:
-        with atomic(folder) as scratch:
-            for name, learner in self._learners.items():
-                learner.save(scratch / "policies" / name, with_weights)
-            write_json(scratch / "position.json", {"format": FORMAT, **asdict(position)})
-        for state in self._earlier[self._context.compute.keep_checkpoints - 1 :]:
-            remove(state)
+    def _save_learners(self, scratch: Path | None, with_weights: bool) -> None:
+        for name, learner in self._learners.items():
+            learner.save(scratch and scratch / "policies" / name, with_weights)
+
+    def _prune(self) -> None:
+        if self._context.team.leads:
+            for state in self._earlier[self._context.compute.keep_checkpoints - 1 :]:
+                remove(state)
 
     def _load(self, folder: Path, with_weights: bool) -> Position:
-        saved = read_json(folder / "position.json")
-        if saved.pop("format") > FORMAT:
-            raise UserError(f"{folder} was written by a newer cotrain; please upgrade")
+        saved = read_position(folder)
+        versions = saved.pop("versions")
         for name, learner in self._learners.items():
-            learner.restore(folder / "policies" / name, with_weights)
+            learner.restore(folder / "policies" / name, versions[name], with_weights)
         return Position(**saved)

@@ -10,9 +10,12 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
+from cotrain.core.team import ALONE, Team
 from cotrain.errors import UserError
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
+from cotrain.pipeline.resources import MODEL_RULES, needs_ranks
 from cotrain.stages.context import Context
+from cotrain.stages.launcher import is_rank, launch
 from cotrain.store.atomic import atomic, remove, remove_leftovers, write_json
 from cotrain.store.entry import Record
 from cotrain.store.lock import exclusive
@@ -25,18 +28,26 @@ def main(rule: str) -> None:
     parser.add_argument("plan", type=Path, help="a file in <results_dir>/<study>/plans")
     parser.add_argument("key", help="the job's key in that plan")
     parser.add_argument("--minutes", type=float, help="the time limit, to checkpoint well before")
-    parser.add_argument("--gpus", type=int, help="0 keeps the job off any GPU that it can see")
+    parser.add_argument("--gpus", type=int, help="one rank for each; 0 hides all GPUs from the job")
     arguments = parser.parse_args()
-    if arguments.gpus == 0:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     plan = Plan.thaw(arguments.plan)
     job = plan.jobs.get(arguments.key)
     if job is None or job.rule != rule:
         parser.error(f"the plan has no {rule} job with the key {arguments.key}")
+    request = plan.resources[rule]
+    nodes = request.nodes or 1
+    gpus = arguments.gpus if nodes == 1 else request.gpu  # see `Driver.resources`
+    if gpus == 0:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     quieten_libraries()
     with _logging_to(logging.StreamHandler(), f"[{rule} {job.label}] %(message)s"):
         try:
-            run_job(plan, job, arguments.minutes)
+            if is_rank():
+                _run_as_rank(plan, job, arguments.minutes)
+            elif needs_ranks(rule, nodes, gpus or 0, plan.compute):
+                sys.exit(launch(nodes, gpus or 1))
+            else:
+                run_job(plan, job, arguments.minutes)
         except UserError as error:
             if not error.may_pass():
                 write_json(plan.entry(job.key).refusal, str(error))
@@ -50,19 +61,32 @@ def quieten_libraries() -> None:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 
-def run_job(plan: Plan, job: Job, minutes: float | None = None) -> None:
+def _run_as_rank(plan: Plan, job: Job, minutes: float | None) -> None:
+    from cotrain.engines.ranks import joined
+
+    with joined() as team:
+        if team.leads:
+            run_job(plan, job, minutes, team)
+        elif team.broadcast(None):  # the leader says whether there is anything to compute
+            log.setLevel(logging.ERROR)
+            _run_stage(job, Context(plan, job.key, minutes, team))
+
+
+def run_job(plan: Plan, job: Job, minutes: float | None = None, team: Team = ALONE) -> None:
     entry = plan.entry(job.key)
     with exclusive(entry.lock):
         inputs = _input_digests(plan, job)
         record = entry.record()
         if record and record.inputs == inputs and record.id != plan.redo.get(job.key):
             log.info("already in the store")
+            team.broadcast(False)
         else:
             entry.begin(inputs)
             for later in plan.jobs.values():  # so that it fails now, and not after hours of SFT
                 if job.key in later.inputs:
                     later.spec().check_inputs(plan.path)
-            _compute(job, Context(plan, job.key, minutes))
+            team.broadcast(True)
+            _compute(job, Context(plan, job.key, minutes, team))
             record = entry.commit(inputs, job.settings)
         remove(entry.work)
         if job.rule in PUBLISHED:
@@ -83,11 +107,19 @@ def _input_digests(plan: Plan, job: Job) -> dict[str, str]:
 def _compute(job: Job, context: Context) -> None:
     with _logging_to(logging.FileHandler(context.entry.log), "%(asctime)s %(message)s") as file:
         try:
-            # Imported only now, so that a result from the store costs no torch.
-            import_module(f"cotrain.stages.{job.rule}").run(job.spec(), context)
+            _run_stage(job, context)
         except Exception:
             file.handle(logging.makeLogRecord({"msg": "failed", "exc_info": sys.exc_info()}))
             raise
+
+
+def _run_stage(job: Job, context: Context) -> None:
+    # Imported only now, so that a result from the store costs no torch.
+    if job.rule in MODEL_RULES:
+        from cotrain.engines.devices import whereabouts
+
+        log.info("running on %s", "; ".join(context.team.gather(whereabouts())))
+    import_module(f"cotrain.stages.{job.rule}").run(job.spec(), context)
 
 
 def _publish(record: Record, source: Path, public: Path) -> None:

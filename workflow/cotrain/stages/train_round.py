@@ -1,36 +1,36 @@
-"""One round: play, give credit, learn, and record, step by step."""
+"""One round: load the policies, take and record each step, and save what they have become."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from cotrain.core.credit import Advantages
-from cotrain.core.play import play_all
 from cotrain.core.progress import Progress
-from cotrain.core.schedule import learning_roles, problem_indices
+from cotrain.core.schedule import problem_indices
 from cotrain.core.seeds import derive_seed
-from cotrain.engines.learner import Learner, Statistics
-from cotrain.engines.models import LoadedPolicy, ModelLoader
-from cotrain.engines.sampler import TransformersSampler
+from cotrain.engines.learning.learner import Learner
+from cotrain.engines.models import ModelLoader
+from cotrain.engines.sampling.hosts import Player
+from cotrain.engines.sampling.pool import sampling_pool
 from cotrain.methods import METHODS
 from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.specs import RoundSpec
 from cotrain.stages.context import Context
 from cotrain.stages.round_log import ROLLOUT_SCHEMA, rollout_rows, step_rows
 from cotrain.stages.round_state import Checkpoints
+from cotrain.stages.round_step import Training
 from cotrain.store.atomic import write_json
 from cotrain.store.parquet import Row, join_files, read_rows, write_rows
 
 
 def run(spec: RoundSpec, context: Context) -> None:
-    train = spec.train
+    train, team = spec.train, context.team
     problems = context.problems(spec.data / "train.parquet")
     spec.check_inputs(context.plan.path)
     kind = METHODS[spec.method]
     assert issubclass(kind, RoundMethod)
     method = kind(spec.task.build(), train.samples, kind.Options(**spec.options))
-    policies, learners = _load(spec, context)
-    batch_size = context.compute.sampling_batch
-    samplers = {name: TransformersSampler(policy, batch_size) for name, policy in policies.items()}
+    loader = ModelLoader(context.compute.sharding)
+    players = {name: _load(name, spec, context, loader) for name in spec.policies}
+    learners = {name: player.learner for name, player in players.items() if player.learner}
     checkpoints = Checkpoints(spec, context, learners)
     position = checkpoints.restore()
 
@@ -39,76 +39,50 @@ def run(spec: RoundSpec, context: Context) -> None:
 
     before = (spec.round - 1) * train.steps_per_round
     steps = range(before + 1, before + train.steps_per_round + 1)
-    progress = Progress("step", len(steps), position.step - before)
-    for step in range(position.step + 1, steps.stop):
-        chosen = problem_indices(len(problems), train.problems_per_step, spec.seed, step)
-        turns = play_all(
-            method.play,
-            [problems[index] for index in chosen],
-            spec.roles,
-            samplers,
-            temperature=train.temperature,
-            seed=derive_seed(spec.seed, "step", step),
-        )
-        advantages = method.credit(turns)
-        versions = {name: learner.version for name, learner in learners.items()}
-        learned = _learn(spec, learners, advantages, learning_roles(train, spec.roles, step))
+    with sampling_pool(players, context.compute, team, loader) as pool:
+        training = Training(method, spec.roles, train, spec.seed, learners, pool, team)
+        progress = Progress("step", len(steps), position.step - before)
+        for step in range(position.step + 1, steps.stop):
+            chosen = problem_indices(len(problems), train.problems_per_step, spec.seed, step)
+            played = training.play(step, [problems[index] for index in chosen])
+            learned = training.learn(step, played.advantages)
 
-        summary = step_rows(step, turns, learned)
-        rollouts = rollout_rows(step, turns, advantages, versions)
-        write_rows(part("rollouts", step), rollouts, ROLLOUT_SCHEMA)
-        write_rows(part("steps", step), summary)
-        position.step = step
-        position.generated_tokens += sum(len(turn.completion.token_ids) for turn in turns)
-        if context.checkpoint_due():
-            checkpoints.save_mid_round(position)
-        progress.update(step - before, _rewards(summary))
+            position.step = step
+            position.generated_tokens += sum(len(t.completion.token_ids) for t in played.turns)
+            if team.leads:
+                summary = step_rows(step, played.turns, learned)
+                rollouts = rollout_rows(step, played.turns, played.advantages, played.versions)
+                write_rows(part("rollouts", step), rollouts, ROLLOUT_SCHEMA)
+                write_rows(part("steps", step), summary)
+                progress.update(step - before, _rewards(summary))
+            if context.checkpoint_due():
+                checkpoints.save_mid_round(position)
 
     for name, learner in learners.items():
-        learner.policy.save(context.output("policies") / name)
-    rollout_parts = [part("rollouts", step) for step in steps]
-    join_files(context.output("rollouts.parquet"), rollout_parts, ROLLOUT_SCHEMA)
-    summaries = [row for step in steps for row in read_rows(part("steps", step))]
-    write_rows(context.output("steps.parquet"), summaries)
-    write_json(context.output("counts.json"), vars(position))
+        with learner.state.whole_weights(team.leads):
+            if team.leads:
+                learner.policy.save(context.output("policies") / name)
     checkpoints.save_round_end(position)
+    if team.leads:
+        rollout_parts = [part("rollouts", step) for step in steps]
+        join_files(context.output("rollouts.parquet"), rollout_parts, ROLLOUT_SCHEMA)
+        summaries = [row for step in steps for row in read_rows(part("steps", step))]
+        write_rows(context.output("steps.parquet"), summaries)
+        write_json(context.output("counts.json"), vars(position))
 
 
-def _load(spec: RoundSpec, context: Context) -> tuple[dict[str, LoadedPolicy], dict[str, Learner]]:
-    loader, locate = ModelLoader(), context.plan.weights
-    policies, learners = {}, {}
-    for name, settings in spec.policies.items():
-        weights = locate(spec.weights_after(name, spec.previous))
-        if settings.frozen:
-            policies[name] = loader.frozen(weights)
-            continue
-        seed = derive_seed(spec.seed, "adapter", name)
-        policy = policies[name] = loader.trainable(weights, settings.lora, seed)
-        if context.compute.gradient_checkpointing:
-            policy.recompute_activations()
-        anchor = {"start": locate(settings.start), "previous": weights}.get(settings.reference)
-        reference = loader.reference(anchor, settings.lora) if anchor else None
-        learners[name] = Learner(
-            policy, reference, settings.optimizer, spec.train, context.compute.micro_batch
-        )
-    return policies, learners
-
-
-def _learn(
-    spec: RoundSpec, learners: Mapping[str, Learner], advantages: Advantages, active: Sequence[str]
-) -> dict[str, Statistics]:
-    """Each policy takes one step, on the turns of those of its roles that are active."""
-    # A role without a learner is frozen, and so still equal to its start.
-    learned: dict[str, Statistics] = {role: {"kl": 0} for role in spec.roles}
-    for name, learner in learners.items():
-        batches = {
-            role: {turn: values for turn, values in advantages.items() if turn.role == role}
-            for role in spec.roles
-            if spec.roles[role].policy == name
-        }
-        learned |= {r: learner.measure(batch) for r, batch in batches.items() if r not in active}
-        learned |= learner.learn({r: batch for r, batch in batches.items() if r in active})
-    return learned
+def _load(name: str, spec: RoundSpec, context: Context, loader: ModelLoader) -> Player:
+    settings, locate = spec.policies[name], context.plan.weights
+    weights = locate(spec.weights_after(name, spec.previous))
+    if settings.frozen:
+        return Player(weights)
+    policy = loader.trainable(weights, settings.lora, derive_seed(spec.seed, "adapter", name))
+    anchor = {"start": locate(settings.start), "previous": weights}.get(settings.reference)
+    reference = loader.reference(anchor, settings.lora) if anchor and spec.train.loss.kl else None
+    learner = Learner(
+        policy, reference, settings.optimizer, spec.train, context.compute, context.team
+    )
+    return Player(weights, settings.lora, learner)
 
 
 def _rewards(summary: Sequence[Row]) -> str:

@@ -6,8 +6,8 @@ from itertools import cycle, islice
 
 from cotrain.core.roles import Prompt
 from cotrain.core.seeds import derive_seed
+from cotrain.engines.learning.supervised import Recipe, encode_example, fine_tune
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.supervised import Recipe, encode_example, fine_tune
 from cotrain.errors import UserError
 from cotrain.pipeline.specs import SftSpec
 from cotrain.stages.context import Context
@@ -29,9 +29,10 @@ def run(spec: SftSpec, context: Context) -> None:
         solutions = list(islice(cycle(solutions), len(critiques)))
 
     start = context.plan.weights(spec.start)
-    policy = ModelLoader().trainable(start, settings.lora, derive_seed(spec.seed, "SFT adapter"))
+    loader = ModelLoader(context.compute.sharding)
+    policy = loader.trainable(start, settings.lora, derive_seed(spec.seed, "SFT adapter"))
     encoded = [encode_example(policy, prompt, target) for prompt, target in solutions + critiques]
-    limit = min(settings.max_length, policy.context_length)
+    limit = min(settings.max_length, policy.codec.context_length)
     examples = [e for e in encoded if len(e.prompt_ids) + len(e.token_ids) <= limit]
     if not examples:
         raise UserError(f"sft.max_length: all {len(encoded)} rows are longer than {limit} tokens")
@@ -51,10 +52,12 @@ def run(spec: SftSpec, context: Context) -> None:
         "steps": recipe.steps,
     }
     log.info(", ".join(f"{name} {count}" for name, count in counts.items()))
-    losses = fine_tune(policy, examples, recipe, context.compute, context.entry.work, context)
-    policy.save(context.output("policy"))
-    write_rows(context.output("steps.parquet"), losses)
-    write_json(context.output("counts.json"), counts)
+    state, losses = fine_tune(policy, examples, recipe, context, context.entry.work)
+    with state.whole_weights(context.team.leads):
+        if context.team.leads:
+            policy.save(context.output("policy"))
+            write_rows(context.output("steps.parquet"), losses)
+            write_json(context.output("counts.json"), counts)
 
 
 def _solutions(spec: SftSpec, context: Context) -> list[Pair]:

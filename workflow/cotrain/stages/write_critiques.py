@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import pyarrow as pa
@@ -13,7 +13,8 @@ from cotrain.core.roles import Prompt, Role
 from cotrain.core.seeds import derive_seed, rng
 from cotrain.core.turns import Sampler, Turn
 from cotrain.engines.endpoint import EndpointSampler
-from cotrain.engines.sampler import frozen_samplers
+from cotrain.engines.sampling.hosts import Player
+from cotrain.engines.sampling.pool import sampling_pool
 from cotrain.errors import UserError
 from cotrain.pipeline.specs import CritiquesSpec
 from cotrain.stages.context import Context
@@ -48,7 +49,16 @@ def run(spec: CritiquesSpec, context: Context) -> None:
     problems = context.problems(spec.data / "train.parquet")[: spec.settings.problems]
     if spec.settings.teacher is None and not any(problem.solution for problem in problems):
         raise UserError("sft.critiques: the data has no worked solutions, so set a teacher")
-    roles, samplers = _cast(spec, context)
+    local = {GENERATOR: spec.solver} | ({TEACHER: spec.teacher} if spec.teacher else {})
+    players = {name: Player(context.plan.weights(ref)) for name, ref in local.items()}
+    with sampling_pool(players, context.compute, context.team) as pool:
+        pool.lead(partial(_write, spec, context, problems))
+
+
+def _write(
+    spec: CritiquesSpec, context: Context, problems: Sequence[Problem], local: Mapping[str, Sampler]
+) -> None:
+    roles, samplers = _cast(spec, context, local)
     shards = in_shards(context, problems, partial(_criticise, spec, roles, samplers), SCHEMA)
     kept, counts = select([row for shard in shards for row in read_rows(shard)], spec.seed)
     log.info(", ".join(f"{name} {count}" for name, count in counts.items()))
@@ -79,10 +89,10 @@ def select(rows: Sequence[Row], seed: int) -> tuple[list[Row], dict[str, int]]:
     return chance.sample(right, size) + chance.sample(wrong, size), counts
 
 
-def _cast(spec: CritiquesSpec, context: Context) -> tuple[dict[str, Role], dict[str, Sampler]]:
-    local = {GENERATOR: spec.solver} | ({TEACHER: spec.teacher} if spec.teacher else {})
-    weights = {name: context.plan.weights(ref) for name, ref in local.items()}
-    samplers = frozen_samplers(weights, context.compute.sampling_batch)
+def _cast(
+    spec: CritiquesSpec, context: Context, local: Mapping[str, Sampler]
+) -> tuple[dict[str, Role], dict[str, Sampler]]:
+    samplers = dict(local)
     roles, teacher = {GENERATOR: spec.generator}, spec.settings.teacher
     if teacher:
         assert teacher.prompt is not None

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,9 @@ FORMAT = 1
 _NOT_OUTPUTS = {"entry.json", "log.txt", "work", "state"}
 # These describe the results, and hold paths, versions or set orders that differ between equal ones.
 _UNDIGESTED_SUFFIXES = {".json", ".md"}
-_RECORDED_PACKAGES = ("cotrain", "torch", "transformers", "peft", "trl", "math-verify")
+_RECORDED_PACKAGES = (
+    "cotrain", "torch", "transformers", "peft", "trl", "math-verify", "vllm", "deepspeed",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,11 @@ class Entry:
             inputs=dict(inputs),
             files={name: path.stat().st_size for name, path in outputs.items()},
             settings=settings,
-            versions={package: version(package) for package in _RECORDED_PACKAGES},
+            versions={
+                name: found.version
+                for name in _RECORDED_PACKAGES
+                for found in distributions(name=name)
+            },
         )
         record.save(self.folder / "entry.json")
         return record

@@ -1,4 +1,6 @@
-"""The clipped policy-gradient loss. All tensors are [turns, tokens]."""
+"""The clipped policy-gradient loss. Every tensor has one value for each token."""
+
+from collections.abc import Sequence
 
 import torch
 
@@ -9,6 +11,13 @@ def kl_estimate(logprobs: torch.Tensor, reference: torch.Tensor) -> torch.Tensor
     """exp(d) - d - 1 with d = log π_ref - log π, which is never negative."""
     difference = reference - logprobs
     return torch.expm1(difference) - difference
+
+
+def importance_weights(old: torch.Tensor, sampled: torch.Tensor, settings: Loss) -> torch.Tensor:
+    """Corrects for a sampler whose probabilities are not quite the learner's."""
+    if settings.importance_cap is None:
+        return torch.ones_like(old)
+    return (old - sampled).exp().clamp(max=settings.importance_cap)
 
 
 def token_losses(
@@ -27,11 +36,10 @@ def token_losses(
     return losses + settings.kl * (kl * ratio if settings.unbiased_kl else kl)
 
 
-def token_weights(mask: torch.Tensor, turns: int, tokens: int, settings: Loss) -> torch.Tensor:
-    """Each token's share of the loss.
+def token_shares(lengths: Sequence[int], settings: Loss) -> list[float]:
+    """For each turn, what one of its tokens weighs in the loss.
 
-    `turns` and `tokens` count the whole batch, so that micro-batches simply add up.
+    `lengths` covers the whole batch, so that micro-batches and ranks simply add up.
     """
-    if settings.average == "token":
-        return mask / tokens
-    return mask / (mask.sum(-1, keepdim=True) * turns)
+    tokens = sum(lengths)
+    return [1 / (tokens if settings.average == "token" else n * len(lengths)) for n in lengths]

@@ -1,0 +1,178 @@
+"""Times one trainer's steps, in a process of its own. `step_vs_trl.py` runs this."""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+from typing import Any
+
+import torch
+from step_workloads import (
+    LEARNING_RATE,
+    LORA_ALPHA,
+    LORA_RANK,
+    SAMPLES,
+    WORKLOADS,
+    Workload,
+    prompts,
+    reward,
+)
+from transformers import AutoTokenizer
+
+from cotrain.engines.devices import on_gpu, uses_bf16, working_dtype
+
+Step = dict[str, float]  # seconds, sampling_seconds, generated_tokens
+
+
+def clock() -> float:
+    if on_gpu():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def cotrain_steps(
+    model: str, workload: Workload, rows: list[dict[str, Any]], settings: dict[str, Any]
+) -> list[Step]:
+    from cotrain.config.policy import Lora, Optimizer
+    from cotrain.config.training import Compute, Loss, Train
+    from cotrain.core.credit import group_relative
+    from cotrain.core.problem import Problem
+    from cotrain.core.roles import Prompt, Role
+    from cotrain.core.weights import Weights
+    from cotrain.engines.learning.learner import Learner
+    from cotrain.engines.models import ModelLoader
+    from cotrain.engines.sampling.hosts import Player
+    from cotrain.engines.sampling.pool import sampling_pool
+    from cotrain.methods.base import RoundMethod
+    from cotrain.stages.round_step import Training
+    from cotrain.tasks.math import MathTask
+
+    class Grpo(RoundMethod):
+        async def play(self, episode: Any) -> None:
+            has_signal = rows[int(episode.problem.id)]["has_signal"]
+            for turn in await episode.ask("generator", SAMPLES):
+                turn.rewards = {"outcome": reward(list(turn.completion.token_ids), has_signal)}
+
+        def credit(self, turns: Any) -> Any:
+            return group_relative(turns, key=lambda turn: turn.problem_id)
+
+    weights, lora = Weights(model), Lora(rank=LORA_RANK, alpha=LORA_ALPHA)
+    train = Train(samples=SAMPLES, loss=Loss(kl=0))
+    compute = Compute(sampler="transformers", **settings)
+    policy = ModelLoader().trainable(weights, lora, seed=0)
+    learner = Learner(policy, None, Optimizer(learning_rate=LEARNING_RATE), train, compute)
+    role = Role(Prompt("{question}", chat=True), "</answer>", "shared", workload.max_new_tokens)
+    problems = [Problem(str(number), row["text"], "") for number, row in enumerate(rows)]
+    size, steps = len(workload.groups), []
+    with sampling_pool({"shared": Player(weights, lora, learner)}, compute) as pool:
+        method = Grpo(MathTask(), SAMPLES, None)
+        training = Training(method, {"generator": role}, train, 0, {"shared": learner}, pool)
+        for step in range(len(rows) // size):
+            started = clock()
+            played = training.play(step + 1, problems[step * size : (step + 1) * size])
+            sampled = clock()
+            training.learn(step + 1, played.advantages)
+            steps.append(
+                {
+                    "seconds": clock() - started,
+                    "sampling_seconds": sampled - started,
+                    "generated_tokens": sum(len(t.completion.token_ids) for t in played.turns),
+                    "flop": _necessary_flop(policy.model, played.advantages),
+                }
+            )
+    return steps
+
+
+def _necessary_flop(model: Any, advantages: Any) -> float:
+    """Of the products with weights: each prompt once, and no update for a turn without signal."""
+    matrices = [p for name, p in model.named_parameters() if p.ndim == 2 and ".layers." in name]
+    frozen, adapter = (sum(p.numel() for p in matrices if p.requires_grad == t) for t in (0, 1))
+    head = model.get_output_embeddings().weight.numel()
+
+    def flop(turns: list[Any], per_token: int, per_output: int) -> int:
+        outputs = sum(len(turn.completion.token_ids) for turn in turns)
+        prompt_tokens = sum(map(len, {turn.completion.prompt_ids for turn in turns}))
+        return (prompt_tokens + outputs) * per_token + outputs * per_output
+
+    trained = [turn for turn, values in advantages.items() if any(values)]
+    sampling = flop(list(advantages), 2 * frozen, 2 * head)
+    return sampling + flop(trained, 4 * frozen + 6 * adapter, 4 * head)
+
+
+def trl_steps(
+    model: str, workload: Workload, rows: list[dict[str, Any]], settings: dict[str, Any]
+) -> list[Step]:
+    from datasets import Dataset
+    from peft import LoraConfig
+    from transformers import TrainerCallback
+    from trl import GRPOConfig, GRPOTrainer
+
+    from cotrain.engines.renamed import current_name
+
+    steps: list[Step] = []
+
+    def rewards(completion_ids: list[list[int]], has_signal: list[bool], **_: Any) -> list[float]:
+        steps[-1]["sampling_seconds"] = clock() - steps[-1]["started"]
+        steps[-1]["generated_tokens"] = sum(map(len, completion_ids))
+        return list(map(reward, completion_ids, has_signal))
+
+    class Stopwatch(TrainerCallback):
+        def on_step_begin(self, *_: Any, **__: Any) -> None:
+            steps.append({"started": clock()})
+
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            steps[-1]["seconds"] = clock() - steps[-1].pop("started")
+
+    micro_batch = settings.pop("micro_batch")
+    recompute = current_name(GRPOConfig, "activation_checkpointing", "gradient_checkpointing")
+    settings[recompute] = settings.pop("recompute", False)
+    chats = [row | {"prompt": [{"role": "user", "content": row["text"]}]} for row in rows]
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = GRPOConfig(
+            output_dir=folder,
+            model_init_kwargs={"dtype": working_dtype()},
+            max_steps=len(rows) // len(workload.groups),
+            per_device_train_batch_size=micro_batch,
+            gradient_accumulation_steps=len(workload.groups) * SAMPLES // micro_batch,
+            num_generations=SAMPLES,
+            max_completion_length=workload.max_new_tokens,
+            shuffle_dataset=False,
+            loss_type="grpo",
+            beta=0,
+            learning_rate=LEARNING_RATE,
+            lr_scheduler_type="constant",
+            bf16=uses_bf16(),
+            use_cpu=not on_gpu(),
+            save_strategy="no",
+            disable_tqdm=True,
+            report_to="none",
+            **settings,
+        )
+        lora = LoraConfig(
+            task_type="CAUSAL_LM", r=LORA_RANK, lora_alpha=LORA_ALPHA, target_modules="all-linear"
+        )
+        dataset = Dataset.from_list(chats)
+        GRPOTrainer(
+            model, rewards, arguments, dataset, peft_config=lora, callbacks=[Stopwatch()]
+        ).train()
+    return steps
+
+
+def peak_bytes() -> int:
+    if on_gpu():
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def main() -> None:
+    order = json.loads(sys.argv[1])
+    workload = WORKLOADS[order["workload"]]
+    rows = prompts(workload, order["steps"], AutoTokenizer.from_pretrained(order["model"]))
+    trainer = {"cotrain": cotrain_steps, "trl": trl_steps}[order["trainer"]]
+    steps = trainer(order["model"], workload, rows, order["settings"])
+    print(json.dumps({"steps": steps, "peak_bytes": peak_bytes()}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""The work that both trainers are given."""
+
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cotrain.config.data import Source
+from cotrain.data.sources import read_source
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LORA_RANK, LORA_ALPHA, LEARNING_RATE = 16, 32, 1e-5
+SAMPLES = 8
+
+SOLVE = "Solve this problem step by step, and end with the final answer.\n\n{question}"
+ANSWER = "{question}\nAnswer in one sentence."
+JUDGE = "Problem: {question}\n\nSolution: {solution}\n\nIs the solution right? Answer briefly."
+
+
+@dataclass(frozen=True)
+class Group:
+    template: str
+    prompt_tokens: int  # give or take 10
+    has_signal: bool = True
+
+
+@dataclass(frozen=True)
+class Workload:
+    groups: list[Group]  # of each step
+    max_new_tokens: int
+
+
+WORKLOADS = {
+    "headline": Workload([Group(SOLVE, 120)] * 2, max_new_tokens=128),
+    "realistic": Workload(
+        [
+            Group(SOLVE, 140),
+            Group(ANSWER, 70, has_signal=False),
+            Group(JUDGE, 300),
+            Group(JUDGE, 180, has_signal=False),
+        ],
+        max_new_tokens=192,
+    ),
+}
+
+
+def prompts(workload: Workload, steps: int, tokenizer: Any) -> list[dict[str, Any]]:
+    """For each step and group, the next GSM8K problem that gives a prompt of the group's length."""
+    downloads = Path("results", "store", "downloads")
+    problems = iter(read_source(Source(source="gsm8k"), downloads)["train"])
+
+    def next_for(group: Group) -> dict[str, Any]:
+        for problem in problems:
+            text = group.template.format(question=problem.question, solution=problem.solution)
+            chat = [{"role": "user", "content": text}]
+            ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+            if abs(len(ids) - group.prompt_tokens) <= 10:
+                return {"text": text, "has_signal": group.has_signal}
+        raise ValueError(f"GSM8K has too few prompts of {group.prompt_tokens} tokens")
+
+    return [next_for(group) for _ in range(steps) for group in workload.groups]
+
+
+def reward(token_ids: list[int], has_signal: bool) -> float:
+    """Costs nothing, and differs between any two responses, or between none."""
+    return zlib.crc32(repr(token_ids).encode()) / 2**32 if has_signal else 0

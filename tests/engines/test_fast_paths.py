@@ -1,0 +1,211 @@
+"""Each fast path against transformers' own forward pass, on one unpadded sequence at a time."""
+
+import copy
+import logging
+import random
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from architectures import FAST, PLAIN, disturb, save_random_model
+from cotrain.config.policy import Lora
+from cotrain.core.roles import Prompt
+from cotrain.core.turns import Completion, Request
+from cotrain.core.weights import Weights
+from cotrain.engines import attention, cpu, packing
+from cotrain.engines.architectures import FAST_FAMILIES
+from cotrain.engines.learning import head
+from cotrain.engines.learning.batching import micro_batches
+from cotrain.engines.learning.scorers import PackedScorer, PlainScorer, scorer_of
+from cotrain.engines.models import ModelLoader
+from cotrain.engines.sampling import fused
+from cotrain.engines.sampling.choice import choose
+from cotrain.engines.sampling.local import TransformersSampler
+
+TUNING = {"lora": Lora(rank=4), "full": None}
+
+
+@pytest.fixture(autouse=True)
+def small_thresholds(monkeypatch):
+    """So that tiny models use oneDNN, and several blocks and chunks, as large ones do."""
+    monkeypatch.setattr(cpu, "SMALLEST_WORTHWHILE", 1)
+    monkeypatch.setattr(packing, "NEGLIGIBLE_AREA", 50)
+    monkeypatch.setattr(head, "CHUNK", 7)
+    monkeypatch.setattr(fused, "PREFILL_TOKENS", 25)
+
+
+@pytest.fixture
+def load(model_folder, tmp_path):
+    def policy(name, lora):
+        folder = save_random_model(name, model_folder, tmp_path / "model")
+        loaded = disturb(ModelLoader().trainable(Weights(str(folder)), lora, 0))
+        # By a family's name, transformers may rebuild a tokenizer as that family's own.
+        loaded.tokenizer = ModelLoader().frozen(Weights(str(model_folder))).tokenizer
+        return loaded
+
+    return policy
+
+
+def uneven_groups():
+    chance = random.Random(0)
+    groups = {12: [1, 9, 2, 14], 1: [3, 3], 6: [20], 13: [1]}
+    return [
+        Completion("", "stop", prompt, chance.choices(range(15), k=length))
+        for size, lengths in groups.items()
+        for prompt in [chance.choices(range(15), k=size)]
+        for length in lengths
+    ][::-1]
+
+
+def one_by_one(model, completions, temperature):
+    """Every position's distribution, [tokens, vocabulary], and the sampled tokens' values."""
+    rows = []
+    for c in completions:
+        logits = model(torch.tensor([[*c.prompt_ids, *c.token_ids]])).logits[0]
+        rows.append((logits[len(c.prompt_ids) - 1 : -1] / temperature).log_softmax(-1))
+    tokens = torch.tensor([token for c in completions for token in c.token_ids])
+    return torch.cat(rows), torch.cat(rows)[torch.arange(len(tokens)), tokens]
+
+
+def gradients(model, logprobs):
+    weights = torch.linspace(-1, 2, len(logprobs)) / len(logprobs)
+    (logprobs * weights).sum().backward()
+    return {name: p.grad for name, p in model.named_parameters() if p.requires_grad}
+
+
+def test_every_fast_family_is_covered_here():
+    assert {family for family, _ in FAST.values()} == set(FAST_FAMILIES)
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.parametrize("tuning", TUNING)
+@pytest.mark.parametrize("name", FAST | PLAIN)
+def test_scores_and_gradients_equal_the_plain_ones(load, name, tuning, recompute):
+    policy, completions = load(name, TUNING[tuning]), uneven_groups()
+    plain = copy.deepcopy(policy.model)
+    for layer in plain.modules():
+        if isinstance(layer, cpu.OneDnnLinear):
+            layer.__class__ = torch.nn.Linear
+    if recompute:
+        policy.recompute_activations()
+    scorer = scorer_of(policy.model)
+    assert type(scorer) is (PackedScorer if name in FAST else PlainScorer)
+    found, (_, expected) = scorer(completions, 0.7), one_by_one(plain, completions, 0.7)
+    torch.testing.assert_close(found, expected, atol=3e-5, rtol=0)
+    torch.testing.assert_close(
+        gradients(policy.model, found), gradients(plain, expected), atol=2e-5, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize("tuning", TUNING)
+@pytest.mark.parametrize("name", FAST | PLAIN)
+def test_sampling_gives_the_plain_probabilities_and_entropies(load, name, tuning):
+    policy = load(name, TUNING[tuning])
+    questions = ["1 + 2 - 4 + 3 - 1 + 0 - 2", "3", "0 + 4 + 1", "2 - 2 + 1", "4 4", "1 1 1 1 1 1"]
+    requests = [
+        Request("p", Prompt(questions[n * n % 11 % 6]), "</answer>", 1 + n % 13, 0.8, n)
+        for n in range(40)
+    ]
+    sampler = TransformersSampler(policy, 32)
+    assert sampler.fused == (name in FAST)
+    completions = sampler.sample(requests)
+    distributions, expected = one_by_one(policy.model, completions, 0.8)
+    entropies = -(distributions.exp() * distributions).sum(-1)
+    assert max(len(c.token_ids) for c in completions) > 8
+    assert [x for c in completions for x in c.logprobs] == pytest.approx(
+        expected.tolist(), abs=5e-5
+    )
+    assert [x for c in completions for x in c.entropies] == pytest.approx(
+        entropies.tolist(), abs=5e-5
+    )
+
+
+def test_a_prompt_is_computed_once_and_nothing_is_padded(load):
+    policy, computed = load("llama", None), []
+    policy.model.model.embed_tokens.register_forward_hook(
+        lambda _, inputs, __: computed.append(inputs[0].numel())
+    )
+    scorer_of(policy.model)(uneven_groups(), 1.0)
+    assert computed == [(12 + 1 + 6 + 13) + (0 + 8 + 1 + 13 + 2 + 2 + 19 + 0)]
+
+
+@pytest.mark.parametrize(
+    ("name", "targets", "reason"),
+    [("gpt2", "all-linear", "architecture is gpt2"), ("qwen2", ["lm_head"], "output layer")],
+)
+def test_a_model_that_does_not_fit_falls_back_and_says_so(load, caplog, name, targets, reason):
+    policy, log = load(name, Lora(targets=targets)), logging.getLogger("cotrain")
+    log.addHandler(caplog.handler)
+    found = scorer_of(policy.model)(uneven_groups(), 1.0)
+    TransformersSampler(policy, 8)
+    log.removeHandler(caplog.handler)
+    assert {m.split()[1] for m in caplog.messages if reason in m} == {"learns", "samples"}
+    torch.testing.assert_close(found, one_by_one(policy.model, uneven_groups(), 1.0)[1])
+
+
+@pytest.mark.parametrize("window", [None, 5])
+def test_the_layout_for_flash_attention_means_the_same(monkeypatch, window):
+    """Its kernel needs a GPU, so this spells out its documented behaviour."""
+
+    def ragged_attention(q, k, v, q_bounds, k_bounds, longest_q, longest_k, causal, window_size):
+        assert causal and (q_bounds.diff().max(), k_bounds.diff().max()) == (longest_q, longest_k)
+        outputs = torch.empty_like(q)
+        for segment in range(len(q_bounds) - 1):
+            for row in range(q_bounds[segment], q_bounds[segment + 1]):
+                last = k_bounds[segment + 1] - q_bounds[segment + 1] + row
+                reach = window_size[0] if window_size[0] >= 0 else last
+                seen = slice(max(k_bounds[segment], last - reach), last + 1)
+                keys, values = (part[seen].repeat_interleave(2, 1) for part in (k, v))
+                shares = ((keys * q[row]).sum(-1) / 8**0.5).softmax(0)
+                outputs[row] = (shares[..., None] * values).sum(0)
+        return outputs
+
+    pack = packing.Pack([(c.prompt_ids, c.token_ids) for c in uneven_groups()], "cpu")
+    torch.manual_seed(0)
+    tensors = [torch.randn(pack.ids.numel(), heads, 8) for heads in (4, 2, 2)]
+    expected = attention.attend(*tensors, pack, window)
+    monkeypatch.setattr(attention, "uses_flash_attention", lambda: True)
+    kernel = SimpleNamespace(flash_attn_varlen_func=ragged_attention)
+    monkeypatch.setitem(sys.modules, "flash_attn", kernel)
+    torch.testing.assert_close(attention.attend(*tensors, pack, window), expected)
+
+
+@pytest.mark.parametrize("size", [3, 128, 1000])
+def test_a_draw_picks_the_token_at_that_point_of_the_distribution(size):
+    torch.manual_seed(0)
+    logits = 2 * torch.randn(size)
+    logits[1] = -torch.inf
+    shares = logits.double().softmax(0)
+    possible = (shares > 1e-5).nonzero()[:, 0]
+    middles = (shares.cumsum(0) - shares / 2)[possible].tolist()
+    tokens, logprobs, _ = choose(logits.repeat(len(middles), 1), [1] * len(middles), middles)
+    assert tokens.tolist() == possible.tolist()
+    assert logprobs == pytest.approx(shares[possible].log().tolist(), abs=1e-5)
+    assert choose(logits.repeat(2, 1), [1, 1], [0, 1 - 2**-53])[0].tolist() == [0, size - 1]
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.tuples(st.integers(1, 4), st.integers(1, 30)), max_size=20),
+    st.integers(1, 90),
+    st.integers(1, 4),
+    st.booleans(),
+)
+def test_micro_batches_hold_each_turn_once_and_keep_to_the_budget(sizes, tokens, ranks, shared):
+    completions = [Completion("", "stop", [7] * 5 * prompt, [8] * own) for prompt, own in sizes]
+    batches = micro_batches(completions, tokens, ranks, shared)
+    assert sorted(index for batch in batches for index in batch) == list(range(len(sizes)))
+    assert len(batches) % ranks == 0
+    for batch in ([sizes[index] for index in batch] for batch in batches if len(batch) > 1):
+        packed = sum({5 * prompt for prompt, _ in batch}) + sum(own - 1 for _, own in batch)
+        padded = len(batch) * max(5 * prompt + own - 1 for prompt, own in batch)
+        assert (packed if shared else padded) <= tokens
+
+
+def test_a_batch_that_would_fit_one_rank_is_still_spread_over_all():
+    completions = [Completion("", "stop", [7] * 10, [8] * 21)] * 8
+    assert list(map(len, micro_batches(completions, 1000, 4, True))) == [2, 2, 2, 2]

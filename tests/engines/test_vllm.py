@@ -1,0 +1,155 @@
+"""A real vLLM engine, on whichever device it was built for."""
+
+import json
+from dataclasses import replace
+from importlib.util import find_spec
+
+import pandas as pd
+import pytest
+import torch
+
+from architectures import disturb, save_random_model
+from cotrain.config.policy import Lora, Optimizer
+from cotrain.config.training import Compute, Train
+from cotrain.core.roles import Prompt
+from cotrain.core.turns import Request, Turn
+from cotrain.core.weights import Weights
+from cotrain.engines.devices import uses_bf16
+from cotrain.engines.learning.learner import Learner
+from cotrain.engines.learning.scorers import PlainScorer
+from cotrain.engines.models import ModelLoader
+from cotrain.engines.sampling import hosts
+from cotrain.engines.sampling.hosts import Player
+from cotrain.engines.sampling.pool import sampling_pool
+from launch import snakemake
+
+pytestmark = [
+    pytest.mark.vllm,
+    pytest.mark.skipif(find_spec("vllm") is None, reason="vLLM is not installed"),
+]
+
+VLLM = Compute(sampler="vllm")
+ROUNDING = 0.05 if uses_bf16() else 1e-4  # of a log-probability, on average
+# Longer than a block of vLLM's cache, so that a stale cache would show.
+QUESTION = "a: 1 + 2 b: - 4 " * 20
+
+
+def requests(temperature=0.6, stop="</answer>", count=6):
+    return [
+        Request("p", Prompt(QUESTION, "<think>"), stop, 12, temperature, n) for n in range(count)
+    ]
+
+
+@pytest.fixture
+def base(model_folder, tmp_path):
+    folder = save_random_model("llama", model_folder, tmp_path / "base", head_dim=32)
+    defaults = {"do_sample": True, "top_k": 1, "repetition_penalty": 5.0, "eos_token_id": 1}
+    (folder / "generation_config.json").write_text(json.dumps(defaults))
+    return Weights(str(folder))
+
+
+def learning(base, lora, seed, loader):
+    policy = disturb(loader.trainable(base, lora, seed), seed)
+    train = Train(temperature=0.6, loss={"kl": 0})
+    return Player(base, lora, Learner(policy, None, Optimizer(learning_rate=0.02), train, VLLM))
+
+
+def gap(policy, completions):
+    sampled = torch.tensor([value for c in completions for value in c.logprobs])
+    with torch.no_grad():
+        return (PlainScorer(policy.model)(completions, 0.6).cpu() - sampled).abs().mean().item()
+
+
+def assert_follows_updates(pool, players):
+    asked = requests()
+    for _ in range(3):
+        spoken = pool.lead(lambda samplers: {n: samplers[n].sample(asked) for n in players})
+        for name, completions in spoken.items():
+            learner = players[name].learner
+            assert gap(learner.policy, completions) < ROUNDING
+            turns = (Turn("t", "p", "r", *pair) for pair in zip(asked, completions, strict=True))
+            credit = {t: [(-1.0) ** n] * len(t.completion.token_ids) for n, t in enumerate(turns)}
+            learner.learn({"r": credit})
+            # So an engine that kept these weights would fail the check above.
+            assert gap(learner.policy, completions) > 3 * ROUNDING
+
+
+def test_one_engine_serves_several_adapters_and_follows_their_updates(base, tmp_path, monkeypatch):
+    loader, started, start = ModelLoader(), [], hosts.VllmEngine
+    monkeypatch.setattr(hosts, "VllmEngine", lambda *given: started.append(1) or start(*given))
+    players = {"a": learning(base, Lora(rank=2), 1, loader), "b": learning(base, Lora(), 2, loader)}
+    players["a"].learner.policy.save(tmp_path / "adapter")
+    frozen = {"base": base, "tuned": replace(base, adapter=str(tmp_path / "adapter"))}
+    with sampling_pool(players | {n: Player(w) for n, w in frozen.items()}, VLLM) as pool:
+        assert_follows_updates(pool, players)
+
+        def sample(name, asked):
+            return pool.lead(lambda samplers: samplers[name].sample(asked))
+
+        for name, weights in frozen.items():
+            assert gap(loader.frozen(weights), sample(name, requests())) < ROUNDING
+        first, again = (sample("base", requests(2.0, stop="+", count=20)) for _ in range(2))
+        greedy = sample("base", requests(0))
+    assert len(started) == 1
+    # Seeds differ and repeat, and the checkpoint's top-k is ignored.
+    assert len({tuple(c.token_ids) for c in first}) > 10
+    assert uses_bf16() or [c.token_ids for c in first] == [c.token_ids for c in again]
+    assert len({tuple(c.token_ids) for c in greedy}) == 1
+    for c in first:
+        ended = c.text.endswith("+") or c.token_ids[-1] == 1
+        assert c.finish == ("stop" if ended else "length") and "+" not in c.text[:-1]
+    assert {c.finish for c in first} == {"stop", "length"}
+
+
+def test_fully_tuned_policies_get_their_new_weights(base):
+    players = {name: learning(base, None, seed, ModelLoader()) for seed, name in enumerate("ab")}
+    with sampling_pool(players, VLLM) as pool:
+        assert_follows_updates(pool, players)
+
+
+ADAPTER = {"lora": {"rank": 4}, "sft": {"lora": None}}
+TWO_ADAPTERS = {
+    "method": "selfplay-1toN",
+    "options": {"critiques": 2},
+    "roles": {"generator": {"policy": "solver"}, "evaluator": {"policy": "judge"}},
+    "policies": {"solver": ADAPTER, "judge": ADAPTER},
+}
+# vLLM has no kernels for the smoke model's narrow heads.
+WIDE_ENOUGH = {
+    "policy.lab.width": 128,
+    "policy.lab.learning_rate": 0.003,
+    "compute.sampler": "vllm",
+}
+
+
+def assert_sampler_kept_up(folder, steps):
+    rounds = list((folder / "results" / "store" / "train_round").iterdir())
+    assert all("sampling with vLLM" in (entry / "log.txt").read_text() for entry in rounds)
+    logged = pd.concat(pd.read_parquet(entry / "steps.parquet") for entry in rounds)
+    gaps = logged.query("metric == 'sampler_gap'")
+    assert len(gaps) == 2 * steps and gaps.value.max() < ROUNDING
+    assert logged.query("metric == 'kl' and step == @steps").value.min() > 1e-6  # both have moved
+
+
+def test_the_smoke_study_runs_on_vllm_with_two_adapters(tmp_path):
+    changes = WIDE_ENOUGH | {"arms.selfplay": TWO_ADAPTERS}
+    overrides = ["only_arms=selfplay", f"set={json.dumps(changes)}"]
+    snakemake(tmp_path, "all", "--resources", "gpu=1", "--config", *overrides)
+    assert (tmp_path / "results" / "smoke" / "report" / "index.html").exists()
+    assert_sampler_kept_up(tmp_path, steps=6)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() == 1, reason="needs two GPUs, or none")
+@pytest.mark.parametrize(("span", "sharding"), [(2, "zero3"), (1, "none")])
+def test_two_ranks_share_one_engine_or_have_one_each(tmp_path, span, sharding):
+    arm = TWO_ADAPTERS | {"policies": {"solver": {"lora": {"rank": 4}}, "judge": {}}}
+    changes = WIDE_ENOUGH | {
+        "arms.selfplay": arm,
+        "policy.sft": "null",
+        "compute.vllm.tensor_parallel": span,
+        "compute.sharding": sharding,
+        "resources.train_round.gpu": 2,
+    }
+    overrides = ["only_arms=selfplay", "rounds=1", f"set={json.dumps(changes)}"]
+    snakemake(tmp_path, "train", "--config", *overrides)
+    assert_sampler_kept_up(tmp_path, steps=3)

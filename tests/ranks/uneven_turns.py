@@ -1,0 +1,44 @@
+"""Usage: uneven_turns.py MODEL COMPUTE RANKS OUTPUT. Learns from batches that ranks cannot share."""
+
+import json
+import sys
+from pathlib import Path
+
+from cotrain.core.team import ALONE
+from cotrain.stages.launcher import is_rank, launch
+
+
+def learn(model, compute, team=ALONE):
+    from cotrain.config.policy import Optimizer
+    from cotrain.config.training import Compute, Train
+    from cotrain.core.weights import Weights
+    from cotrain.engines.learning.learner import Learner
+    from cotrain.engines.models import ModelLoader
+    from cotrain.errors import NonFiniteError
+    from scripted import turn
+
+    compute, start = Compute(micro_batch_tokens=12, **compute), Weights(str(model))
+    loader, train = ModelLoader(compute.sharding), Train(loss={"importance_cap": None, "kl": 0.5})
+    policy, reference = loader.trainable(start, None, 0), loader.reference(start, None)
+    learner = Learner(policy, reference, Optimizer(learning_rate=1e-3), train, compute, team)
+    steps = []
+    for lengths in ([7], [1, 3, 5, 7, 8], [], [2, 8, 4]):
+        batch = {turn(range(3, 3 + n), prompt=range(4, 9)): [n - 4.5] * n for n in lengths}
+        steps += [learner.measure(batch), learner.learn({"a": batch, "b": {}})["a"]]
+    try:
+        learner.learn({"a": {turn([5]): [float("nan")]}})  # on one rank, and all must stop
+    except NonFiniteError:
+        return steps
+
+
+if __name__ == "__main__":
+    model, compute, ranks, output = sys.argv[1:]
+    if not is_rank():
+        sys.exit(launch(1, int(ranks)))
+    from cotrain.engines.ranks import joined
+
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    with joined() as team:
+        reports = team.gather(learn(model, json.loads(compute), team))
+        if team.leads:
+            Path(output).write_text(json.dumps(reports))

@@ -1,0 +1,36 @@
+"""The processes that compute one job, which are called ranks."""
+
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Team:
+    """A team of one. `engines.ranks` has the team of several.
+
+    Rank 0 leads: it alone plays, grades and writes. All ranks sample and learn. Every rank must
+    make the same calls to its team, in the same order.
+    """
+
+    rank = 0
+    size = 1
+    local_rank = 0  # on this node
+    local_size = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def broadcast(self, value: T) -> T:
+        """The leader's value."""
+        return value
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, by rank."""
+        return [value]
+
+    def wait(self) -> None:
+        self.gather(None)
+
+
+ALONE = Team()

@@ -1,0 +1,48 @@
+"""From prompts to a model's token ids, and back to text."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from cotrain.core.roles import Prompt
+from cotrain.errors import UserError
+
+
+class Codec:
+    def __init__(self, tokenizer: Any, config: Any, generation_config: Any) -> None:
+        self._tokenizer = tokenizer
+        self.context_length: int = getattr(
+            config.get_text_config(), "max_position_embeddings", 1 << 30
+        )
+        # Chat models often end a turn with another token than the tokenizer's EOS.
+        declared = [
+            getattr(s, "eos_token_id", None) for s in (tokenizer, config, generation_config)
+        ]
+        listed = (ids if isinstance(ids, list) else [ids] for ids in declared if ids is not None)
+        self.stop_ids: set[int] = set(chain.from_iterable(listed))
+        self._token_texts: dict[int, str] = {}
+
+    def encode(self, prompt: Prompt) -> list[int]:
+        tokenizer = self._tokenizer
+        if not prompt.chat:
+            return tokenizer.encode(prompt.text + prompt.opening)
+        if not tokenizer.chat_template:
+            raise UserError(f"chat: {tokenizer.name_or_path} has no chat template")
+        message = [{"role": "user", "content": prompt.text.strip()}]
+        text = tokenizer.apply_chat_template(message, tokenize=False, add_generation_prompt=True)
+        return tokenizer.encode(text + prompt.opening, add_special_tokens=False)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._tokenizer.decode(
+            tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
+
+    def ends_turn(self, tokens: Sequence[int], tag: str) -> bool:
+        """Whether the last token is a stop token, or completes the closing tag."""
+        last = tokens[-1]
+        if last in self.stop_ids:
+            return True
+        if last not in self._token_texts:
+            self._token_texts[last] = self.decode([last])
+        # Decoding is slow, and only a token with the tag's last character can complete it.
+        return tag[-1] in self._token_texts[last] and tag in self.decode(tokens[-len(tag) :])

@@ -1,0 +1,1 @@
+"""Gradients and optimisers, on one rank or many."""

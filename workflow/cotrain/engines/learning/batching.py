@@ -1,0 +1,42 @@
+"""Micro-batches by token count."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from cotrain.core.turns import Completion
+
+
+def micro_batches(
+    completions: Sequence[Completion], tokens: int, ranks: int, share_prompts: bool
+) -> list[list[int]]:
+    """Indices, in as few and as even batches as `ranks` divides. Some may be empty.
+
+    A batch computes at most `tokens` tokens, padding included, unless it is a single sequence.
+    """
+    prompts = [tuple(completion.prompt_ids) for completion in completions]
+    # A completion's last token is predicted, and never read.
+    wholes = [len(c.prompt_ids) + len(c.token_ids) - 1 for c in completions]
+    order = sorted(range(len(wholes)), key=lambda i: prompts[i] if share_prompts else -wholes[i])
+    earlier = dict(zip(order[1:], order, strict=False))
+    repeats = {index for index, before in earlier.items() if prompts[index] == prompts[before]}
+
+    def fill(limit: int) -> list[list[int]]:
+        batches: list[list[int]] = []
+        used = 0
+        for index in order:
+            if share_prompts:
+                cost = wholes[index] - len(prompts[index]) * (index in repeats)
+            else:  # padded to the batch's first, which is its longest
+                cost = wholes[batches[-1][0] if batches else index]
+            if batches and used + cost <= limit:
+                batches[-1].append(index)
+                used += cost
+            else:
+                batches.append([index])
+                used = wholes[index]
+        return batches
+
+    needed = len(fill(tokens))
+    count = needed + -needed % ranks
+    batches = fill(bisect_left(range(tokens), True, key=lambda limit: len(fill(limit)) <= count))
+    return batches + [[] for _ in range(count - len(batches))]

@@ -1,0 +1,186 @@
+"""One policy's optimiser. It knows batches of credited turns, and no role or method."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from cotrain.config.policy import Optimizer
+from cotrain.config.training import Compute, Train
+from cotrain.core.credit import Advantages
+from cotrain.core.schedule import learning_rate
+from cotrain.core.team import ALONE, Team
+from cotrain.core.turns import Completion, Turn
+from cotrain.engines.devices import device, on_gpu
+from cotrain.engines.learning.backends import backend_of
+from cotrain.engines.learning.batching import micro_batches
+from cotrain.engines.learning.objective import (
+    importance_weights,
+    kl_estimate,
+    token_losses,
+    token_shares,
+)
+from cotrain.engines.learning.scorers import scorer_of
+from cotrain.engines.models import LoadedPolicy
+from cotrain.errors import NonFiniteError
+
+Statistics = dict[str, float]
+
+MEASURED_TURNS = 8  # of a role that is not learning, for its logs
+# For a rank that has run out of turns while the others still need it in their passes.
+FILLER = Completion("", "stop", prompt_ids=[0], token_ids=[0], logprobs=[0.0])
+
+
+@dataclass
+class _MicroBatch:
+    """Its tensors have one value for each sampled token."""
+
+    completions: list[Completion]
+    advantages: torch.Tensor
+    shares: torch.Tensor  # of the loss
+    sampled: torch.Tensor  # the sampler's log-probabilities
+    reference: torch.Tensor | None = None
+    old: torch.Tensor | None = None  # the learner's own, before this step's first update
+
+
+class Learner:
+    """Every rank has one, calls it alike with the same turns, and computes its share of them."""
+
+    def __init__(
+        self,
+        policy: LoadedPolicy,
+        reference: LoadedPolicy | None,
+        optimizer: Optimizer,
+        train: Train,
+        compute: Compute,
+        team: Team = ALONE,
+    ) -> None:
+        self.policy = policy
+        self.reference = reference
+        self.version = 0  # how many steps this policy has learned from
+        self._settings = optimizer
+        self._train = train
+        self._tokens_per_pass = compute.tokens_per_pass(on_gpu())
+        self._team = team
+        if compute.recomputes(on_gpu()):
+            policy.recompute_activations()
+        scorer = scorer_of(policy.model)
+        self._shares_prompts = scorer.shares_prompts
+        self._backend = backend_of(scorer, policy.trainable(), optimizer, compute)
+        self._reference = reference and self._backend.beside(scorer_of(reference.model))
+        self.state = self._backend.state
+
+    def learn(self, batches: Mapping[str, Advantages]) -> dict[str, Statistics]:
+        """Step on the sum of the batches' losses. Each batch is averaged on its own."""
+        prepared = {name: self._prepare(batch) for name, batch in batches.items()}
+        if not any(prepared.values()):  # Adam's momentum would move weights without a gradient
+            return {name: {} for name in batches}
+        rate = learning_rate(self._settings, self.version + 1)
+        updates = []
+        for _ in range(self._train.updates_per_step):
+            statistics = self._accumulate(prepared)
+            shared = {"grad_norm": self._backend.step(rate), "learning_rate": rate}
+            updates.append({name: values | shared for name, values in statistics.items()})
+        self.version += 1
+        return updates[0]
+
+    def measure(self, batch: Advantages) -> Statistics:
+        """The statistics of turns that are not learned from, estimated on a few of them."""
+        turns = list(filter(self._is_trained, batch))
+        few = turns[:: max(1, math.ceil(len(turns) / MEASURED_TURNS))]
+        with torch.no_grad():
+            parts = self._divide(dict.fromkeys(few, 0.0), batch)
+            statistics = self._accumulate({"": parts})[""]
+        return {name: value for name, value in statistics.items() if name != "loss"}
+
+    def backward(self, batch: Advantages) -> Statistics:
+        """Add one batch's gradient to the parameters, without stepping."""
+        return self._accumulate({"": self._prepare(batch)})[""]
+
+    def save(self, folder: Path | None, with_weights: bool) -> None:
+        self.state.save(folder, self.version * self._train.updates_per_step, with_weights)
+
+    def restore(self, folder: Path, version: int, with_weights: bool) -> None:
+        self.version = version
+        self.state.restore(folder, version * self._train.updates_per_step, with_weights)
+
+    def _is_trained(self, turn: Turn) -> bool:
+        masked = turn.truncated and self._train.loss.mask_truncated
+        return bool(turn.completion.token_ids) and not masked
+
+    def _prepare(self, batch: Advantages) -> list[_MicroBatch]:
+        turns = list(filter(self._is_trained, batch))
+        lengths = [len(turn.completion.token_ids) for turn in turns]
+        shares = dict(zip(turns, token_shares(lengths, self._train.loss), strict=True))
+        # Without a KL term, a turn without advantage has no gradient. It still counts in the mean.
+        if self._reference is None or self._train.loss.kl == 0:
+            shares = {turn: share for turn, share in shares.items() if any(batch[turn])}
+        return self._divide(shares, batch)
+
+    def _divide(self, shares: Mapping[Turn, float], batch: Advantages) -> list[_MicroBatch]:
+        """This rank's micro-batches. Every rank gets equally many."""
+        turns = list(shares)
+        completions = [turn.completion for turn in turns]
+        groups = micro_batches(
+            completions, self._tokens_per_pass, self._team.size, self._shares_prompts
+        )
+        parts = []
+        for group in groups[self._team.rank :: self._team.size]:
+            chunk = [turns[index] for index in group]
+            part = _MicroBatch(
+                [turn.completion for turn in chunk] or [FILLER],
+                advantages=_joined([batch[turn] for turn in chunk]),
+                shares=_joined([[shares[turn]] * len(batch[turn]) for turn in chunk]),
+                sampled=_joined([turn.completion.logprobs for turn in chunk]),
+            )
+            if self._reference is not None:
+                with torch.no_grad():
+                    part.reference = self._reference(part.completions, self._train.temperature)
+            parts.append(part)
+        return parts
+
+    def _accumulate(self, prepared: Mapping[str, Sequence[_MicroBatch]]) -> dict[str, Statistics]:
+        passes = [(name, part) for name, parts in prepared.items() for part in parts]
+        sums: dict[str, Counter[str]] = {name: Counter() for name in prepared}
+        for number, (name, part) in enumerate(passes, 1):
+            with self._backend.one_pass(last=number == len(passes)):
+                sums[name].update(self._one_pass(part))
+        ranks = self._team.gather(sums)
+        return {name: _statistics([rank[name] for rank in ranks]) for name in prepared}
+
+    def _one_pass(self, part: _MicroBatch) -> dict[str, float]:
+        """Returns sums over the part's tokens."""
+        settings = self._train.loss
+        logprobs = self._backend.scorer(part.completions, self._train.temperature)
+        if part.old is None:
+            part.old = logprobs.detach()
+        advantages = part.advantages * importance_weights(part.old, part.sampled, settings)
+        losses = token_losses(logprobs, part.old, part.reference, advantages, settings)
+        loss = (losses * part.shares).sum()
+        if loss.requires_grad:
+            self._backend.backward(loss)
+        if part.completions == [FILLER]:
+            return {}
+        sums = {"loss": loss, "sampler_gap": (part.old - part.sampled).abs().sum()}
+        if part.reference is not None:
+            sums["kl"] = kl_estimate(part.old, part.reference).sum()
+        return {name: value.item() for name, value in sums.items()} | {"tokens": len(logprobs)}
+
+
+def _joined(rows: Sequence[Sequence[float]]) -> torch.Tensor:
+    """No rows at all give the filler's single zero."""
+    values = [value for row in rows for value in row] or [0.0]
+    return torch.tensor(values, dtype=torch.float32, device=device())
+
+
+def _statistics(ranks: Sequence[Mapping[str, float]]) -> Statistics:
+    totals: dict[str, float] = {}
+    for name, value in (item for sums in ranks for item in sums.items()):
+        totals[name] = totals.get(name, 0) + value
+    if not math.isfinite(totals.get("loss", 0)):
+        raise NonFiniteError("the loss")
+    tokens = totals.pop("tokens", 0)
+    return {name: value if name == "loss" else value / tokens for name, value in totals.items()}

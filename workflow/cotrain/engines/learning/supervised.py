@@ -1,0 +1,201 @@
+"""Supervised tuning on TRL's trainer, with loss on the target alone, resumable bit for bit."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from datasets import Dataset
+from transformers import PrinterCallback, TrainerCallback, get_scheduler
+from trl import SFTConfig, SFTTrainer
+
+from cotrain.config.training import Compute
+from cotrain.core.progress import Progress
+from cotrain.core.roles import Prompt
+from cotrain.core.seeds import derive_seed, rng
+from cotrain.core.team import Team
+from cotrain.core.turns import Completion
+from cotrain.engines.devices import on_gpu, uses_bf16
+from cotrain.engines.learning.backends import adamw, counted_ranks
+from cotrain.engines.learning.state import TrainingState
+from cotrain.engines.learning.zero import ShardedState, checked_norm, exact_weights, zero_config
+from cotrain.engines.models import LoadedPolicy
+from cotrain.engines.renamed import current_name
+from cotrain.errors import NonFiniteError, UserError
+from cotrain.store.checkpoints import latest_checkpoint, new_checkpoint, read_position
+
+NO_LOSS = -100
+_RECOMPUTE = current_name(SFTConfig, "activation_checkpointing", "gradient_checkpointing")
+
+
+class Job(Protocol):
+    compute: Compute
+    team: Team
+
+    def checkpoint_due(self) -> bool: ...
+
+    def checkpoint_saved(self, position: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    warmup_steps: int
+    schedule: str  # as transformers names it
+    seed: int
+
+
+def encode_example(policy: LoadedPolicy, prompt: Prompt, target: str) -> Completion:
+    """The prompt is encoded alone, so that its tokens are the ones that sampling will see."""
+    end = policy.tokenizer.eos_token_id
+    if end is None:
+        raise UserError(f"the tokenizer of {policy.tokenizer.name_or_path} has no end token")
+    ids = policy.tokenizer.encode(target.removeprefix(prompt.opening), add_special_tokens=False)
+    return Completion(target, "stop", policy.codec.encode(prompt), [*ids, end])
+
+
+def fine_tune(
+    policy: LoadedPolicy,
+    examples: Sequence[Completion],
+    recipe: Recipe,
+    job: Job,
+    folder: Path,
+    good_enough: Callable[[int], bool] = lambda step: False,
+) -> tuple[TrainingState, list[dict[str, float]]]:
+    """Tune in place, going on from a checkpoint in `folder`. Also returns each step's loss.
+
+    The trainer's own checkpoints would tie a run to its number of GPUs. So it is only ever given
+    the steps that are left, and the state is put in place as it begins.
+    """
+    compute, team = job.compute, job.team
+    supervisor = _Supervisor(policy, recipe, job, folder, good_enough)
+    done = len(supervisor.losses)
+    optimizer = supervisor.optimizer
+    schedule = get_scheduler(recipe.schedule, optimizer, recipe.warmup_steps, recipe.steps)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, _shifted(schedule.lr_lambdas[0], done))
+    rows = math.ceil(recipe.batch_size / team.size)  # of each rank
+    micro_batch = max(size for size in range(1, compute.micro_batch + 1) if rows % size == 0)
+    sharded = compute.sharding != "none"
+    arguments = SFTConfig(
+        output_dir=str(folder),
+        max_steps=recipe.steps - done,
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=rows // micro_batch,
+        learning_rate=recipe.learning_rate,
+        train_sampling_strategy="sequential",
+        dataset_kwargs={"skip_prepare_dataset": True},
+        max_length=None,
+        bf16=uses_bf16(),
+        use_cpu=not on_gpu() and not sharded,
+        ddp_backend="gloo" if sharded and not on_gpu() else None,
+        deepspeed=_trainers_zero_config(compute) if sharded else None,
+        dataloader_pin_memory=on_gpu(),
+        logging_steps=1,
+        logging_nan_inf_filter=False,
+        save_strategy="no",
+        disable_tqdm=True,
+        report_to="none",
+        **{_RECOMPUTE: compute.recomputes(on_gpu())},
+    )
+    arguments._n_gpu = min(arguments.n_gpu, 1)  # more would silently multiply the batch size
+    trainer = supervisor.trainer = SFTTrainer(
+        model=policy.model,
+        args=arguments,
+        train_dataset=_in_training_order(examples, recipe, done, rows * team.size),
+        processing_class=policy.tokenizer,
+        optimizers=(optimizer, schedule),
+        callbacks=[supervisor],
+    )
+    counted_ranks(trainer.accelerator)
+    trainer.remove_callback(PrinterCallback)
+    trainer.train()
+    policy.model.eval()
+    steps = [{"step": step, "loss": loss} for step, loss in enumerate(supervisor.losses, 1)]
+    return supervisor.state, steps
+
+
+def _shifted(factor: Callable[[int], float], done: int) -> Callable[[int], float]:
+    return lambda step: factor(done + step)
+
+
+def _trainers_zero_config(compute: Compute) -> dict[str, Any]:
+    batches = ("train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps")
+    return zero_config(compute) | dict.fromkeys((*batches, "gradient_clipping"), "auto")
+
+
+def _in_training_order(
+    examples: Sequence[Completion], recipe: Recipe, done: int, rows_per_step: int
+) -> Dataset:
+    """All epochs laid out as one, so that resuming cannot replay an earlier shuffle.
+
+    Rows without loss fill each batch up to a size that the ranks divide.
+    """
+    size, count = recipe.batch_size, len(examples)
+    order: list[int] = []
+    while len(order) < recipe.steps * size:
+        order += rng(recipe.seed, "example order", len(order)).sample(range(count), count)
+    fillers = [count] * (rows_per_step - size)
+    batches = (order[step * size : (step + 1) * size] for step in range(done, recipe.steps))
+    columns = {
+        "input_ids": [[*e.prompt_ids, *e.token_ids] for e in examples] + [[0, 0]],
+        "labels": [[NO_LOSS] * len(e.prompt_ids) + list(e.token_ids) for e in examples]
+        + [[NO_LOSS] * 2],
+    }
+    return Dataset.from_dict(columns).select([row for batch in batches for row in batch + fillers])
+
+
+class _Supervisor(TrainerCallback):
+    """Restores and saves the state, shows progress, and stops on a non-finite gradient."""
+
+    trainer: Any
+    state: TrainingState
+
+    def __init__(
+        self,
+        policy: LoadedPolicy,
+        recipe: Recipe,
+        job: Job,
+        folder: Path,
+        good_enough: Callable[[int], bool],
+    ) -> None:
+        self._recipe, self._job, self._folder, self._good_enough = recipe, job, folder, good_enough
+        self._parameters = policy.trainable()
+        self._exact = exact_weights(self._parameters)
+        self.optimizer = adamw(self._parameters, recipe.learning_rate, weight_decay=0)
+        self._checkpoint = latest_checkpoint(folder, job.team)
+        self.losses = read_position(self._checkpoint)["losses"] if self._checkpoint else []
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        if engine := self.trainer.deepspeed:
+            self.state = ShardedState(self._parameters, engine, self._exact)
+        else:
+            self.state = TrainingState(self._parameters, self.optimizer)
+        self._exact = {}
+        if self._checkpoint:
+            self.state.restore(self._checkpoint, len(self.losses), with_weights=True)
+        self._progress = Progress("step", self._recipe.steps, len(self.losses))
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        rank = self._job.team.rank
+        torch.manual_seed(derive_seed(self._recipe.seed, "dropout", len(self.losses), rank))
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
+        """The trainer logs once after each step, and once more at the end."""
+        if "loss" not in logs:
+            return
+        self.losses.append(logs["loss"])
+        step, job = len(self.losses), self._job
+        if self.trainer.deepspeed:
+            checked_norm(self.trainer.deepspeed)
+        elif not math.isfinite(logs["grad_norm"]):
+            raise NonFiniteError(f"the gradient at step {step}")
+        self._progress.update(step, f"loss {logs['loss']:.3f}")
+        control.should_training_stop = step >= self._recipe.steps or self._good_enough(step)
+        if not control.should_training_stop and job.checkpoint_due():
+            with new_checkpoint(self._folder, step, {"losses": self.losses}, job.team) as scratch:
+                self.state.save(scratch, step, with_weights=True)
+            job.checkpoint_saved(step)

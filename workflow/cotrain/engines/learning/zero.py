@@ -1,0 +1,102 @@
+"""DeepSpeed's ZeRO: its settings, and its sharded state as whole tensors."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from cotrain.config.training import Compute
+from cotrain.engines.devices import device, on_gpu, uses_bf16
+from cotrain.engines.learning.state import WEIGHT, TrainingState
+from cotrain.errors import NonFiniteError
+
+
+def zero_config(compute: Compute) -> dict[str, Any]:
+    _import_deepspeed()
+    stage = {"zero2": 2, "zero3": 3}[compute.sharding]
+    zero: dict[str, Any] = {"stage": stage}
+    if not on_gpu():  # the defaults reserve gigabytes to keep a GPU's links busy
+        zero |= {"reduce_bucket_size": 1 << 22, "allgather_bucket_size": 1 << 22}
+    if compute.offload:
+        host = {"device": "cpu", "pin_memory": on_gpu()}
+        zero |= {"offload_optimizer": host} | ({"offload_param": host} if stage == 3 else {})
+    return {
+        "zero_optimization": zero,
+        "bf16": {"enabled": uses_bf16()},
+        "data_types": {"grad_accum_dtype": "fp32"},
+        # Torch's fused AdamW is fast on the host too, and needs no compiler on compute nodes.
+        "zero_force_ds_cpu_optimizer": False,
+    }
+
+
+def _import_deepspeed() -> None:
+    import deepspeed
+
+    # On CPUs it would spend a minute compiling this, which only inference uses.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
+
+def exact_weights(parameters: Mapping[str, torch.nn.Parameter]) -> dict[str, torch.Tensor]:
+    """To be kept from before DeepSpeed starts, which makes its float32 copy from rounded ones."""
+    return {name: p.data for name, p in parameters.items()} if uses_bf16() else {}
+
+
+class ShardedState(TrainingState):
+    def __init__(
+        self,
+        parameters: Mapping[str, torch.nn.Parameter],
+        engine: Any,
+        exact: Mapping[str, torch.Tensor],
+    ) -> None:
+        self._zero = engine.optimizer
+        self._shards_weights = engine.zero_optimization_stage() == 3
+        super().__init__(parameters, self._zero.optimizer)
+        for name, weight in exact.items():
+            self._write(name, WEIGHT, weight)
+
+    def read(self, name: str, part: str = WEIGHT) -> torch.Tensor:
+        from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
+
+        if part == WEIGHT:
+            return safe_get_full_fp32_param(self.parameters[name]).detach()
+        return safe_get_full_optimizer_state(self.parameters[name], part)
+
+    def _stepped(self) -> list[torch.Tensor]:
+        zero = self._zero
+        if self._shards_weights:
+            return zero.fp32_partitioned_groups_flat
+        return zero.single_partition_of_fp32_groups
+
+    def _start_moments(self, steps: int) -> None:
+        super()._start_moments(steps)
+        if not self._shards_weights:  # it would link parameters to moments only at its first step
+            self._zero._lazy_init_hp_params_optimizer_state()
+
+    def _write(self, name: str, part: str, value: torch.Tensor) -> None:
+        parameter: Any = self.parameters[name]
+        moment = None if part == WEIGHT else part
+        if not self._shards_weights:
+            parameter.set_full_hp_param(value, moment)
+            return
+        # Padded here, because ZeRO-3's setter for whole tensors fails on uneven shares.
+        size, flat = parameter.partition_numel(), value.flatten().to(device())
+        share = flat[torch.distributed.get_rank() * size :][:size]
+        share = torch.nn.functional.pad(share, (0, size - len(share)))
+        self._zero.set_local_hp_param(share, parameter, moment)
+
+    def _publish_weights(self) -> None:
+        if not self._shards_weights:
+            self._zero.update_lp_params()
+            return
+        for group in range(len(self._stepped())):
+            self._zero._reassign_or_swap_out_partitioned_parameters(group)
+        self._zero._partition_all_parameters()  # drops whole copies of the earlier weights
+
+
+def checked_norm(engine: Any) -> float:
+    """Of the last step. DeepSpeed skips one with a non-finite gradient, and would carry on."""
+    norm = float(engine.get_global_grad_norm() or 0)
+    if engine.optimizer.overflow or not 0 <= norm < math.inf:
+        raise NonFiniteError("the gradient")
+    return norm

@@ -1,0 +1,1 @@
+"""Completions from local models, with transformers or vLLM."""

@@ -1,0 +1,47 @@
+"""A completion in the making. All engines end their turns by this one rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from cotrain.core.turns import Completion, Finish, Request
+from cotrain.engines.codec import Codec
+
+
+@dataclass(eq=False)
+class Draft:
+    request: Request
+    codec: Codec
+    prompt_ids: tuple[int, ...]
+    token_ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    entropies: list[float] = field(default_factory=list)
+    finish: Finish | None = None
+
+    @property
+    def limit(self) -> int:
+        return min(self.request.max_new_tokens, self.codec.context_length - len(self.prompt_ids))
+
+    def add(self, token: int, logprob: float) -> None:
+        self.token_ids.append(token)
+        self.logprobs.append(logprob)
+        if self.codec.ends_turn(self.token_ids, self.request.stop):
+            self.finish = "stop"
+        elif len(self.token_ids) >= self.limit:
+            self.finish = "length"
+
+    def completion(self) -> Completion:
+        spoken = [token for token in self.token_ids if token not in self.codec.stop_ids]
+        return Completion(
+            text=self.request.prompt.opening + self.codec.decode(spoken),
+            finish=self.finish or "overflow",
+            prompt_ids=self.prompt_ids,
+            token_ids=self.token_ids,
+            logprobs=self.logprobs,
+            entropies=self.entropies,
+        )
+
+
+def start_drafts(requests: Sequence[Request], codec: Codec) -> list[Draft]:
+    encode = cache(lambda prompt: tuple(codec.encode(prompt)))
+    return [Draft(request, codec, encode(request.prompt)) for request in requests]

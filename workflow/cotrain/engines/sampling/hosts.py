@@ -1,0 +1,213 @@
+"""A job's policies on one rank, ready to sample with their latest weights."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Protocol
+
+import torch
+
+from cotrain.config.policy import Lora
+from cotrain.config.training import Compute
+from cotrain.core.team import Team
+from cotrain.core.turns import Completion, Request
+from cotrain.core.weights import Weights, adapter_settings
+from cotrain.engines.devices import on_gpu, working_dtype
+from cotrain.engines.learning.learner import Learner
+from cotrain.engines.models import LoadedPolicy, ModelLoader, load_codec, load_config
+from cotrain.engines.sampling.local import TransformersSampler
+from cotrain.engines.sampling.vllm import Placement, VllmEngine
+from cotrain.errors import UserError, missing_extra
+
+SHARE_WITHOUT_LEARNER = 0.85  # of a GPU's memory
+NARROWEST_VLLM_HEAD = 32
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Player:
+    """A policy that samples. It is frozen unless it has a learner."""
+
+    weights: Weights  # as the job found them
+    lora: Lora | None = None  # the adapter that learns
+    learner: Learner | None = None
+
+
+class Host(Protocol):
+    span: int  # of every so many ranks, the first samples, on the GPUs of them all
+
+    def update(self, name: str, learner: Learner) -> None:
+        """Every rank calls this, since each may hold a share of the weights."""
+        ...
+
+    def sample(self, name: str, requests: Sequence[Request]) -> list[Completion]: ...
+
+    def rest(self) -> None:
+        """Give the memory back to the learners."""
+        ...
+
+    def close(self) -> None: ...
+
+
+def host_of(
+    players: Mapping[str, Player], compute: Compute, team: Team, loader: ModelLoader | None
+) -> Host:
+    if _wants_vllm(players, compute):
+        log.info("sampling with vLLM")
+        return VllmHost(players, compute, team)
+    return TransformersHost(players, compute, loader)
+
+
+def _wants_vllm(players: Mapping[str, Player], compute: Compute) -> bool:
+    if compute.sampler == "transformers" or (compute.sampler == "auto" and not on_gpu()):
+        return False
+    obstacle = _vllm_obstacle(players)
+    if obstacle and compute.sampler == "vllm":
+        raise obstacle
+    if obstacle:
+        log.warning("sampling with transformers, which is slower. %s", obstacle)
+    return obstacle is None
+
+
+def _vllm_obstacle(players: Mapping[str, Player]) -> UserError | None:
+    if find_spec("vllm") is None:
+        return missing_extra("compute.sampler: vLLM", "gpu")
+    for name, player in players.items():
+        config = load_config(player.weights).get_text_config()
+        if (getattr(config, "head_dim", None) or NARROWEST_VLLM_HEAD) < NARROWEST_VLLM_HEAD:
+            return UserError(
+                f"compute.sampler: vLLM needs attention heads at least {NARROWEST_VLLM_HEAD} wide, "
+                f"and those of {name} have {config.head_dim}"
+            )
+    return None
+
+
+class TransformersHost:
+    span = 1
+
+    def __init__(
+        self, players: Mapping[str, Player], compute: Compute, loader: ModelLoader | None
+    ) -> None:
+        """With the learners' `loader`, frozen policies share base weights with them."""
+        loader = loader if loader and compute.sharding == "none" else ModelLoader()
+        self._copies: dict[str, LoadedPolicy] = {}
+        self._samplers = {}
+
+        @cache
+        def frozen(weights: Weights) -> TransformersSampler:
+            return TransformersSampler(loader.frozen(weights), compute.sampling_batch)
+
+        for name, player in players.items():
+            if player.learner is None:
+                self._samplers[name] = frozen(player.weights)
+                continue
+            policy = player.learner.policy
+            if compute.sharding == "zero3":  # its forward pass needs all ranks, token by token
+                policy = self._copies[name] = loader.trainable(player.weights, player.lora, seed=0)
+                for parameter in policy.trainable().values():
+                    parameter.data = parameter.data.to(working_dtype())
+            self._samplers[name] = TransformersSampler(policy, compute.sampling_batch)
+
+    def update(self, name: str, learner: Learner) -> None:
+        if name in self._copies:
+            for key, parameter in self._copies[name].trainable().items():
+                parameter.data.copy_(learner.state.read(key))
+
+    def sample(self, name: str, requests: Sequence[Request]) -> list[Completion]:
+        return self._samplers[name].sample(requests)
+
+    def rest(self) -> None:
+        for sampler in self._samplers.values():
+            sampler.rest()
+
+    def close(self) -> None:
+        self.rest()
+
+
+class VllmHost:
+    """Policies on one base share an engine, unless they tune all its weights. One is awake."""
+
+    def __init__(self, players: Mapping[str, Player], compute: Compute, team: Team) -> None:
+        self.span = min(compute.vllm.tensor_parallel, team.local_size)
+        self._team = team
+        self._engines: dict[str, VllmEngine] = {}
+        self._files: dict[str, Path] = {}
+        self._scratch = tempfile.TemporaryDirectory(prefix="cotrain-weights-")
+        torch.cuda.empty_cache()
+        team.wait()
+        if team.local_rank % self.span:
+            return
+        groups: dict[Weights | str, dict[str, Player]] = {}
+        for name, player in players.items():
+            alone = player.learner and not player.lora
+            key = name if alone else replace(player.weights, adapter=None)
+            groups.setdefault(key, {})[name] = player
+        learning = any(player.learner for player in players.values())
+        placement = Placement(
+            gpus=range(team.local_rank, team.local_rank + self.span),
+            memory_share=compute.vllm.memory_share if learning else SHARE_WITHOUT_LEARNER,
+            sleeps=learning or len(groups) > 1,
+        )
+        for group in groups.values():
+            self.rest()
+            self._engines |= dict.fromkeys(group, _start_engine(group, placement))
+
+    def update(self, name: str, learner: Learner) -> None:
+        team, policy = self._team, learner.policy
+        writes = team.local_rank == 0  # for its node
+        mine = Path(self._scratch.name, f"{name}-{learner.version}")
+        dtype = torch.float32 if policy.has_adapter else working_dtype()
+        with learner.state.whole_weights(writes, dtype):
+            if writes:
+                policy.write_weights(mine)
+        torch.cuda.empty_cache()
+        folder = team.gather(mine)[team.rank - team.local_rank]
+        if name in self._engines and policy.has_adapter:
+            self._engines[name].load_adapter(name, folder)
+        elif name in self._engines:
+            self._alone(name).load_weights(folder)
+        team.wait()
+        spent = self._files.get(name) if policy.has_adapter else mine
+        if writes and spent:
+            shutil.rmtree(spent)
+        self._files[name] = mine
+
+    def sample(self, name: str, requests: Sequence[Request]) -> list[Completion]:
+        return self._alone(name).sample(name, requests)
+
+    def rest(self) -> None:
+        for engine in self._engines.values():
+            engine.sleep()
+
+    def close(self) -> None:
+        for engine in set(self._engines.values()):
+            engine.close()
+        self._scratch.cleanup()
+
+    def _alone(self, name: str) -> VllmEngine:
+        for engine in self._engines.values():
+            if engine is not self._engines[name]:
+                engine.sleep()
+        return self._engines[name]
+
+
+def _start_engine(players: Mapping[str, Player], placement: Placement) -> VllmEngine:
+    """Policies that learn get their weights with their first update."""
+    frozen = {
+        name: Path(player.weights.adapter)
+        for name, player in players.items()
+        if player.weights.adapter and not player.learner
+    }
+    ranks = [player.lora.rank for player in players.values() if player.learner and player.lora]
+    ranks += [(adapter_settings(folder) or {})["r"] for folder in frozen.values()]
+    base = next(iter(players.values())).weights
+    engine = VllmEngine(base, load_codec(base), ranks, placement)
+    for name, folder in frozen.items():
+        engine.load_adapter(name, folder)
+    return engine

@@ -1,0 +1,97 @@
+"""Sampling with transformers' models, in this process.
+
+The loop is ours because `generate` applies a checkpoint's own top-k and penalties, and draws a
+whole batch from one random stream. Here a completion depends on its request alone.
+"""
+
+import logging
+import random
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+
+from cotrain.core.turns import Completion, Request
+from cotrain.engines.architectures import misfit
+from cotrain.engines.devices import mixed_precision, on_gpu, uses_bf16
+from cotrain.engines.models import LoadedPolicy
+from cotrain.engines.sampling.choice import choose
+from cotrain.engines.sampling.drafts import Draft, start_drafts
+from cotrain.engines.sampling.fused import FusedDecoder
+from cotrain.engines.sampling.plain import PlainDecoder
+
+log = logging.getLogger(__name__)
+
+
+class Decoder(Protocol):
+    """Holds one batch at a time. Logits are [sequences, vocabulary]."""
+
+    def start(
+        self, prompts: Sequence[Sequence[int]], owners: Sequence[int], limit: int
+    ) -> torch.Tensor:
+        """Prompts are distinct, and `owners` has each sequence's. None writes beyond `limit`."""
+        ...
+
+    def keep(self, rows: Sequence[int]) -> None:
+        """Go on with these sequences, in this order."""
+        ...
+
+    def step(self, tokens: torch.Tensor) -> torch.Tensor: ...
+
+
+class TransformersSampler:
+    def __init__(self, policy: LoadedPolicy, batch_size: int) -> None:
+        self._policy = policy
+        self._batch_size = batch_size
+        self._decoder: Decoder | None = None
+        self.fused = not on_gpu() and not uses_bf16()
+        if self.fused and (reason := misfit(policy.model)):
+            self.fused = False
+            log.warning(
+                "%s samples on the plain, slower path: %s", policy.model.name_or_path, reason
+            )
+
+    def sample(self, requests: Sequence[Request]) -> list[Completion]:
+        drafts = start_drafts(requests, self._policy.codec)
+        # Sorted, so that a batch needs little padding and equal prompts stay together.
+        queue = sorted(
+            (draft for draft in drafts if draft.limit > 0),
+            key=lambda draft: (len(draft.prompt_ids), draft.prompt_ids),
+        )
+        with torch.inference_mode(self.fused), torch.no_grad(), mixed_precision():
+            if self._decoder is None:
+                self._decoder = (FusedDecoder if self.fused else PlainDecoder)(self._policy.model)
+            for start in range(0, len(queue), self._batch_size):
+                _write(self._decoder, queue[start : start + self._batch_size])
+        return [draft.completion() for draft in drafts]
+
+    def rest(self) -> None:
+        """Free the cache and the fused weights. This must come before the policy changes."""
+        self._decoder = None
+
+
+def _write(decoder: Decoder, batch: list[Draft]) -> None:
+    chances = {draft: random.Random(draft.request.seed) for draft in batch}
+    prompts = {ids: row for row, ids in enumerate(dict.fromkeys(d.prompt_ids for d in batch))}
+    owners = [prompts[draft.prompt_ids] for draft in batch]
+    logits = decoder.start(list(prompts), owners, max(draft.limit for draft in batch))
+    while True:
+        temperatures = [draft.request.temperature for draft in batch]
+        tokens, *scores = choose(logits, temperatures, [chances[d].random() for d in batch])
+        for draft, token, logprob, entropy in zip(batch, tokens.tolist(), *scores, strict=True):
+            draft.add(token, logprob)
+            draft.entropies.append(entropy)
+        rows = _unfinished(batch)
+        if not rows:
+            return
+        if len(rows) < len(batch):
+            decoder.keep(rows)
+            batch, tokens = [batch[row] for row in rows], tokens[rows]
+        logits = decoder.step(tokens)
+
+
+def _unfinished(batch: Sequence[Draft]) -> list[int]:
+    """Their rows. The last ones fill the gaps, so that most stay where they are."""
+    alive = [row for row, draft in enumerate(batch) if draft.finish is None]
+    last = reversed(alive)
+    return [row if batch[row].finish is None else next(last) for row in range(len(alive))]

@@ -1,0 +1,169 @@
+"""Sampling with vLLM. Each engine has processes of its own, and gets new weights as files."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cotrain.core.turns import Completion, Request
+from cotrain.core.weights import Weights
+from cotrain.engines.codec import Codec
+from cotrain.engines.devices import on_gpu, uses_bf16
+from cotrain.engines.sampling.drafts import Draft, start_drafts
+from cotrain.errors import UserError
+
+ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has kernels for
+# An engine would mistake the learner's ranks for its own, and cannot sleep with the last set.
+_NOT_INHERITED = (
+    "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT",
+    "TORCHELASTIC_USE_AGENT_STORE", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF",
+)  # fmt: skip
+_QUIET_AND_LOCAL = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_LOGGING_LEVEL": "WARNING",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # a fork cannot use its parent's CUDA
+}
+
+
+@dataclass(frozen=True)
+class Placement:
+    gpus: range  # among those that this process sees; on a CPU, only their number matters
+    memory_share: float
+    sleeps: bool
+
+
+class VllmEngine:
+    """One base model, and the adapters of any number of policies."""
+
+    def __init__(
+        self, base: Weights, codec: Codec, adapter_ranks: Sequence[int], placement: Placement
+    ) -> None:
+        self._codec = codec
+        self._adapters: dict[str, Any] = {}
+        self._adapter_ids = itertools.count(1)
+        self._sleeps, self._asleep = placement.sleeps and on_gpu(), False
+        with _environment(placement.gpus):
+            from vllm import LLM
+
+            self._llm = LLM(
+                base.base,
+                revision=base.revision,
+                tokenizer_revision=base.revision,
+                dtype="bfloat16" if uses_bf16() else "float32",
+                generation_config="vllm",  # not the checkpoint's top-k and penalties
+                logprobs_mode="processed_logprobs",  # at the sampling temperature
+                tensor_parallel_size=len(placement.gpus),
+                enable_sleep_mode=self._sleeps,
+                use_tqdm_on_load=False,
+                **_memory_options(placement),
+                **_adapter_options(adapter_ranks),
+            )
+
+    def sample(self, policy: str, requests: Sequence[Request]) -> list[Completion]:
+        self._wake()
+        drafts = start_drafts(requests, self._codec)
+        fitting = [draft for draft in drafts if draft.limit > 0]
+        outputs = self._llm.generate(
+            [{"prompt_token_ids": list(draft.prompt_ids)} for draft in fitting],
+            [self._parameters(draft) for draft in fitting],
+            lora_request=self._adapters.get(policy),
+            use_tqdm=False,
+        )
+        for draft, output in zip(fitting, outputs, strict=True):
+            _copy(output.outputs[0], draft)
+        return [draft.completion() for draft in drafts]
+
+    def load_adapter(self, policy: str, folder: Path) -> None:
+        """The folder must last until the policy's next adapter."""
+        from vllm.lora.request import LoRARequest
+
+        # Under a name or id that it has seen, vLLM would serve the old weights or their cache.
+        number = next(self._adapter_ids)
+        self._adapters[policy] = LoRARequest(f"{policy}-{number}", number, str(folder))
+
+    def load_weights(self, folder: Path) -> None:
+        self._wake()
+        self._llm.collective_rpc("reload_weights", kwargs={"weights_path": str(folder)})
+        if not self._llm.reset_prefix_cache():
+            raise RuntimeError("vLLM kept the prompts that it had cached under the old weights")
+
+    def sleep(self) -> None:
+        if self._sleeps and not self._asleep:
+            self._llm.sleep(level=1)
+            self._asleep = True
+
+    def close(self) -> None:
+        self._llm.llm_engine.engine_core.shutdown()
+
+    def _wake(self) -> None:
+        if self._asleep:
+            self._llm.wake_up()
+            self._asleep = False
+
+    def _parameters(self, draft: Draft) -> Any:
+        from vllm import SamplingParams
+
+        needed, room = len(draft.prompt_ids) + draft.limit, self._llm.model_config.max_model_len
+        if needed > room:
+            raise UserError(
+                f"compute.vllm: a turn may take {needed} tokens, and the engine has memory for "
+                f"{room}; raise memory_share or tensor_parallel"
+            )
+        request = draft.request
+        return SamplingParams(
+            max_tokens=draft.limit,
+            temperature=request.temperature,
+            seed=request.seed,
+            logprobs=0,
+            stop=[request.stop],
+            stop_token_ids=sorted(self._codec.stop_ids),
+        )
+
+
+def _copy(output: Any, draft: Draft) -> None:
+    for token, scores in zip(output.token_ids, output.logprobs, strict=True):
+        draft.add(token, scores[token].logprob)
+        if draft.finish:
+            return
+    draft.finish = "stop" if output.finish_reason == "stop" else "length"
+
+
+def _memory_options(placement: Placement) -> dict[str, Any]:
+    if on_gpu():  # -1: the model's whole context, or as much of it as there is memory for
+        return {"gpu_memory_utilization": placement.memory_share, "max_model_len": -1}
+    return {"gpu_memory_utilization": 0.1, "kv_cache_memory_bytes": 1 << 30, "enforce_eager": True}
+
+
+def _adapter_options(ranks: Sequence[int]) -> dict[str, Any]:
+    if not ranks:
+        return {}
+    if max(ranks) > ADAPTER_RANKS[-1]:
+        raise UserError(f"lora.rank: vLLM serves ranks up to {ADAPTER_RANKS[-1]}")
+    largest = next(rank for rank in ADAPTER_RANKS if rank >= max(ranks))
+    return {"enable_lora": True, "max_loras": len(ranks), "max_lora_rank": largest}
+
+
+@contextmanager
+def _environment(gpus: range) -> Iterator[None]:
+    """What the engine's processes inherit. vLLM's own changes are undone with it."""
+    before = dict(os.environ)
+    during = _QUIET_AND_LOCAL | {k: v for k, v in before.items() if k not in _NOT_INHERITED}
+    if on_gpu():
+        visible = before.get("CUDA_VISIBLE_DEVICES")
+        names = visible.split(",")[gpus.start : gpus.stop] if visible else map(str, gpus)
+        during["CUDA_VISIBLE_DEVICES"] = ",".join(names)
+    _replace_environment(during)
+    try:
+        yield
+    finally:
+        _replace_environment(before)
+
+
+def _replace_environment(variables: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)

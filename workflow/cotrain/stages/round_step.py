@@ -1,0 +1,70 @@
+"""One training step: play, give credit, and learn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from cotrain.config.training import Train
+from cotrain.core.credit import Advantages
+from cotrain.core.play import play_all
+from cotrain.core.problem import Problem
+from cotrain.core.roles import Role
+from cotrain.core.schedule import learning_roles
+from cotrain.core.seeds import derive_seed
+from cotrain.core.team import ALONE, Team
+from cotrain.core.turns import Sampler, Turn
+from cotrain.engines.learning.learner import Learner, Statistics
+from cotrain.engines.sampling.pool import SamplingPool
+from cotrain.methods.base import RoundMethod
+
+
+@dataclass(frozen=True)
+class Played:
+    turns: list[Turn]
+    advantages: Advantages
+    versions: dict[str, int]  # of the policies that played
+
+
+@dataclass(frozen=True)
+class Training:
+    method: RoundMethod
+    roles: Mapping[str, Role]
+    train: Train
+    seed: int
+    learners: Mapping[str, Learner]
+    pool: SamplingPool
+    team: Team = ALONE
+
+    def play(self, step: int, problems: Sequence[Problem]) -> Played:
+        """The leader alone runs the method, so that all ranks learn from the same grades."""
+
+        def lead(samplers: Mapping[str, Sampler]) -> Played:
+            turns = play_all(
+                self.method.play,
+                problems,
+                self.roles,
+                samplers,
+                temperature=self.train.temperature,
+                seed=derive_seed(self.seed, "step", step),
+            )
+            versions = {name: learner.version for name, learner in self.learners.items()}
+            return Played(turns, self.method.credit(turns), versions)
+
+        played = self.team.broadcast(self.pool.lead(lead))
+        assert played is not None
+        return played
+
+    def learn(self, step: int, advantages: Advantages) -> dict[str, Statistics]:
+        """Each policy takes one step, on the turns of those of its roles that are active."""
+        active = learning_roles(self.train, self.roles, step)
+        # A role without a learner is frozen, and so still equal to its start.
+        learned: dict[str, Statistics] = {role: {"kl": 0} for role in self.roles}
+        for name, learner in self.learners.items():
+            batches = {
+                role: {turn: values for turn, values in advantages.items() if turn.role == role}
+                for role in self.roles
+                if self.roles[role].policy == name
+            }
+            idle = {role: batch for role, batch in batches.items() if role not in active}
+            learned |= {role: learner.measure(batch) for role, batch in idle.items()}
+            learned |= learner.learn({r: batch for r, batch in batches.items() if r in active})
+        return learned
