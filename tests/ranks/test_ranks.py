@@ -59,7 +59,8 @@ def on_ranks(plan, rule, ranks, succeeds=True, **rigs):
     variables = {f"RIG_{name.upper()}": str(value) for name, value in rigs.items()}
     command = [sys.executable, HERE / "rigged_job.py", plan.freeze(), key, "--gpus", ranks]
     environment = os.environ | variables | {"RIG_RULE": rule, "CUDA_VISIBLE_DEVICES": ""}
-    call(command, plan.workdir, succeeds, env=environment, start_new_session=True)
+    output = call(command, plan.workdir, succeeds, env=environment, start_new_session=True)
+    assert "Traceback" not in output, output[-6000:]
     return plan.entry(key)
 
 

@@ -1,4 +1,4 @@
-"""Usage: uneven_turns.py MODEL COMPUTE RANKS OUTPUT. Learns from batches that ranks cannot share."""
+"""Usage: uneven_turns.py MODEL COMPUTE RANKS OUTPUT. Learns from batches of awkward sizes."""
 
 import json
 import sys

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 SMALLEST_WORTHWHILE = 1 << 16  # weights; below this, calling oneDNN costs more than it saves
+FEW_ROWS = 64
 
 
 def keep_freed_memory() -> None:
@@ -30,16 +31,15 @@ def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = No
     return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
 
 
-class PackedLinear:
-    """For sampling: the weight is laid out once in the order in which oneDNN reads it."""
+def linear_of_few(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    """`linear` for the few rows of a decoding step.
 
-    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
-        packs = suits_onednn(weight)
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, 16) if packs else weight
-        self._bias = bias
-
-    def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        return linear(x, self._weight, self._bias)
+    Both libraries repack their right-hand matrix at each call, so here that is `x`, not the weight.
+    """
+    if len(x) > FEW_ROWS or not suits_onednn(weight):
+        return linear(x, weight, bias)
+    product = torch.ops.mkldnn._linear_pointwise(weight, x.T.contiguous().T, None, "none", [], "").T
+    return product if bias is None else product.add_(bias)
 
 
 def use_onednn(model: torch.nn.Module) -> None:

@@ -12,6 +12,7 @@ import torch
 from accelerate import Accelerator, DeepSpeedPlugin
 from accelerate.state import is_initialized
 from accelerate.utils import DistributedDataParallelKwargs, InitProcessGroupKwargs
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from cotrain.config.policy import Optimizer
 from cotrain.config.training import Compute
@@ -144,4 +145,6 @@ class Sharded:
         config = zero_config(self._compute) | unscaled
         group = InitProcessGroupKwargs(backend=torch.distributed.get_backend())
         plugin = DeepSpeedPlugin(config, zero3_init_flag=False)
-        return Accelerator(deepspeed_plugin=plugin, kwargs_handlers=[group])
+        accelerator = Accelerator(deepspeed_plugin=plugin, kwargs_handlers=[group])
+        unset_hf_deepspeed_config()  # or transformers would load every later model in shards
+        return accelerator

@@ -1,7 +1,7 @@
 """Decoding on the CPU, for the families in `architectures`.
 
 There a step's time goes on reading weights and on calling small operations. So adapters are
-merged, projections joined and weights packed, in a copy that lasts until the next update.
+merged and projections joined, in a copy that lasts until the next update.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ import torch
 
 from cotrain.engines.architectures import without_peft
 from cotrain.engines.attention import attend
-from cotrain.engines.cpu import PackedLinear
+from cotrain.engines.cpu import linear_of_few
 from cotrain.engines.packing import Pack
 from cotrain.engines.sampling.cache import SharedPromptCache
 
@@ -120,14 +120,15 @@ class _Layer:
 _CPU = torch.device("cpu")
 
 
-def _joined(*layers: Any, norm: Any = None) -> PackedLinear:
+def _joined(*layers: Any, norm: Any = None) -> Callable[[torch.Tensor], torch.Tensor]:
     """Layers with the same input as one, with their adapters and the preceding norm's scale."""
     weights = [_merged(layer) for layer in layers]
     weight = torch.cat(weights) if len(weights) > 1 else weights[0]
     if norm is not None:
         weight *= norm.weight
     biases = [layer.bias for layer in layers]
-    return PackedLinear(weight, None if biases[0] is None else torch.cat(biases))
+    bias = None if biases[0] is None else torch.cat(biases)
+    return partial(linear_of_few, weight=weight, bias=bias)
 
 
 def _merged(layer: Any) -> torch.Tensor:

@@ -13,7 +13,7 @@ import torch
 
 from cotrain.core.turns import Completion, Request
 from cotrain.engines.architectures import misfit
-from cotrain.engines.devices import mixed_precision, on_gpu, uses_bf16
+from cotrain.engines.devices import mixed_precision, on_gpu, working_dtype
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.sampling.choice import choose
 from cotrain.engines.sampling.drafts import Draft, start_drafts
@@ -44,7 +44,7 @@ class TransformersSampler:
         self._policy = policy
         self._batch_size = batch_size
         self._decoder: Decoder | None = None
-        self.fused = not on_gpu() and not uses_bf16()
+        self.fused = not on_gpu() and working_dtype() == torch.float32
         if self.fused and (reason := misfit(policy.model)):
             self.fused = False
             log.warning(
