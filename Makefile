@@ -2,7 +2,7 @@ PYTHON ?= python3
 CORES ?= 2
 BIN := .venv/bin
 
-.PHONY: setup run test test-all lint reference
+.PHONY: setup run test test-all test-gpu lint reference
 
 setup: .venv/installed
 
@@ -21,6 +21,13 @@ test: setup
 
 test-all: setup
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile
+
+# In the active environment if it has cotrain, as that of environment.yml does, and else in .venv.
+GPU_PYTHON = $(shell python -c 'import cotrain, pytest, sys; print(sys.executable)' 2>/dev/null)
+
+test-gpu:
+	$(if $(GPU_PYTHON),,$(MAKE) setup)
+	COTRAIN_TEST_GPU=1 $(or $(GPU_PYTHON),$(BIN)/python) -m pytest -m 'gpu or vllm'
 
 lint: setup
 	$(BIN)/ruff check

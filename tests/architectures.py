@@ -29,7 +29,7 @@ PLAIN = {
 }
 
 
-def save_random_model(name, tokenizer_folder, folder, **changes):
+def save_random_model(name, tokenizer_folder, folder, stored=torch.float32, **changes):
     family, settings = (FAST | PLAIN)[name]
     tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder)
     tokens = {"vocab_size": len(tokenizer), "eos_token_id": 1, "bos_token_id": 1, "pad_token_id": 0}
@@ -39,7 +39,7 @@ def save_random_model(name, tokenizer_folder, folder, **changes):
     for parameter in model.parameters():  # or biases would be 0, and norms' scales 1
         if parameter.ndim == 1:
             parameter.data += 0.2 * torch.randn_like(parameter)
-    model.save_pretrained(folder)
+    model.to(stored).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
 

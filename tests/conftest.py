@@ -9,8 +9,20 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 
+ON_GPU = bool(os.environ.get("COTRAIN_TEST_GPU"))  # as `make test-gpu` sets it
+if not ON_GPU:  # most tests expect float32, and results that repeat exactly
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    if ON_GPU:
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.exit(f"torch {torch.__version__} finds no GPU here; see docs/installing.md", 1)
 
 
 @pytest.fixture(scope="session")

@@ -38,6 +38,7 @@ def pinned(python):
 
 def resolve_gpu_extra(python, *options):
     command = [sys.executable, "-m", "uv", "pip", "compile", "pyproject.toml", "--extra", "gpu"]
+    command += ["--extra", "dev"]
     command += ["--python-version", python, "--python-platform", "x86_64-manylinux_2_28"]
     command += ["--native-tls", "--no-annotate", "--no-header", *options]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=1500)
@@ -60,7 +61,7 @@ def test_every_requirement_has_a_pin_that_meets_it(python, extras):
 def test_the_conda_environment_installs_the_gpu_extra_at_the_pins():
     assert ENVIRONMENT["channels"] == ["conda-forge", "nodefaults"]
     from_pip = ENVIRONMENT["dependencies"][-1]["pip"]
-    assert from_pip == ["--constraint constraints.txt", "--editable .[gpu]"]
+    assert from_pip == ["--constraint constraints.txt", "--editable .[gpu,dev]"]
 
 
 @pytest.mark.slow

@@ -1,22 +1,23 @@
 import pytest
 import torch
 
-from cotrain.engines.cpu import OneDnnLinear, use_onednn
+from cotrain.engines import cpu
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
-@pytest.mark.parametrize("frozen", [True, False])
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("block", [70_000, 1 << 20])
 @pytest.mark.parametrize("bias", [True, False])
-def test_values_and_gradients_equal_the_plain_layers(frozen, bias):
+def test_values_and_gradients_equal_the_plain_layers(monkeypatch, stored, block, bias):
+    monkeypatch.setattr(cpu, "BLOCK_WEIGHTS", block)
     found = []
     for fast in (False, True):
         torch.manual_seed(0)
-        layer = torch.nn.Linear(256, 320, bias).requires_grad_(not frozen)
+        layer = torch.nn.Linear(256, 320, bias, dtype=stored).requires_grad_(False)
         if fast:
-            use_onednn(layer)
-            assert isinstance(layer, OneDnnLinear)
+            cpu.compute_in_float32(layer)
+            assert layer.weight.dtype == stored
         x = torch.randn(3, 7, 256, requires_grad=True)
-        y = layer(x[:, 2:])
+        y = (layer if fast else layer.float())(x[:, 2:])
         (y.transpose(0, 1) * torch.randn(5, 3, 320)).sum().backward()
-        found.append((y, x.grad, [parameter.grad for parameter in layer.parameters()]))
+        found.append((y, x.grad))
     torch.testing.assert_close(*found, atol=1e-5, rtol=1e-5)

@@ -20,19 +20,26 @@ from cotrain.engines import attention, cpu, packing
 from cotrain.engines.architectures import FAST_FAMILIES
 from cotrain.engines.learning import head
 from cotrain.engines.learning.batching import micro_batches
+from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import PackedScorer, PlainScorer, scorer_of
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.sampling import fused
+from cotrain.engines.sampling import fused, projection
 from cotrain.engines.sampling.choice import choose
 from cotrain.engines.sampling.local import TransformersSampler
 
-TUNING = {"lora": Lora(rank=4), "full": None}
+TUNING = {
+    "lora": (Lora(rank=4), torch.float32),
+    "some lora on bf16": (Lora(rank=3, targets=["v_proj", "c_attn", "down_proj"]), torch.bfloat16),
+    "full": (None, torch.bfloat16),
+}
 
 
 @pytest.fixture(autouse=True)
 def small_thresholds(monkeypatch):
     """So that tiny models use oneDNN, and several blocks and chunks, as large ones do."""
     monkeypatch.setattr(cpu, "SMALLEST_WORTHWHILE", 1)
+    monkeypatch.setattr(cpu, "BLOCK_WEIGHTS", 500)
+    monkeypatch.setattr(projection, "FEW_ROWS", 20)
     monkeypatch.setattr(packing, "NEGLIGIBLE_AREA", 50)
     monkeypatch.setattr(head, "CHUNK", 7)
     monkeypatch.setattr(fused, "PREFILL_TOKENS", 25)
@@ -40,8 +47,8 @@ def small_thresholds(monkeypatch):
 
 @pytest.fixture
 def load(model_folder, tmp_path):
-    def policy(name, lora):
-        folder = save_random_model(name, model_folder, tmp_path / "model")
+    def policy(name, lora, stored=torch.float32):
+        folder = save_random_model(name, model_folder, tmp_path / "model", stored)
         loaded = disturb(ModelLoader().trainable(Weights(str(folder)), lora, 0))
         # By a family's name, transformers may rebuild a tokenizer as that family's own.
         loaded.tokenizer = ModelLoader().frozen(Weights(str(model_folder))).tokenizer
@@ -59,6 +66,14 @@ def uneven_groups():
         for prompt in [chance.choices(range(15), k=size)]
         for length in lengths
     ][::-1]
+
+
+def plain_copy(model):
+    plain = copy.deepcopy(model).float()
+    for layer in plain.modules():
+        if isinstance(layer, cpu.FrozenLinear | cpu.FrozenEmbedding):
+            layer.__class__ = type(layer).__base__
+    return plain
 
 
 def one_by_one(model, completions, temperature):
@@ -85,13 +100,10 @@ def test_every_fast_family_is_covered_here():
 @pytest.mark.parametrize("tuning", TUNING)
 @pytest.mark.parametrize("name", FAST | PLAIN)
 def test_scores_and_gradients_equal_the_plain_ones(load, name, tuning, recompute):
-    policy, completions = load(name, TUNING[tuning]), uneven_groups()
-    plain = copy.deepcopy(policy.model)
-    for layer in plain.modules():
-        if isinstance(layer, cpu.OneDnnLinear):
-            layer.__class__ = torch.nn.Linear
+    policy, completions = load(name, *TUNING[tuning]), uneven_groups()
+    plain = plain_copy(policy.model)
     if recompute:
-        policy.recompute_activations()
+        recompute_activations(policy.model)
     scorer = scorer_of(policy.model)
     assert type(scorer) is (PackedScorer if name in FAST else PlainScorer)
     found, (_, expected) = scorer(completions, 0.7), one_by_one(plain, completions, 0.7)
@@ -104,7 +116,7 @@ def test_scores_and_gradients_equal_the_plain_ones(load, name, tuning, recompute
 @pytest.mark.parametrize("tuning", TUNING)
 @pytest.mark.parametrize("name", FAST | PLAIN)
 def test_sampling_gives_the_plain_probabilities_and_entropies(load, name, tuning):
-    policy = load(name, TUNING[tuning])
+    policy = load(name, *TUNING[tuning])
     questions = ["1 + 2 - 4 + 3 - 1 + 0 - 2", "3", "0 + 4 + 1", "2 - 2 + 1", "4 4", "1 1 1 1 1 1"]
     requests = [
         Request("p", Prompt(questions[n * n % 11 % 6]), "</answer>", 1 + n % 13, 0.8, n)
@@ -113,7 +125,7 @@ def test_sampling_gives_the_plain_probabilities_and_entropies(load, name, tuning
     sampler = TransformersSampler(policy, 32)
     assert sampler.fused == (name in FAST)
     completions = sampler.sample(requests)
-    distributions, expected = one_by_one(policy.model, completions, 0.8)
+    distributions, expected = one_by_one(plain_copy(policy.model), completions, 0.8)
     entropies = -(distributions.exp() * distributions).sum(-1)
     assert max(len(c.token_ids) for c in completions) > 8
     assert [x for c in completions for x in c.logprobs] == pytest.approx(

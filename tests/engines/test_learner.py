@@ -12,6 +12,7 @@ from cotrain.config.training import Compute, Loss, Train
 from cotrain.core.weights import Weights
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.learning.objective import importance_weights, token_losses, token_shares
+from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import scorer_of
 from cotrain.engines.models import ModelLoader
 from cotrain.errors import NonFiniteError
@@ -145,7 +146,7 @@ def test_dropout_is_off_so_kl_starts_at_zero(model_folder, tmp_path):
     config = json.loads((folder / "config.json").read_text()) | {"attention_dropout": 0.1}
     (folder / "config.json").write_text(json.dumps(config))
     learner = learner_of(folder, LORA)
-    learner.policy.recompute_activations()
+    recompute_activations(learner.policy.model)
     assert learner.learn({"role": batch()})["role"]["kl"] == 0
     assert learner.measure(batch()) == learner.measure(batch())
 
@@ -178,7 +179,7 @@ def test_gradient_checkpointing_changes_no_gradient(model_folder):
         learners = [learner_of(model_folder, LORA, loader=loader) for _ in range(2)]
         for learner, lengths in zip(learners, [(1, 3), (5, 7)], strict=True):
             if recompute:
-                learner.policy.recompute_activations()
+                recompute_activations(learner.policy.model)
             learner.learn({"role": batch(lengths)})
             learner.backward(batch(lengths))
         found.append([gradients(learner) for learner in learners])

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from importlib.metadata import version
 from importlib.util import find_spec
 
 import pandas as pd
@@ -14,7 +15,7 @@ from cotrain.config.training import Compute, Train
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Request, Turn
 from cotrain.core.weights import Weights
-from cotrain.engines.devices import uses_bf16
+from cotrain.engines.devices import on_gpu, uses_bf16
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.learning.scorers import PlainScorer
 from cotrain.engines.models import ModelLoader
@@ -27,6 +28,13 @@ pytestmark = [
     pytest.mark.vllm,
     pytest.mark.skipif(find_spec("vllm") is None, reason="vLLM is not installed"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _usable_build():
+    if version("torch").endswith("+cpu") == on_gpu():
+        pytest.skip("this vLLM is built for another device; on a GPU, run make test-gpu")
+
 
 VLLM = Compute(sampler="vllm")
 ROUNDING = 0.05 if uses_bf16() else 1e-4  # of a log-probability, on average

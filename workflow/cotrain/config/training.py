@@ -55,11 +55,11 @@ class Compute(Section):
     """None of these is part of a cache key."""
 
     micro_batch_tokens: PositiveInt | None = None
-    """Tokens in one backward pass of a round. The default is 8192 on a GPU, and 768 on a CPU."""
+    """Tokens in one backward pass of a round. The default is 8192 on a GPU, and 1536 on a CPU."""
     micro_batch: PositiveInt = 8
     """Sequences in one backward pass of SFT."""
     gradient_checkpointing: bool | None = None
-    """Saves memory by recomputing activations. The default is on for GPUs."""
+    """Saves memory by recomputing activations. The default is on, from 10 million parameters."""
     sharding: Literal["none", "zero2", "zero3"] = "none"
     """DeepSpeed's ZeRO stage, for SFT and rounds. With `none`, several GPUs use DDP."""
     offload: bool = False
@@ -75,10 +75,11 @@ class Compute(Section):
     """How many of a run's latest checkpoints keep their optimiser state."""
 
     def tokens_per_pass(self, on_gpu: bool) -> int:
-        return self.micro_batch_tokens or (8192 if on_gpu else 768)
+        return self.micro_batch_tokens or (8192 if on_gpu else 1536)
 
-    def recomputes(self, on_gpu: bool) -> bool:
-        return on_gpu if self.gradient_checkpointing is None else self.gradient_checkpointing
+    def recomputes(self, parameters: int) -> bool:
+        chosen = self.gradient_checkpointing
+        return parameters >= 10**7 if chosen is None else chosen
 
 
 class Request(Section):

@@ -62,7 +62,7 @@ def backward_pass(policy: Held, compute: Compute, tokens: int) -> float:
     """What one micro-batch needs besides the learner's state."""
     model = policy.model
     one_layer = BF16 * tokens * (10 * model.width + 4 * model.feed_forward)
-    if compute.recomputes(on_gpu=True):
+    if compute.recomputes(model.parameters):
         activations = one_layer + FP32 * tokens * model.width * model.layers
     else:
         activations = one_layer * model.layers

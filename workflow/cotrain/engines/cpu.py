@@ -1,4 +1,8 @@
-"""Savings for models that run on the CPU."""
+"""Savings for models that run on the CPU, where all arithmetic is float32.
+
+Most checkpoints are bf16. Frozen weights may stay so, at half the memory, and be widened a block
+at a time as they are used. That is exact, and the block is then in the processor's cache.
+"""
 
 import ctypes
 import platform
@@ -7,7 +11,7 @@ from typing import Any
 import torch
 
 SMALLEST_WORTHWHILE = 1 << 16  # weights; below this, calling oneDNN costs more than it saves
-FEW_ROWS = 64
+BLOCK_WEIGHTS = 1 << 20
 
 
 def keep_freed_memory() -> None:
@@ -18,50 +22,72 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
-def suits_onednn(weight: torch.Tensor) -> bool:
+def blocks(weight: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    return weight.split(max(1, BLOCK_WEIGHTS // weight.shape[1]))
+
+
+def linear(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """x @ weight.T in the precision of x, without a gradient."""
+    if weight.dtype == x.dtype or weight.numel() <= BLOCK_WEIGHTS:
+        return _product(x, weight.to(x.dtype))
+    output, parts = x.new_empty(*x.shape[:-1], len(weight)), blocks(weight)
+    for part, columns in zip(parts, output.split(len(parts[0]), -1), strict=True):
+        columns.copy_(_product(x, part.to(x.dtype)))
+    return output
+
+
+def linear_back(gradient: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """gradient @ weight, likewise."""
+    parts = (weight,) if weight.dtype == gradient.dtype else blocks(weight)
+    products = (
+        _product(columns, part.to(gradient.dtype).T)
+        for part, columns in zip(parts, gradient.split(len(parts[0]), -1), strict=True)
+    )
+    total = next(products)
+    for product in products:
+        total += product
+    return total
+
+
+def _product(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """oneDNN, unlike MKL, uses AVX-512 on AMD processors too."""
-    plain = weight.is_cpu and weight.dtype == torch.float32
-    return plain and weight.numel() >= SMALLEST_WORTHWHILE and torch.backends.mkldnn.is_available()
+    suits = weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    if suits and weight.numel() >= SMALLEST_WORTHWHILE:
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, None, "none", [], "")
+    return x @ weight.T
 
 
-def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-    """As torch's own, but without a gradient."""
-    if not suits_onednn(weight):
-        return torch.nn.functional.linear(x, weight, bias)
-    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
-
-
-def linear_of_few(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-    """`linear` for the few rows of a decoding step.
-
-    Both libraries repack their right-hand matrix at each call, so here that is `x`, not the weight.
-    """
-    if len(x) > FEW_ROWS or not suits_onednn(weight):
-        return linear(x, weight, bias)
-    product = torch.ops.mkldnn._linear_pointwise(weight, x.T.contiguous().T, None, "none", [], "").T
-    return product if bias is None else product.add_(bias)
-
-
-def use_onednn(model: torch.nn.Module) -> None:
-    """For a model's frozen linear layers."""
+def compute_in_float32(model: torch.nn.Module) -> None:
+    """For a frozen model. Its matrices stay as they are stored."""
     for layer in model.modules():
-        if type(layer) is torch.nn.Linear and suits_onednn(layer.weight):
-            layer.__class__ = OneDnnLinear
+        if type(layer) is torch.nn.Linear:
+            layer.__class__ = FrozenLinear
+        elif type(layer) is torch.nn.Embedding:
+            layer.__class__ = FrozenEmbedding
+    for parameter in model.parameters():
+        if parameter.ndim == 1:
+            parameter.data = parameter.data.float()
 
 
-class OneDnnLinear(torch.nn.Linear):
+class FrozenEmbedding(torch.nn.Embedding):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if any(parameter.requires_grad for parameter in self.parameters()):
-            return super().forward(input)
-        return _FrozenLinear.apply(input, self.weight, self.bias)
+        return super().forward(input).float()
 
 
-class _FrozenLinear(torch.autograd.Function):
+class FrozenLinear(torch.nn.Linear):
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if self.weight.requires_grad:  # peft's trained copy, under `modules_to_save`
+            return torch.nn.functional.linear(input, self.weight.float(), self.bias)
+        output = _FrozenProduct.apply(input, self.weight)
+        return output if self.bias is None else output + self.bias
+
+
+class _FrozenProduct(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
+    def forward(context: Any, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
         context.weight = weight
-        return linear(x, weight, bias)
+        return linear(x, weight)
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return linear(gradient, context.weight.t()), None, None
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return linear_back(gradient, context.weight), None

@@ -4,21 +4,19 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from torch.utils.checkpoint import checkpoint
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from cotrain.config.policy import Lora
 from cotrain.core.weights import Weights
 from cotrain.engines.architectures import FAST_FAMILIES
 from cotrain.engines.codec import Codec
-from cotrain.engines.cpu import keep_freed_memory, use_onednn
+from cotrain.engines.cpu import compute_in_float32, keep_freed_memory
 from cotrain.engines.devices import device, on_gpu, uses_flash_attention, working_dtype
 from cotrain.errors import UserError
 from cotrain.store.atomic import atomic
@@ -53,12 +51,6 @@ class LoadedPolicy:
     def has_adapter(self) -> bool:
         return hasattr(self.model, "peft_config")
 
-    def recompute_activations(self) -> None:
-        """Gradient checkpointing. The switch in transformers would turn dropout on as well."""
-        for layer in self.model.modules():
-            if isinstance(layer, GradientCheckpointingLayer):
-                layer.forward = partial(_checkpointed, layer.forward)
-
 
 class ModelLoader:
     """Gives each policy modules of its own, while frozen base weights are in memory only once.
@@ -66,7 +58,9 @@ class ModelLoader:
     No adapter is ever switched, so one policy's gradients cannot reach another's optimiser.
     """
 
-    def __init__(self, sharding: str = "none") -> None:
+    def __init__(self, sharding: str = "none", compact: bool = True) -> None:
+        """`compact` lets frozen weights stay bf16 on a CPU, which only our own engines expect."""
+        self._compact = compact and sharding == "none"
         self._bases: dict[tuple[str, str | None], Any] = {}
         # DeepSpeed moves a model itself, and ZeRO-3 takes its weights apart for one engine alone.
         self._device = device() if sharding == "none" else torch.device("cpu")
@@ -101,11 +95,20 @@ class ModelLoader:
         policy.model.requires_grad_(False)
         return policy
 
+    def _frozen_base(self, weights: Weights) -> Any:
+        if on_gpu() or working_dtype() != torch.float32:
+            return _base(weights, working_dtype()).to(self._device).requires_grad_(False)
+        config = load_config(weights)
+        fits = self._compact and config.model_type in FAST_FAMILIES
+        dtype = torch.bfloat16 if fits and config.dtype == torch.bfloat16 else torch.float32
+        base = _base(weights, dtype).requires_grad_(False)
+        compute_in_float32(base)
+        return base
+
     def _shared_base(self, weights: Weights) -> Any:
         name = (weights.base, weights.revision)
         if name not in self._bases:
-            base = _base(weights, working_dtype()).to(self._device).requires_grad_(False)
-            use_onednn(base)
+            base = self._frozen_base(weights)
             if not self._shares_bases:
                 return base
             self._bases[name] = base
@@ -189,9 +192,3 @@ def _with_new_adapter(base: Any, lora: Lora, seed: int, revision: str | None) ->
         return get_peft_model(base, config, revision=revision)
     except ValueError as error:
         raise UserError(f"lora.targets: {error}") from error
-
-
-def _checkpointed(forward: Any, *args: Any, **kwargs: Any) -> Any:
-    if not torch.is_grad_enabled():
-        return forward(*args, **kwargs)
-    return checkpoint(forward, *args, use_reentrant=False, **kwargs)

@@ -29,7 +29,7 @@ def run(spec: SftSpec, context: Context) -> None:
         solutions = list(islice(cycle(solutions), len(critiques)))
 
     start = context.plan.weights(spec.start)
-    loader = ModelLoader(context.compute.sharding)
+    loader = ModelLoader(context.compute.sharding, compact=False)
     policy = loader.trainable(start, settings.lora, derive_seed(spec.seed, "SFT adapter"))
     encoded = [encode_example(policy, prompt, target) for prompt, target in solutions + critiques]
     limit = min(settings.max_length, policy.codec.context_length)

@@ -11,14 +11,20 @@ from typing import Any, Protocol
 import torch
 from accelerate import Accelerator, DeepSpeedPlugin
 from accelerate.state import is_initialized
-from accelerate.utils import DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.utils import DistributedDataParallelKwargs
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from cotrain.config.policy import Optimizer
 from cotrain.config.training import Compute
 from cotrain.engines.devices import device, on_gpu, working_dtype
 from cotrain.engines.learning.state import TrainingState
-from cotrain.engines.learning.zero import ShardedState, checked_norm, exact_weights, zero_config
+from cotrain.engines.learning.zero import (
+    ShardedState,
+    checked_norm,
+    exact_weights,
+    start_deepspeed,
+    zero_config,
+)
 from cotrain.errors import NonFiniteError
 
 Parameters = Mapping[str, torch.nn.Parameter]
@@ -143,8 +149,8 @@ class Sharded:
             return Accelerator()
         unscaled = {"train_micro_batch_size_per_gpu": 1, "gradient_accumulation_steps": 1}
         config = zero_config(self._compute) | unscaled
-        group = InitProcessGroupKwargs(backend=torch.distributed.get_backend())
+        start_deepspeed()
         plugin = DeepSpeedPlugin(config, zero3_init_flag=False)
-        accelerator = Accelerator(deepspeed_plugin=plugin, kwargs_handlers=[group])
+        accelerator = Accelerator(deepspeed_plugin=plugin)
         unset_hf_deepspeed_config()  # or transformers would load every later model in shards
         return accelerator

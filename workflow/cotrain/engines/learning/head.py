@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
-from cotrain.engines.cpu import linear
-from cotrain.engines.devices import working_dtype
+from cotrain.engines.cpu import linear, linear_back
+from cotrain.engines.devices import on_gpu, working_dtype
 
-CHUNK = 256  # tokens
+CHUNK = 256 if on_gpu() else 64  # tokens
 
 
 class ChunkedHead(torch.nn.Module):
@@ -22,7 +22,8 @@ class ChunkedHead(torch.nn.Module):
     ) -> torch.Tensor:
         """`hidden` is [tokens, width]; returns [tokens]."""
         dtype = working_dtype()
-        return _TargetLogprobs.apply(hidden.to(dtype), self.weight.to(dtype), targets, temperature)
+        weight = self.weight if dtype == torch.float32 else self.weight.to(dtype)
+        return _TargetLogprobs.apply(hidden.to(dtype), weight, targets, temperature)
 
 
 class _TargetLogprobs(torch.autograd.Function):
@@ -43,7 +44,7 @@ class _TargetLogprobs(torch.autograd.Function):
             chosen.append(logprobs.gather(1, wanted[:, None])[:, 0])
             # For a frozen head, taking this now spares computing the logits a second time.
             if hidden_learns and not weight_learns:
-                slopes.append(linear(_residuals(logprobs, wanted).to(weight.dtype), weight.T))
+                slopes.append(linear_back(_residuals(logprobs, wanted).to(hidden.dtype), weight))
         context.temperature = temperature
         if slopes:
             context.save_for_backward(torch.cat(slopes))
@@ -62,9 +63,12 @@ class _TargetLogprobs(torch.autograd.Function):
         chunks = (tensor.split(CHUNK) for tensor in (hidden, targets, scales))
         for states, wanted, scale in zip(*chunks, strict=True):
             logprobs = _logprobs(states, weight, context.temperature)
-            of_logits = _residuals(logprobs, wanted).mul_(scale).to(weight.dtype)
-            of_hidden.append(linear(of_logits, weight.T))
-            of_weight += of_logits.T @ states
+            of_logits = _residuals(logprobs, wanted).mul_(scale).to(hidden.dtype)
+            of_hidden.append(linear_back(of_logits, weight))
+            if of_logits.dtype == of_weight.dtype:
+                of_weight.addmm_(of_logits.T, states)
+            else:
+                of_weight += of_logits.T @ states
         return torch.cat(of_hidden), of_weight, None, None
 
 

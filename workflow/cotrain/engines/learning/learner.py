@@ -23,6 +23,7 @@ from cotrain.engines.learning.objective import (
     token_losses,
     token_shares,
 )
+from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import scorer_of
 from cotrain.engines.models import LoadedPolicy
 from cotrain.errors import NonFiniteError
@@ -65,8 +66,8 @@ class Learner:
         self._train = train
         self._tokens_per_pass = compute.tokens_per_pass(on_gpu())
         self._team = team
-        if compute.recomputes(on_gpu()):
-            policy.recompute_activations()
+        if compute.recomputes(policy.model.num_parameters()):
+            recompute_activations(policy.model)
         scorer = scorer_of(policy.model)
         self._shares_prompts = scorer.shares_prompts
         self._backend = backend_of(scorer, policy.trainable(), optimizer, compute)

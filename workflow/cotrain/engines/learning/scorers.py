@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -45,6 +46,9 @@ class PackedScorer(torch.nn.Module):
         super().__init__()
         model = without_peft(model)
         model.set_attn_implementation(PACKED)
+        for layer in model.modules():
+            if getattr(layer, "lora_B", None):
+                layer.forward = partial(_adapter_first, layer)
         self.body = model.model
         self.head = ChunkedHead(model.lm_head.weight)
 
@@ -61,6 +65,16 @@ class PackedScorer(torch.nn.Module):
                 pack=pack,
             ).last_hidden_state
         return self.head(hidden[0].index_select(0, pack.outputs), targets, temperature)
+
+
+def _adapter_first(layer: Any, x: torch.Tensor) -> torch.Tensor:
+    """A LoRA layer's output, with fewer passes over it than peft makes.
+
+    Recomputation ends at the last tensor that the gradient needs, so in this order it leaves out
+    each block's last frozen product.
+    """
+    (name,) = layer.active_adapters
+    return layer.lora_B[name](layer.lora_A[name](x) * layer.scaling[name]) + layer.base_layer(x)
 
 
 def scorer_of(model: Any) -> PlainScorer | PackedScorer:

@@ -20,7 +20,13 @@ from cotrain.core.turns import Completion
 from cotrain.engines.devices import on_gpu, uses_bf16
 from cotrain.engines.learning.backends import adamw, counted_ranks
 from cotrain.engines.learning.state import TrainingState
-from cotrain.engines.learning.zero import ShardedState, checked_norm, exact_weights, zero_config
+from cotrain.engines.learning.zero import (
+    ShardedState,
+    checked_norm,
+    exact_weights,
+    start_deepspeed,
+    zero_config,
+)
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.renamed import current_name
 from cotrain.errors import NonFiniteError, UserError
@@ -80,6 +86,8 @@ def fine_tune(
     rows = math.ceil(recipe.batch_size / team.size)  # of each rank
     micro_batch = max(size for size in range(1, compute.micro_batch + 1) if rows % size == 0)
     sharded = compute.sharding != "none"
+    if sharded:
+        start_deepspeed()
     arguments = SFTConfig(
         output_dir=str(folder),
         max_steps=recipe.steps - done,
@@ -91,7 +99,7 @@ def fine_tune(
         max_length=None,
         bf16=uses_bf16(),
         use_cpu=not on_gpu() and not sharded,
-        ddp_backend="gloo" if sharded and not on_gpu() else None,
+        accelerator_config={"use_configured_state": sharded},
         deepspeed=_trainers_zero_config(compute) if sharded else None,
         dataloader_pin_memory=on_gpu(),
         logging_steps=1,
@@ -99,7 +107,7 @@ def fine_tune(
         save_strategy="no",
         disable_tqdm=True,
         report_to="none",
-        **{_RECOMPUTE: compute.recomputes(on_gpu())},
+        **{_RECOMPUTE: compute.recomputes(policy.model.num_parameters())},
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # more would silently multiply the batch size
     trainer = supervisor.trainer = SFTTrainer(

@@ -1,10 +1,12 @@
 """DeepSpeed's ZeRO: its settings, and its sharded state as whole tensors."""
 
 import math
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import torch
+from accelerate import PartialState
 
 from cotrain.config.training import Compute
 from cotrain.engines.devices import device, on_gpu, uses_bf16
@@ -13,7 +15,6 @@ from cotrain.errors import NonFiniteError
 
 
 def zero_config(compute: Compute) -> dict[str, Any]:
-    _import_deepspeed()
     stage = {"zero2": 2, "zero3": 3}[compute.sharding]
     zero: dict[str, Any] = {"stage": stage}
     if not on_gpu():  # the defaults reserve gigabytes to keep a GPU's links busy
@@ -30,11 +31,14 @@ def zero_config(compute: Compute) -> dict[str, Any]:
     }
 
 
-def _import_deepspeed() -> None:
+def start_deepspeed() -> None:
+    """Tell accelerate of the process group. Left to itself, it finds none on CPUs."""
     import deepspeed
 
     # On CPUs it would spend a minute compiling this, which only inference uses.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    os.environ["ACCELERATE_USE_DEEPSPEED"] = "true"
+    PartialState(backend=torch.distributed.get_backend())
 
 
 def exact_weights(parameters: Mapping[str, torch.nn.Parameter]) -> dict[str, torch.Tensor]:

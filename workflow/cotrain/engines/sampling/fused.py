@@ -1,7 +1,7 @@
 """Decoding on the CPU, for the families in `architectures`.
 
-There a step's time goes on reading weights and on calling small operations. So adapters are
-merged and projections joined, in a copy that lasts until the next update.
+There a step's time goes on reading weights and on calling small operations. So this loop
+joins projections, and leaves out all that a model's general forward pass does besides.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,11 +12,12 @@ import torch
 
 from cotrain.engines.architectures import without_peft
 from cotrain.engines.attention import attend
-from cotrain.engines.cpu import linear_of_few
 from cotrain.engines.packing import Pack
 from cotrain.engines.sampling.cache import SharedPromptCache
+from cotrain.engines.sampling.projection import Projection
 
-PREFILL_TOKENS = 2048  # at once
+PREFILL_TOKENS = 1024  # at once
+_CPU = torch.device("cpu")
 
 # From a layer's number, its queries, keys and values, and its window, to what it has read.
 Attention = Callable[[int, torch.Tensor, torch.Tensor, torch.Tensor, int | None], torch.Tensor]
@@ -27,7 +28,7 @@ class FusedDecoder:
         model = without_peft(model)
         self._body = model.model
         self._layers = [_Layer(layer) for layer in self._body.layers]
-        self._head = _joined(model.lm_head)
+        self._head = Projection(model.lm_head)
 
     def start(
         self, prompts: Sequence[Sequence[int]], owners: Sequence[int], limit: int
@@ -74,7 +75,7 @@ class FusedDecoder:
         return hidden
 
     def _logits(self, hidden: torch.Tensor) -> torch.Tensor:
-        return self._head(self._body.norm(hidden))
+        return self._head(self._body.norm(hidden)).contiguous()
 
 
 class _Layer:
@@ -84,14 +85,13 @@ class _Layer:
         self.heads, self.key_heads = config.num_attention_heads, config.num_key_value_heads
         shared_window = config.sliding_window if config.model_type == "mistral" else None
         self.window: int | None = getattr(attention, "sliding_window", shared_window)
-        self.output = _joined(attention.o_proj)
+        self.output = Projection(attention.o_proj)
         self._epsilon = config.rms_norm_eps
         self._activation = mlp.act_fn.forward
-        self._down = _joined(mlp.down_proj)
-        self._gate_up = _joined(mlp.gate_proj, mlp.up_proj, norm=layer.post_attention_layernorm)
-        self._qkv = _joined(
-            attention.q_proj, attention.k_proj, attention.v_proj, norm=layer.input_layernorm
-        )
+        self._down = Projection(mlp.down_proj)
+        self._gate_up = Projection(mlp.gate_proj, mlp.up_proj)
+        self._qkv = Projection(attention.q_proj, attention.k_proj, attention.v_proj)
+        self._scales = layer.input_layernorm.weight, layer.post_attention_layernorm.weight
         self._head_scales = None  # Qwen3 normalises each head's query and key
         if hasattr(attention, "q_norm"):
             scales = [attention.q_norm.weight] * self.heads
@@ -101,39 +101,18 @@ class _Layer:
         self, hidden: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Queries, keys and values, each [tokens, heads, width]."""
-        heads = self._qkv(self._normalised(hidden)).view(len(hidden), -1, self.width)
+        heads = self._qkv(self._normalised(hidden, self._scales[0]))
+        heads = heads.contiguous().view(len(hidden), -1, self.width)
         turned, value = heads.split_with_sizes((self.heads + self.key_heads, self.key_heads), 1)
         if self._head_scales is not None:
-            turned = self._normalised(turned).mul_(self._head_scales)
+            turned = self._normalised(turned, self._head_scales)
         turned = turned.roll(self.width // 2, -1).mul_(sin).addcmul_(turned, cos)
         query, key = turned.split_with_sizes((self.heads, self.key_heads), 1)
         return query, key, value
 
     def feed_forward(self, hidden: torch.Tensor) -> torch.Tensor:
-        gate, up = self._gate_up(self._normalised(hidden)).chunk(2, -1)
+        gate, up = self._gate_up(self._normalised(hidden, self._scales[1])).chunk(2, -1)
         return self._down(self._activation(gate) * up)
 
-    def _normalised(self, x: torch.Tensor) -> torch.Tensor:
-        return torch.rms_norm(x, x.shape[-1:], None, self._epsilon)
-
-
-_CPU = torch.device("cpu")
-
-
-def _joined(*layers: Any, norm: Any = None) -> Callable[[torch.Tensor], torch.Tensor]:
-    """Layers with the same input as one, with their adapters and the preceding norm's scale."""
-    weights = [_merged(layer) for layer in layers]
-    weight = torch.cat(weights) if len(weights) > 1 else weights[0]
-    if norm is not None:
-        weight *= norm.weight
-    biases = [layer.bias for layer in layers]
-    bias = None if biases[0] is None else torch.cat(biases)
-    return partial(linear_of_few, weight=weight, bias=bias)
-
-
-def _merged(layer: Any) -> torch.Tensor:
-    if not hasattr(layer, "lora_A"):
-        return layer.weight.detach()
-    (name,) = layer.active_adapters
-    up, down = layer.lora_B[name].weight, layer.lora_A[name].weight
-    return layer.weight.addmm(up, down, alpha=layer.scaling[name])
+    def _normalised(self, x: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+        return torch.rms_norm(x, x.shape[-1:], None, self._epsilon).mul_(scales)

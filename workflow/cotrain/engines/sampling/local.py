@@ -66,7 +66,7 @@ class TransformersSampler:
         return [draft.completion() for draft in drafts]
 
     def rest(self) -> None:
-        """Free the cache and the fused weights. This must come before the policy changes."""
+        """Free the cache and the copy of the adapter. This must come before the policy changes."""
         self._decoder = None
 
 
