@@ -62,6 +62,6 @@ evaluation:
   datasets:
     gsm8k: {source: gsm8k, problems: 50}
 
-compute: {micro_batch: 4}
+compute: {micro_batch: 4, micro_batch_tokens: 768, gradient_checkpointing: false}
 resources:
   models: {threads: 1, gpu: 0, mem_mb: 6000, runtime: 60}

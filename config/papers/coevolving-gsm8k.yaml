@@ -68,6 +68,7 @@ evaluation:
   max_new_tokens: 1024
   validation_problems: 256
 
-compute: {micro_batch: 4, sampling_batch: 64, gradient_checkpointing: true}
+# The learner's float32 state leaves vLLM little room on one GPU. See `cotrain doctor`.
+compute: {micro_batch: 4, vllm: {memory_share: 0.15}}
 resources:
   models: {threads: 8, gpu: 1, mem_mb: 96000, runtime: 240}

@@ -160,12 +160,16 @@ def test_sft_on_two_ranks_equals_one_process_despite_a_kill(results, backend, lo
 @slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_bf16_keeps_exact_weights_and_resumes_bit_for_bit(results, backend):
+    in_float32 = alone(round_of(results, {}), "train_round")
+    exact = pd.read_parquet(in_float32 / "steps.parquet").set_index("metric")
     plan = round_of(results, COMPUTE[backend])
     entry = on_ranks(plan, "train_round", 2, bf16=True)
     undisturbed = digests(plan, "train_round")
     steps = pd.read_parquet(entry.folder / "steps.parquet").set_index("metric")
     assert steps.loc["kl"].query("step == 1").value.tolist() == [0, 0]
-    assert 1e-4 < steps.loc["sampler_gap"].value.max() < 0.05
+    assert steps.loc["sampler_gap"].value.max() < 0.05
+    norms = (table.loc["grad_norm"].value.iloc[1] for table in (steps, exact))
+    assert 1e-5 < abs(next(norms) / next(norms) - 1) < 0.05  # rounded, and no more than that
     # Token 2 is never read, so only weight decay moves its embedding: by 0.1 x 0.001, thrice.
     before = loaded(plan.path(plan.snapshots[0].policies["judge"].base))
     after = loaded(entry.folder / "policies" / "judge")

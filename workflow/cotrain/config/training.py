@@ -44,6 +44,9 @@ class Train(Section):
     """Phases that then repeat. By default all roles learn at every step."""
 
 
+SAMPLING_SHARE = 0.85  # of each GPU, for vLLM in a job without a learner
+
+
 class Vllm(Section):
     tensor_parallel: PositiveInt = 1
     """GPUs that share one engine. A rule with fewer has them all share one."""

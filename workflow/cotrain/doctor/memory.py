@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cotrain.config.training import Compute, Request
+from cotrain.config.training import SAMPLING_SHARE, Compute, Request
 from cotrain.core.roles import Role
 from cotrain.doctor import formulas
 from cotrain.doctor.findings import Finding, amount
@@ -14,7 +14,6 @@ from cotrain.pipeline.specs import CritiquesSpec, GenerateSpec, RoundSpec, SftSp
 
 PROMPT_TOKENS = 256  # assumed, since the problems may not have been read yet
 VLLM_TURNS = 16  # vLLM runs with room for one, but slowly
-SAMPLING_SHARE = 0.85  # vLLM's share in jobs that only sample
 _LEARN_IN_LESS = "use LoRA, or more GPUs with compute.sharding; docs/installing.md lists more ways"
 _SAMPLE_IN_LESS = "raise compute.vllm.tensor_parallel and the rule's gpu"
 
@@ -43,17 +42,20 @@ def job_need(plan: Plan, job: Job, sizes: Sizes) -> Need | None:
     if not request.gpu:
         return None
     ranks = (request.nodes or 1) * request.gpu
+    span = min(plan.compute.vllm.tensor_parallel, request.gpu)
+    vllm = plan.compute.vllm.model_copy(update={"tensor_parallel": span})
+    compute = plan.compute.model_copy(update={"vllm": vllm})
     if isinstance(spec, SftSpec):
-        return _sft(spec, sizes, plan.compute, ranks)
+        return _sft(spec, sizes, compute, ranks)
     if isinstance(spec, RoundSpec):
-        return _round(spec, sizes, plan.compute, ranks)
+        return _round(spec, sizes, compute, ranks)
     if isinstance(spec, GenerateSpec):
-        return _sampling_only(spec.weights.values(), longest_turn(spec.roles), sizes, plan.compute)
+        return _sampling_only(spec.weights.values(), longest_turn(spec.roles), sizes, compute)
     if isinstance(spec, CritiquesSpec):
         teacher = spec.settings.teacher if spec.teacher else None
         turn = PROMPT_TOKENS + spec.generator.max_new_tokens
         turn += teacher.max_new_tokens if teacher else 0
-        return _sampling_only(filter(None, [spec.solver, spec.teacher]), turn, sizes, plan.compute)
+        return _sampling_only(filter(None, [spec.solver, spec.teacher]), turn, sizes, compute)
     return None
 
 
@@ -138,8 +140,8 @@ def _round(spec: RoundSpec, sizes: Sizes, compute: Compute, ranks: int) -> Need:
     learning = state.gpu + one_pass + RUNTIME
     if compute.sampler == "transformers":
         sampling = _with_transformers(policies, turn, compute, state)
-        if compute.sharding == "zero3":  # a policy's shards are gathered while it samples
-            sampling += BF16 * max(policy.model.parameters for policy in policies)
+        if compute.sharding == "zero3":  # the sampler keeps whole copies of its own
+            learning, sampling = learning + _weights(policies), sampling + _weights(policies)
         return Need(state.gpu, learning, sampling, state.host)
     engine = _largest_engine(policies, turn, compute)
     sampling = formulas.gpu_for_sharing(engine, state.gpu + RUNTIME, compute.vllm.memory_share)

@@ -1,5 +1,6 @@
 """One training step: play, give credit, and learn."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,10 @@ from cotrain.core.turns import Sampler, Turn
 from cotrain.engines.learning.learner import Learner, Statistics
 from cotrain.engines.sampling.pool import SamplingPool
 from cotrain.methods.base import RoundMethod
+
+ROUNDING_GAP = 0.1  # more suggests that the sampler is serving other weights than the learner's
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -67,4 +72,9 @@ class Training:
             idle = {role: batch for role, batch in batches.items() if role not in active}
             learned |= {role: learner.measure(batch) for role, batch in idle.items()}
             learned |= learner.learn({r: batch for r, batch in batches.items() if r in active})
+        for role, statistics in learned.items():
+            if (gap := statistics.get("sampler_gap", 0)) > ROUNDING_GAP:
+                log.warning(
+                    "step %d: %s has a sampler_gap of %.2f, beyond rounding", step, role, gap
+                )
         return learned

@@ -67,8 +67,8 @@ def counted_ranks(accelerator: Any) -> int:
     return ranks
 
 
-def adamw(parameters: Parameters, rate: float, weight_decay: float) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(parameters.values(), rate, weight_decay=weight_decay, fused=True)
+def _adamw(parameters: Parameters, settings: Optimizer) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(parameters.values(), weight_decay=settings.weight_decay, fused=True)
 
 
 class Replicated:
@@ -83,7 +83,7 @@ class Replicated:
         self._accelerator = Accelerator(cpu=not on_gpu(), kwargs_handlers=[ddp])
         self._ranks = counted_ranks(self._accelerator)
         self.scorer = self._accelerator.prepare(scorer)
-        self._optimizer = adamw(parameters, settings.learning_rate, settings.weight_decay)
+        self._optimizer = _adamw(parameters, settings)
         self._max_norm = settings.max_grad_norm
         self.state = TrainingState(parameters, self._optimizer)
 
@@ -117,7 +117,7 @@ class Sharded:
         accelerator = self._new_accelerator()
         accelerator.deepspeed_plugin.deepspeed_config["gradient_clipping"] = settings.max_grad_norm
         self._ranks = counted_ranks(accelerator)
-        optimizer = adamw(parameters, settings.learning_rate, settings.weight_decay)
+        optimizer = _adamw(parameters, settings)
         self.scorer, _ = accelerator.prepare(scorer, optimizer)
         self.state: TrainingState = ShardedState(parameters, self.scorer, exact)
 

@@ -18,7 +18,7 @@ from cotrain.core.seeds import derive_seed, rng
 from cotrain.core.team import Team
 from cotrain.core.turns import Completion
 from cotrain.engines.devices import on_gpu, uses_bf16
-from cotrain.engines.learning.backends import adamw, counted_ranks
+from cotrain.engines.learning.backends import counted_ranks
 from cotrain.engines.learning.state import TrainingState
 from cotrain.engines.learning.zero import (
     ShardedState,
@@ -80,9 +80,6 @@ def fine_tune(
     compute, team = job.compute, job.team
     supervisor = _Supervisor(policy, recipe, job, folder, good_enough)
     done = len(supervisor.losses)
-    optimizer = supervisor.optimizer
-    schedule = get_scheduler(recipe.schedule, optimizer, recipe.warmup_steps, recipe.steps)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, _shifted(schedule.lr_lambdas[0], done))
     rows = math.ceil(recipe.batch_size / team.size)  # of each rank
     micro_batch = max(size for size in range(1, compute.micro_batch + 1) if rows % size == 0)
     sharded = compute.sharding != "none"
@@ -93,7 +90,8 @@ def fine_tune(
         max_steps=recipe.steps - done,
         per_device_train_batch_size=micro_batch,
         gradient_accumulation_steps=rows // micro_batch,
-        learning_rate=recipe.learning_rate,
+        optim="adamw_torch_fused",
+        lr_scheduler_type="constant",  # the supervisor sets each step's rate
         train_sampling_strategy="sequential",
         dataset_kwargs={"skip_prepare_dataset": True},
         max_length=None,
@@ -115,7 +113,6 @@ def fine_tune(
         args=arguments,
         train_dataset=_in_training_order(examples, recipe, done, rows * team.size),
         processing_class=policy.tokenizer,
-        optimizers=(optimizer, schedule),
         callbacks=[supervisor],
     )
     counted_ranks(trainer.accelerator)
@@ -126,8 +123,10 @@ def fine_tune(
     return supervisor.state, steps
 
 
-def _shifted(factor: Callable[[int], float], done: int) -> Callable[[int], float]:
-    return lambda step: factor(done + step)
+def _rate_factor(recipe: Recipe) -> Callable[[int], float]:
+    """From the steps taken so far to a fraction of the peak rate."""
+    unused = torch.optim.SGD([torch.empty(0)])
+    return get_scheduler(recipe.schedule, unused, recipe.warmup_steps, recipe.steps).lr_lambdas[0]
 
 
 def _trainers_zero_config(compute: Compute) -> dict[str, Any]:
@@ -157,7 +156,7 @@ def _in_training_order(
 
 
 class _Supervisor(TrainerCallback):
-    """Restores and saves the state, shows progress, and stops on a non-finite gradient."""
+    """Keeps the schedule, the checkpoints and the progress, and stops on a non-finite gradient."""
 
     trainer: Any
     state: TrainingState
@@ -173,7 +172,7 @@ class _Supervisor(TrainerCallback):
         self._recipe, self._job, self._folder, self._good_enough = recipe, job, folder, good_enough
         self._parameters = policy.trainable()
         self._exact = exact_weights(self._parameters)
-        self.optimizer = adamw(self._parameters, recipe.learning_rate, weight_decay=0)
+        self._rate_factor = _rate_factor(recipe)
         self._checkpoint = latest_checkpoint(folder, job.team)
         self.losses = read_position(self._checkpoint)["losses"] if self._checkpoint else []
 
@@ -181,15 +180,17 @@ class _Supervisor(TrainerCallback):
         if engine := self.trainer.deepspeed:
             self.state = ShardedState(self._parameters, engine, self._exact)
         else:
-            self.state = TrainingState(self._parameters, self.optimizer)
+            self.state = TrainingState(self._parameters, self.trainer.optimizer)
         self._exact = {}
         if self._checkpoint:
             self.state.restore(self._checkpoint, len(self.losses), with_weights=True)
         self._progress = Progress("step", self._recipe.steps, len(self.losses))
 
     def on_step_begin(self, *_: Any, **__: Any) -> None:
-        rank = self._job.team.rank
-        torch.manual_seed(derive_seed(self._recipe.seed, "dropout", len(self.losses), rank))
+        done, rank = len(self.losses), self._job.team.rank
+        for group in self.trainer.optimizer.param_groups:
+            group["lr"] = self._recipe.learning_rate * self._rate_factor(done)
+        torch.manual_seed(derive_seed(self._recipe.seed, "dropout", done, rank))
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
         """The trainer logs once after each step, and once more at the end."""

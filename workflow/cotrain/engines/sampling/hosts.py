@@ -13,7 +13,7 @@ from typing import Protocol
 import torch
 
 from cotrain.config.policy import Lora
-from cotrain.config.training import Compute
+from cotrain.config.training import SAMPLING_SHARE, Compute
 from cotrain.core.team import Team
 from cotrain.core.turns import Completion, Request
 from cotrain.core.weights import Weights, adapter_settings
@@ -24,7 +24,6 @@ from cotrain.engines.sampling.local import TransformersSampler
 from cotrain.engines.sampling.vllm import Placement, VllmEngine
 from cotrain.errors import UserError, missing_extra
 
-SHARE_WITHOUT_LEARNER = 0.85  # of a GPU's memory
 NARROWEST_VLLM_HEAD = 32
 
 log = logging.getLogger(__name__)
@@ -151,7 +150,7 @@ class VllmHost:
         learning = any(player.learner for player in players.values())
         placement = Placement(
             gpus=range(team.local_rank, team.local_rank + self.span),
-            memory_share=compute.vllm.memory_share if learning else SHARE_WITHOUT_LEARNER,
+            memory_share=compute.vllm.memory_share if learning else SAMPLING_SHARE,
             sleeps=learning or len(groups) > 1,
         )
         for group in groups.values():

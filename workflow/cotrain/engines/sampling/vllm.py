@@ -59,6 +59,7 @@ class VllmEngine:
                 tensor_parallel_size=len(placement.gpus),
                 enable_sleep_mode=self._sleeps,
                 use_tqdm_on_load=False,
+                worker_extension_cls=f"{__name__}.Reloading",
                 **_memory_options(placement),
                 **_adapter_options(adapter_ranks),
             )
@@ -87,7 +88,7 @@ class VllmEngine:
 
     def load_weights(self, folder: Path) -> None:
         self._wake()
-        self._llm.collective_rpc("reload_weights", kwargs={"weights_path": str(folder)})
+        self._llm.collective_rpc("take_weights", args=(str(folder),))
         if not self._llm.reset_prefix_cache():
             raise RuntimeError("vLLM kept the prompts that it had cached under the old weights")
 
@@ -122,6 +123,17 @@ class VllmEngine:
             stop=[request.stop],
             stop_token_ids=sorted(self._codec.stop_ids),
         )
+
+
+class Reloading:
+    """vLLM mixes this into its workers."""
+
+    def take_weights(self: Any, folder: str) -> None:
+        self.reload_weights(weights_path=folder)
+        model = self.model_runner.get_model()
+        # On a CPU, a head that is tied to the embeddings computes with a packed copy of its own.
+        if not on_gpu() and (head := getattr(model, "lm_head", None)):
+            head.quant_method.process_weights_after_loading(head)
 
 
 def _copy(output: Any, draft: Draft) -> None:

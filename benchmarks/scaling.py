@@ -1,0 +1,91 @@
+"""How time and memory grow with the steps and the problems, and what a job costs besides its work.
+
+Every job runs as the workflow runs it: its script, in a fresh process. The last line is JSON.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from cotrain.config.load import load_study
+from cotrain.pipeline.locations import bundle
+from cotrain.pipeline.plan import Job, Plan
+from cotrain.pipeline.planner import make_plan
+
+SMOKE = bundle() / "config" / "smoke.yaml"
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
+
+
+def planned(results: str, changes: dict[str, Any]) -> Plan:
+    overrides = {"results_dir": results, "only_arms": "selfplay", "rounds": 1}
+    always = {"data.arithmetic": {"problems": 30_000, "steps": 5}, "data.validation_size": 20_000}
+    roomy = {"roles.generator.max_new_tokens": 40, "roles.evaluator.max_new_tokens": 56}
+    tiny = {"policy.sft": None, "policy.lab.max_steps": 100}
+    return make_plan(load_study([SMOKE], overrides | {"set": always | roomy | tiny | changes}))
+
+
+def run(plan: Plan, job: Job) -> dict[str, float]:
+    """Runs the job's inputs first, where they are missing."""
+    for key in job.inputs:
+        if plan.entry(key).record() is None:
+            run(plan, plan.jobs[key])
+    command = [sys.executable, bundle() / "scripts" / f"{job.rule}.py", plan.freeze(), job.key]
+    started = time.perf_counter()
+    process = subprocess.Popen([*command, "--gpus=0"], env=ONE_THREAD, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{job.rule} failed; see {plan.entry(job.key).log}")
+    seconds = time.perf_counter() - started
+    return {"seconds": round(seconds, 1), "peak_mib": usage.ru_maxrss >> 10}
+
+
+def growth(results: str, rule: str, setting: str, small: int) -> dict[str, Any]:
+    """The job at the least size gives the fixed cost, which the ratio leaves out."""
+    runs = {}
+    for size in (1, small, 10 * small):
+        plan = planned(results, {setting: size})
+        runs[size] = run(plan, next(job for job in plan.jobs.values() if job.rule == rule))
+        print(rule, setting, size, runs[size], flush=True)
+    fixed, short, long = (runs[size]["seconds"] for size in runs)
+    return {
+        "time_ratio": round((long - fixed) / (short - fixed), 1),
+        "memory_ratio": round(runs[10 * small]["peak_mib"] / runs[small]["peak_mib"], 2),
+        "fixed_seconds": fixed,
+        "runs": runs,
+    }
+
+
+def overhead(folder: str) -> dict[str, float]:
+    """The smoke study's jobs do next to no work, so their time is what any job costs."""
+    snakemake = [sys.executable, "-m", "snakemake", "all", "--cores", "1", "--configfile", SMOKE]
+
+    def timed() -> float:
+        started = time.perf_counter()
+        command = [*snakemake, "--snakefile", bundle() / "Snakefile"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        return time.perf_counter() - started
+
+    first, idle = timed(), timed()
+    jobs = len(list(Path(folder).glob("results/smoke/manifests/*/*.json")))
+    return {"jobs": jobs, "seconds": round(first, 1), "seconds_when_up_to_date": round(idle, 1)}
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as results, tempfile.TemporaryDirectory() as folder:
+        report = {
+            "steps": growth(results, "train_round", "train.steps_per_round", 40),
+            "batch": growth(results, "train_round", "train.problems_per_step", 50),
+            "problems": growth(results, "generate_turns", "evaluation.validation_problems", 1000),
+            "grading": growth(results, "score_turns", "evaluation.validation_problems", 1000),
+            "smoke": overhead(folder),
+        }
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()
