@@ -34,7 +34,8 @@ def run(plan: Plan, job: Job) -> dict[str, float]:
     for key in job.inputs:
         if plan.entry(key).record() is None:
             run(plan, plan.jobs[key])
-    command = [sys.executable, bundle() / "scripts" / f"{job.rule}.py", plan.freeze(), job.key]
+    script = bundle() / "scripts" / f"{job.rule}.py"
+    command = [sys.executable, str(script), str(plan.freeze()), job.key]
     started = time.perf_counter()
     process = subprocess.Popen([*command, "--gpus=0"], env=ONE_THREAD, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -62,11 +63,11 @@ def growth(results: str, rule: str, setting: str, small: int) -> dict[str, Any]:
 
 def overhead(folder: str) -> dict[str, float]:
     """The smoke study's jobs do next to no work, so their time is what any job costs."""
-    snakemake = [sys.executable, "-m", "snakemake", "all", "--cores", "1", "--configfile", SMOKE]
+    snakemake = [sys.executable, "-m", "snakemake", "all", "--cores", "1", "--configfile"]
 
     def timed() -> float:
         started = time.perf_counter()
-        command = [*snakemake, "--snakefile", bundle() / "Snakefile"]
+        command = [*snakemake, str(SMOKE), "--snakefile", str(bundle() / "Snakefile")]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return time.perf_counter() - started
 

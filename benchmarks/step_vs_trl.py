@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -31,6 +31,9 @@ class Result:
     @property
     def seconds(self) -> float:
         return self.means["seconds"]
+
+    def update_seconds(self) -> float:
+        return self.seconds - self.means["sampling_seconds"]
 
     def summary(self) -> dict[str, Any]:
         means = {name: round(value, 2) for name, value in self.means.items() if name != "flop"}
@@ -66,24 +69,31 @@ class Contest:
         print(f"{self.workload}: {trainer} {result.summary()}", flush=True)
         return result
 
-    def trl_trials(self) -> Iterator[Result]:
-        """Sampling and the update are independent, so each is tuned on its own."""
+    def tune_trl(self) -> tuple[Settings, Result]:
+        """Its fastest settings, and its leanest run.
+
+        Sampling and the update do not affect each other, so one trial can try a setting of each.
+        The micro-batch doubles until two sizes in a row have been no faster.
+        """
         turns = len(WORKLOADS[self.workload].groups) * SAMPLES
-        sizes = [{"micro_batch": size} for size in (1, 2, 4, 8, 16) if size <= turns]
-        trials = list(filter(None, (self.run("trl", size, 1, 0) for size in sizes)))
-        yield from trials
-        best = min(trials, key=lambda r: r.seconds - r.means["sampling_seconds"]).settings
-        others = [best | {"cache_implementation": "static"}, {"micro_batch": 1, "recompute": True}]
-        yield from filter(None, (self.run("trl", settings, 1, 0) for settings in others))
+        trials: list[Result] = []
+        for size in (size for size in (1, 2, 4, 8, 16) if turns % size == 0):
+            if trial := self.run("trl", {"micro_batch": size}, 1, warm_up=0):
+                trials.append(trial)
+            if min(trials, key=Result.update_seconds) not in trials[-2:]:
+                break
+        lean = {"micro_batch": 1, "recompute": True, "cache_implementation": "static"}
+        trials += filter(None, [self.run("trl", lean, 1, warm_up=0)])
+        update = min(trials, key=Result.update_seconds).settings
+        sampling = min(trials, key=lambda trial: trial.means["sampling_seconds"]).settings
+        fastest = update | {"cache_implementation": sampling.get("cache_implementation")}
+        return fastest, min(trials, key=lambda trial: trial.peak_gib)
 
     def compare(self, steps: int, peak_flops: float) -> dict[str, Any]:
+        settings, leanest = self.tune_trl()
+        fastest = self.run("trl", settings, steps, warm_up=1)
         ours = self.run("cotrain", {}, steps, warm_up=1)
-        if ours is None:
-            sys.exit(1)
-        trials = list(self.trl_trials())
-        leanest = min(trials, key=lambda result: result.peak_gib)
-        fastest = self.run("trl", min(trials, key=lambda r: r.seconds).settings, steps, warm_up=1)
-        if fastest is None:
+        if ours is None or fastest is None:
             sys.exit(1)
         return {
             "speedup": round(fastest.seconds / ours.seconds, 2),
@@ -109,7 +119,8 @@ def matmul_peak(threads: int) -> tuple[str, float]:
     size = 8192 if on_gpu() else 2048
     matrix = torch.randn(size, size, dtype=working_dtype(), device=device())
     best = float("inf")
-    for multiply in [torch.nn.functional.linear, linear] * 10:
+    libraries: list[Callable[..., Any]] = [torch.nn.functional.linear, linear]
+    for multiply in libraries * 10:
         started = clock()
         multiply(matrix, matrix)
         best = min(best, clock() - started)
@@ -119,7 +130,7 @@ def matmul_peak(threads: int) -> tuple[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workload", choices=WORKLOADS, help="the default is both")
-    parser.add_argument("--steps", type=int, default=3, help="timed, after one to warm up")
+    parser.add_argument("--steps", type=int, default=2, help="timed, after one to warm up")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--model", default=MODEL)
     arguments = parser.parse_args()

@@ -33,13 +33,8 @@ class Workload:
 WORKLOADS = {
     "headline": Workload([Group(SOLVE, 120)] * 2, max_new_tokens=128),
     "realistic": Workload(
-        [
-            Group(SOLVE, 140),
-            Group(ANSWER, 70, has_signal=False),
-            Group(JUDGE, 300),
-            Group(JUDGE, 180, has_signal=False),
-        ],
-        max_new_tokens=192,
+        [Group(SOLVE, 100), Group(ANSWER, 60, has_signal=False), Group(JUDGE, 180)],
+        max_new_tokens=96,
     ),
 }
 

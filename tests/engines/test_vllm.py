@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import pandas as pd
 import pytest
 import torch
+from transformers import AutoConfig
 
 from architectures import disturb, save_random_model
 from cotrain.config.policy import Lora, Optimizer
@@ -22,6 +23,7 @@ from cotrain.engines.models import ModelLoader
 from cotrain.engines.sampling import hosts
 from cotrain.engines.sampling.hosts import Player
 from cotrain.engines.sampling.pool import sampling_pool
+from cotrain.engines.sampling.vllm import unservable
 from launch import snakemake
 
 pytestmark = [
@@ -113,6 +115,17 @@ def test_fully_tuned_policies_get_their_new_weights(base):
     players = {name: learning(base, None, seed, ModelLoader()) for seed, name in enumerate("ab")}
     with sampling_pool(players, VLLM) as pool:
         assert_follows_updates(pool, players)
+
+
+def test_models_that_vllm_would_get_wrong_are_named():
+    def config(family, saved_as, **settings):
+        return AutoConfig.for_model(family, architectures=[saved_as], **settings)
+
+    assert unservable(config("qwen3", "Qwen3ForCausalLM"), True) is None
+    assert unservable(config("gpt2", "GPT2LMHeadModel"), False) is None
+    assert "no LoRA" in unservable(config("gpt2", "GPT2LMHeadModel"), True)
+    assert "only 8 wide" in unservable(config("llama", "LlamaForCausalLM", head_dim=8), False)
+    assert "saved as" in unservable(config("qwen3_5", "Qwen3_5ForConditionalGeneration"), True)
 
 
 ADAPTER = {"lora": {"rank": 4}, "sft": {"lora": None}}

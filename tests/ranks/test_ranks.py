@@ -173,6 +173,7 @@ def test_bf16_keeps_exact_weights_and_resumes_bit_for_bit(results, backend):
     # Token 2 is never read, so only weight decay moves its embedding: by 0.1 x 0.001, thrice.
     before = loaded(plan.path(plan.snapshots[0].policies["judge"].base))
     after = loaded(entry.folder / "policies" / "judge")
+    assert {tensor.dtype for tensor in after.values()} == {torch.float32}
     name = "model.embed_tokens.weight"
     torch.testing.assert_close(after[name][2], before[name][2] * 0.9999**3, atol=0, rtol=1e-6)
 

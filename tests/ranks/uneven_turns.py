@@ -9,6 +9,8 @@ from cotrain.stages.launcher import is_rank, launch
 
 
 def learn(model, compute, team=ALONE):
+    import torch
+
     from cotrain.config.policy import Optimizer
     from cotrain.config.training import Compute, Train
     from cotrain.core.weights import Weights
@@ -22,6 +24,7 @@ def learn(model, compute, team=ALONE):
     policy, reference = loader.trainable(start, None, 0), loader.reference(start, None)
     learner = Learner(policy, reference, Optimizer(learning_rate=1e-3), train, compute, team)
     steps = []
+    learner.state.whole_weights(team.leads, torch.bfloat16)  # as for vLLM; DDP must outlive it
     for lengths in ([7], [1, 3, 5, 7, 8], [], [2, 8, 4]):
         batch = {turn(range(3, 3 + n), prompt=range(4, 9)): [n - 4.5] * n for n in lengths}
         steps += [learner.measure(batch), learner.learn({"a": batch, "b": {}})["a"]]

@@ -30,6 +30,7 @@ class Team:
         return [value]
 
     def wait(self) -> None:
+        """After slow work of one rank: this wait is patient, and NCCL's gives up in minutes."""
         self.gather(None)
 
 

@@ -3,10 +3,13 @@
 import os
 import socket
 from contextlib import AbstractContextManager
-from importlib.util import find_spec
+from functools import cache
 from typing import Any
 
 import torch
+from transformers.utils import is_flash_attn_2_available
+
+_has_flash_attention = cache(is_flash_attn_2_available)
 
 
 def on_gpu() -> bool:
@@ -30,7 +33,7 @@ def mixed_precision() -> AbstractContextManager[Any]:
 
 
 def uses_flash_attention() -> bool:
-    return on_gpu() and uses_bf16() and find_spec("flash_attn") is not None
+    return on_gpu() and uses_bf16() and _has_flash_attention()
 
 
 def whereabouts() -> str:

@@ -1,7 +1,7 @@
 """Load and save policies. What is saved opens with plain `from_pretrained`."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,18 +34,27 @@ class LoadedPolicy:
     def trainable(self) -> dict[str, torch.nn.Parameter]:
         return {name: p for name, p in self.model.named_parameters() if p.requires_grad}
 
-    def save(self, folder: Path) -> None:
-        weights = self.trainable()
-        if not weights or any(weight.numel() == 0 for weight in weights.values()):
-            raise RuntimeError("refusing to save a policy with missing or empty tensors")
+    def save(self, folder: Path, weights: Mapping[str, torch.Tensor] | None = None) -> None:
+        """`weights` stand in for the trained parameters, which may be sharded or rounded."""
         with atomic(folder) as scratch:
-            self.write_weights(scratch)
+            self.write_weights(scratch, self.trainable() if weights is None else weights)
             self.tokenizer.save_pretrained(scratch)
 
-    def write_weights(self, folder: Path) -> None:
-        # peft would otherwise ask the hub whether the vocabulary has changed.
-        options = {"save_embedding_layers": False} if self.has_adapter else {}
-        self.model.save_pretrained(folder, is_main_process=True, **options)
+    def write_weights(self, folder: Path, weights: Mapping[str, torch.Tensor]) -> None:
+        trained = self.trainable()
+        if not trained or any(name not in weights or not weights[name].numel() for name in trained):
+            raise RuntimeError("refusing to save a policy with missing or empty tensors")
+        # By identity, since a tied weight has two names.
+        whole = {id(parameter): weights[name].detach() for name, parameter in trained.items()}
+        state = self.model.state_dict(keep_vars=True)
+        state = {name: whole.get(id(tensor), tensor) for name, tensor in state.items()}
+        if self.has_adapter:  # peft would otherwise ask the hub whether the vocabulary has changed
+            self.model.save_pretrained(folder, state_dict=state, save_embedding_layers=False)
+            return
+        self.model.save_pretrained(folder, state_dict=state)
+        config = copy.deepcopy(self.model.config)
+        config.dtype = next(iter(weights.values())).dtype  # not that of the rounded parameters
+        config.save_pretrained(folder)
 
     @property
     def has_adapter(self) -> bool:

@@ -28,7 +28,9 @@ def launch(nodes: int, per_node: int) -> int:
         raise UserError("resources: more than one node needs SLURM; run with --profile slurm")
     command = [sys.executable, *sys.argv]
     threads = int(os.environ.get("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))
-    host = "127.0.0.1" if nodes == 1 else socket.gethostbyname(socket.gethostname())
+    host = "127.0.0.1"
+    if nodes > 1:
+        host = socket.gethostbyname(os.environ.get("MASTER_ADDR") or socket.gethostname())
     with _rendezvous(host) as port:
         variables = os.environ | {
             "MASTER_ADDR": host,

@@ -71,6 +71,7 @@ class Checkpoints:
         if self._context.team.leads:
             for state in self._earlier[self._context.compute.keep_checkpoints - 1 :]:
                 remove(state)
+        self._context.team.wait()
 
     def _load(self, folder: Path, with_weights: bool) -> Position:
         saved = read_position(folder)

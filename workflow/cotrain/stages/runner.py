@@ -15,6 +15,7 @@ from cotrain.errors import UserError
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
 from cotrain.pipeline.resources import MODEL_RULES, needs_ranks
 from cotrain.stages.context import Context
+from cotrain.stages.gpu_claim import own_gpus
 from cotrain.stages.launcher import is_rank, launch
 from cotrain.store.atomic import atomic, remove, remove_leftovers, write_json
 from cotrain.store.entry import Record
@@ -44,9 +45,10 @@ def main(rule: str) -> None:
         try:
             if is_rank():
                 _run_as_rank(plan, job, arguments.minutes)
-            elif needs_ranks(rule, nodes, gpus or 0, plan.compute):
-                sys.exit(launch(nodes, gpus or 1))
-            else:
+                return
+            with own_gpus(gpus or 0):
+                if needs_ranks(rule, nodes, gpus or 0, plan.compute):
+                    sys.exit(launch(nodes, gpus or 1))
                 run_job(plan, job, arguments.minutes)
         except UserError as error:
             if not error.may_pass():

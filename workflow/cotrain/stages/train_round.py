@@ -59,9 +59,11 @@ def run(spec: RoundSpec, context: Context) -> None:
                 checkpoints.save_mid_round(position)
 
     for name, learner in learners.items():
-        with learner.state.whole_weights(team.leads):
-            if team.leads:
-                learner.policy.save(context.output("policies") / name)
+        weights = learner.state.whole_weights(team.leads)
+        if team.leads:
+            learner.policy.save(context.output("policies") / name, weights)
+        del weights
+        team.wait()
     checkpoints.save_round_end(position)
     if team.leads:
         rollout_parts = [part("rollouts", step) for step in steps]

@@ -53,11 +53,11 @@ def run(spec: SftSpec, context: Context) -> None:
     }
     log.info(", ".join(f"{name} {count}" for name, count in counts.items()))
     state, losses = fine_tune(policy, examples, recipe, context, context.entry.work)
-    with state.whole_weights(context.team.leads):
-        if context.team.leads:
-            policy.save(context.output("policy"))
-            write_rows(context.output("steps.parquet"), losses)
-            write_json(context.output("counts.json"), counts)
+    weights = state.whole_weights(context.team.leads)
+    if context.team.leads:
+        policy.save(context.output("policy"), weights)
+        write_rows(context.output("steps.parquet"), losses)
+        write_json(context.output("counts.json"), counts)
 
 
 def _solutions(spec: SftSpec, context: Context) -> list[Pair]:

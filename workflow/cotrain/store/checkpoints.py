@@ -33,6 +33,7 @@ def new_checkpoint(
     if team.leads:
         for older in sorted(work.glob("checkpoint-*"))[:-1]:
             remove(older)
+    team.wait()
 
 
 def latest_checkpoint(work: Path, team: Team) -> Path | None:

@@ -70,8 +70,9 @@ class Learner:
             recompute_activations(policy.model)
         scorer = scorer_of(policy.model)
         self._shares_prompts = scorer.shares_prompts
+        team.wait()  # for the slowest to have loaded
         self._backend = backend_of(scorer, policy.trainable(), optimizer, compute)
-        self._reference = reference and self._backend.beside(scorer_of(reference.model))
+        self._reference = self._backend.beside(scorer_of(reference.model)) if reference else None
         self.state = self._backend.state
 
     def learn(self, batches: Mapping[str, Advantages]) -> dict[str, Statistics]:

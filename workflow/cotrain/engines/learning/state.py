@@ -3,8 +3,7 @@
 Checkpoints hold only whole tensors, so they resume on any number of ranks and any back end.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -69,22 +68,12 @@ class TrainingState:
         if with_weights:
             self._publish_weights()
 
-    @contextmanager
-    def whole_weights(self, wanted: bool, dtype: torch.dtype = torch.float32) -> Iterator[None]:
-        """Where `wanted`, the model holds whole trained weights for a while, so it can be saved."""
-        held = {name: parameter.data for name, parameter in self.parameters.items()}
-        whole = {}
-        for name in self.parameters:
-            tensor = self._checked(name, WEIGHT)
-            if wanted:
-                whole[name] = tensor.to("cpu", dtype)
-        try:
-            for name, tensor in whole.items():
-                self.parameters[name].data = tensor
-            yield
-        finally:
-            for name in whole:
-                self.parameters[name].data = held[name]
+    def whole_weights(
+        self, wanted: bool, dtype: torch.dtype = torch.float32
+    ) -> dict[str, torch.Tensor]:
+        """In the host's memory where they are `wanted`. The other ranks only hand over a share."""
+        weights = ((name, self._checked(name, WEIGHT)) for name in self.parameters)
+        return {name: weight.to("cpu", dtype) for name, weight in weights if wanted}
 
     def _keys(self, steps: int, with_weights: bool) -> list[tuple[str, str]]:
         parts = [WEIGHT] * with_weights + list(MOMENTS if steps else ())

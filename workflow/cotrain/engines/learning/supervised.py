@@ -82,6 +82,7 @@ def fine_tune(
     done = len(supervisor.losses)
     rows = math.ceil(recipe.batch_size / team.size)  # of each rank
     micro_batch = max(size for size in range(1, compute.micro_batch + 1) if rows % size == 0)
+    team.wait()  # for the slowest to have loaded
     sharded = compute.sharding != "none"
     if sharded:
         start_deepspeed()

@@ -21,10 +21,8 @@ from cotrain.engines.devices import on_gpu, working_dtype
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import LoadedPolicy, ModelLoader, load_codec, load_config
 from cotrain.engines.sampling.local import TransformersSampler
-from cotrain.engines.sampling.vllm import Placement, VllmEngine
+from cotrain.engines.sampling.vllm import Placement, VllmEngine, unservable
 from cotrain.errors import UserError, missing_extra
-
-NARROWEST_VLLM_HEAD = 32
 
 log = logging.getLogger(__name__)
 
@@ -78,12 +76,9 @@ def _vllm_obstacle(players: Mapping[str, Player]) -> UserError | None:
     if find_spec("vllm") is None:
         return missing_extra("compute.sampler: vLLM", "gpu")
     for name, player in players.items():
-        config = load_config(player.weights).get_text_config()
-        if (getattr(config, "head_dim", None) or NARROWEST_VLLM_HEAD) < NARROWEST_VLLM_HEAD:
-            return UserError(
-                f"compute.sampler: vLLM needs attention heads at least {NARROWEST_VLLM_HEAD} wide, "
-                f"and those of {name} have {config.head_dim}"
-            )
+        has_adapter = bool(player.lora if player.learner else player.weights.adapter)
+        if reason := unservable(load_config(player.weights), has_adapter):
+            return UserError(f"compute.sampler: vLLM cannot serve {name}, because {reason}")
     return None
 
 
@@ -140,8 +135,12 @@ class VllmHost:
         self._scratch = tempfile.TemporaryDirectory(prefix="cotrain-weights-")
         torch.cuda.empty_cache()
         team.wait()
-        if team.local_rank % self.span:
-            return
+        if team.local_rank % self.span == 0:
+            self._start_engines(players, compute)
+        team.wait()
+
+    def _start_engines(self, players: Mapping[str, Player], compute: Compute) -> None:
+        first_gpu = self._team.local_rank
         groups: dict[Weights | str, dict[str, Player]] = {}
         for name, player in players.items():
             alone = player.learner and not player.lora
@@ -149,7 +148,7 @@ class VllmHost:
             groups.setdefault(key, {})[name] = player
         learning = any(player.learner for player in players.values())
         placement = Placement(
-            gpus=range(team.local_rank, team.local_rank + self.span),
+            gpus=range(first_gpu, first_gpu + self.span),
             memory_share=compute.vllm.memory_share if learning else SAMPLING_SHARE,
             sleeps=learning or len(groups) > 1,
         )
@@ -162,9 +161,10 @@ class VllmHost:
         writes = team.local_rank == 0  # for its node
         mine = Path(self._scratch.name, f"{name}-{learner.version}")
         dtype = torch.float32 if policy.has_adapter else working_dtype()
-        with learner.state.whole_weights(writes, dtype):
-            if writes:
-                policy.write_weights(mine)
+        weights = learner.state.whole_weights(writes, dtype)
+        if writes:
+            policy.write_weights(mine, weights)
+        del weights
         torch.cuda.empty_cache()
         folder = team.gather(mine)[team.rank - team.local_rank]
         if name in self._engines and policy.has_adapter:

@@ -2,11 +2,15 @@
 
 import itertools
 import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import psutil
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from cotrain.core.turns import Completion, Request
 from cotrain.core.weights import Weights
@@ -16,6 +20,7 @@ from cotrain.engines.sampling.drafts import Draft, start_drafts
 from cotrain.errors import UserError
 
 ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has kernels for
+NARROWEST_HEAD = 32
 # An engine would mistake the learner's ranks for its own, and cannot sleep with the last set.
 _NOT_INHERITED = (
     "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT",
@@ -34,6 +39,27 @@ class Placement:
     gpus: range  # among those that this process sees; on a CPU, only their number matters
     memory_share: float
     sleeps: bool
+
+
+def unservable(config: Any, has_adapter: bool) -> str | None:
+    """Why vLLM would fail on this model, or compute another one than the learner does."""
+    for name, value in _QUIET_AND_LOCAL.items():
+        os.environ.setdefault(name, value)
+    from vllm import ModelRegistry
+    from vllm.model_executor.models import supports_lora
+
+    width = getattr(config.get_text_config(), "head_dim", None) or NARROWEST_HEAD
+    if width < NARROWEST_HEAD:
+        return f"its attention heads are only {width} wide"
+    ours = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type)
+    # As with the text part of a multimodal model: tensors' names differ, and vLLM skips them.
+    if config.architectures != [ours]:
+        return f"it is saved as {config.architectures}, and trained as {ours}"
+    if ours not in ModelRegistry.get_supported_archs():
+        return f"it does not know {ours}"
+    if has_adapter and not supports_lora(ModelRegistry.models[ours].load_model_cls()):
+        return f"it has no LoRA for {ours}"
+    return None
 
 
 class VllmEngine:
@@ -59,10 +85,11 @@ class VllmEngine:
                 tensor_parallel_size=len(placement.gpus),
                 enable_sleep_mode=self._sleeps,
                 use_tqdm_on_load=False,
-                worker_extension_cls=f"{__name__}.Reloading",
+                worker_extension_cls=f"{__name__}.WorkerExtension",
                 **_memory_options(placement),
                 **_adapter_options(adapter_ranks),
             )
+        self._llm.collective_rpc("end_with", args=(os.getpid(),))
 
     def sample(self, policy: str, requests: Sequence[Request]) -> list[Completion]:
         self._wake()
@@ -125,8 +152,17 @@ class VllmEngine:
         )
 
 
-class Reloading:
+class WorkerExtension:
     """vLLM mixes this into its workers."""
+
+    def end_with(self, owner: int) -> None:
+        """Or the engine of a killed job would hold on to its GPU."""
+
+        def watch() -> None:
+            psutil.Process(owner).wait()
+            os._exit(1)
+
+        threading.Thread(target=watch, daemon=True).start()
 
     def take_weights(self: Any, folder: str) -> None:
         self.reload_weights(weights_path=folder)
