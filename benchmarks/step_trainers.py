@@ -15,10 +15,8 @@ from step_workloads import (
     SAMPLES,
     WORKLOADS,
     Workload,
-    prompts,
     reward,
 )
-from transformers import AutoTokenizer
 
 from cotrain.engines.devices import on_gpu, uses_bf16, working_dtype
 
@@ -167,8 +165,7 @@ def peak_bytes() -> int:
 
 def main() -> None:
     order = json.loads(sys.argv[1])
-    workload = WORKLOADS[order["workload"]]
-    rows = prompts(workload, order["steps"], AutoTokenizer.from_pretrained(order["model"]))
+    workload, rows = WORKLOADS[order["workload"]], order["rows"]
     trainer = {"cotrain": cotrain_steps, "trl": trl_steps}[order["trainer"]]
     steps = trainer(order["model"], workload, rows, order["settings"])
     print(json.dumps({"steps": steps, "peak_bytes": peak_bytes()}))

@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from step_workloads import MODEL, SAMPLES, WORKLOADS
+from step_workloads import MODEL, SAMPLES, WORKLOADS, prompts
 
 Settings = dict[str, Any]
 
@@ -49,7 +49,8 @@ class Contest:
 
     def run(self, trainer: str, settings: Settings, steps: int, warm_up: int) -> Result | None:
         """None if these settings fail, as a large micro-batch may for want of memory."""
-        order = vars(self) | {"trainer": trainer, "settings": settings, "steps": warm_up + steps}
+        rows = prompts(WORKLOADS[self.workload], warm_up + steps, self.model)
+        order = vars(self) | {"trainer": trainer, "settings": settings, "rows": rows}
         threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(self.threads))
         done = subprocess.run(
             [sys.executable, Path(__file__).with_name("step_trainers.py"), json.dumps(order)],

@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cotrain.config.data import Source
-from cotrain.data.sources import read_source
-
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LORA_RANK, LORA_ALPHA, LEARNING_RATE = 16, 32, 1e-5
 SAMPLES = 8
@@ -39,8 +36,15 @@ WORKLOADS = {
 }
 
 
-def prompts(workload: Workload, steps: int, tokenizer: Any) -> list[dict[str, Any]]:
+def prompts(workload: Workload, steps: int, model: str) -> list[dict[str, Any]]:
     """For each step and group, the next GSM8K problem that gives a prompt of the group's length."""
+    # Imported here, so that they do not count towards either trainer's memory.
+    from transformers import AutoTokenizer
+
+    from cotrain.config.data import Source
+    from cotrain.data.sources import read_source
+
+    tokenizer = AutoTokenizer.from_pretrained(model)
     downloads = Path("results", "store", "downloads")
     problems = iter(read_source(Source(source="gsm8k"), downloads)["train"])
 

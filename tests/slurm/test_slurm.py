@@ -7,9 +7,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import pytest
-import torch
-from safetensors.torch import load_file
 
 from launch import call, running, snakemake_command, wait_for
 from studies import ROOT, SMOKE, digests, keys, plan_of, run
@@ -143,10 +142,11 @@ def test_one_round_starts_ranks_on_two_nodes(folder, results):
     entry = plan.entry(keys(plan, "train_round")[0])
     assert "running on node1, cpu, 1 threads; node2, cpu, 1 threads" in entry.log.read_text()
 
-    weights = entry.folder / "policies" / "shared" / "model.safetensors"
-    spread = {name: tensor.clone() for name, tensor in load_file(weights).items()}
+    # Rewards, losses and gradient norms, step by step, against one process.
+    spread = pd.read_parquet(entry.folder / "steps.parquet")
     run(plan, rerun=[entry.key])
-    torch.testing.assert_close(spread, load_file(weights), atol=1e-5, rtol=0)
+    alone = pd.read_parquet(entry.folder / "steps.parquet")
+    pd.testing.assert_frame_equal(spread, alone, atol=1e-5, rtol=1e-4)
 
 
 def test_a_configuration_error_is_submitted_once(folder):

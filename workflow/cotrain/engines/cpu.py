@@ -22,6 +22,12 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
+def release_freed_memory() -> None:
+    """Between sampling and learning, whose tensors do not fit each other's gaps."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def blocks(weight: torch.Tensor) -> tuple[torch.Tensor, ...]:
     return weight.split(max(1, BLOCK_WEIGHTS // weight.shape[1]))
 

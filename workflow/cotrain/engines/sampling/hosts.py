@@ -17,6 +17,7 @@ from cotrain.config.training import SAMPLING_SHARE, Compute
 from cotrain.core.team import Team
 from cotrain.core.turns import Completion, Request
 from cotrain.core.weights import Weights, adapter_settings
+from cotrain.engines.cpu import release_freed_memory
 from cotrain.engines.devices import on_gpu, working_dtype
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import LoadedPolicy, ModelLoader, load_codec, load_config
@@ -119,6 +120,7 @@ class TransformersHost:
     def rest(self) -> None:
         for sampler in self._samplers.values():
             sampler.rest()
+        release_freed_memory()
 
     def close(self) -> None:
         self.rest()

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from cotrain.engines.cpu import blocks, linear
+from cotrain.engines.sampling import kernel
 
 FEW_ROWS = 64
 
@@ -16,6 +17,7 @@ class Projection:
         self._weights = [layer.weight.detach() for layer in layers]
         self._blocks = [block for weight in self._weights for block in blocks(weight)]
         self._heights = [len(block) for block in self._blocks]
+        self._has_kernel = all(map(kernel.fits, self._weights))
         biases = [layer.bias for layer in layers]
         self._bias = None if biases[0] is None else torch.cat(biases)
         downs, ups = zip(*map(_adapter, layers), strict=True)
@@ -24,6 +26,8 @@ class Projection:
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         if len(x) > FEW_ROWS:
             output = torch.cat([linear(x, weight) for weight in self._weights], 1)
+        elif self._has_kernel:
+            output = kernel.multiply(x, self._weights)
         else:  # a product repacks its right-hand matrix, so let that be the small one
             output, columns = x.new_empty(sum(self._heights), len(x)), x.T
             for block, rows in zip(self._blocks, output.split(self._heights), strict=True):

@@ -30,6 +30,7 @@ _QUIET_AND_LOCAL = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_LOGGING_LEVEL": "WARNING",
     "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",  # on CPUs, each worker would claim a whole socket
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # a fork cannot use its parent's CUDA
 }
 
