@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 
+from architectures import save_random_model
 from cotrain.config.policy import Lora, Optimizer
 from cotrain.config.training import Compute, Loss, Train
 from cotrain.core.weights import Weights
@@ -15,7 +16,7 @@ from cotrain.engines.learning.objective import importance_weights, token_losses,
 from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import scorer_of
 from cotrain.engines.models import ModelLoader
-from cotrain.errors import NonFiniteError
+from cotrain.errors import NonFiniteError, UserError
 from scripted import turn
 
 LORA = Lora(rank=2, dropout=0.1)
@@ -215,6 +216,29 @@ def test_a_fresh_process_loads_a_saved_adapter_with_plain_peft(model_folder, tmp
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "adapter"])
     expected = learner.policy.model(torch.tensor([[4, 5, 6]])).logits[0, -1].tolist()
     assert json.loads(printed) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("lora", [LORA, None])
+def test_saving_and_loading_round_nothing_on_a_bf16_checkpoint(model_folder, tmp_path, lora):
+    base = save_random_model("llama", model_folder, tmp_path / "base", torch.bfloat16)  # tied
+    learner = learner_of(base, lora)
+    learner.learn({"role": batch()})
+    learner.policy.save(tmp_path / "tuned", learner.state.whole_weights(True))
+    tuned = str(tmp_path / "tuned")
+    again = ModelLoader().trainable(Weights(str(base), tuned) if lora else Weights(tuned), lora, 0)
+    assert {weight.dtype for weight in again.trainable().values()} == {torch.float32}
+    assert_identical(weights(again), weights(learner.policy))
+
+
+@pytest.mark.parametrize(("damage", "message"), [(20, "is damaged"), (None, "lacks exp_avg/")])
+def test_a_damaged_checkpoint_is_named(model_folder, tmp_path, damage, message):
+    learner = learner_of(model_folder)
+    learner.learn({"role": batch()})
+    learner.save(tmp_path, with_weights=True)
+    (file,) = tmp_path.glob("*.safetensors")
+    file.write_bytes(file.read_bytes()[:-damage]) if damage else file.unlink()
+    with pytest.raises(UserError, match=message):
+        learner_of(model_folder).restore(tmp_path, 1, with_weights=True)
 
 
 def test_empty_tensors_are_never_saved(model_folder, tmp_path):

@@ -55,6 +55,8 @@ from studies import ROOT, SMOKE, keys, plan_of, run
         ("data.source", "gsm8k", "the lab model needs data.source: arithmetic"),
         ("data.test_file", "gone.csv", "data.test_file: there is no file gone.csv"),
         ("data.arithmetic.problems", 501, "data.arithmetic: problems cannot exceed 500"),
+        ("compute.offload", True, "compute.offload: needs compute.sharding"),
+        ("resources.score_turns.nodes", 2, "resources.score_turns: it is one process"),
         ("data.test_size", 300, "data.test_size"),
         ("train.problems_per_step", 269, "train.problems_per_step: there are only 268"),
         ("evaluation.judged_samples", 3, "evaluation.judged_samples"),
@@ -158,3 +160,11 @@ def test_only_outages_are_worth_a_retry(cause, passing):
     wrapper, error = OSError("a library's wrapper"), UserError("cannot load")
     wrapper.__cause__, error.__context__ = cause, wrapper
     assert error.may_pass() is passing
+
+
+def test_engines_must_divide_the_gpus_and_pretraining_keeps_to_one(tmp_path):
+    resources = plan_of(tmp_path, {"resources.models": {"nodes": 2, "gpu": 4}}).resources
+    assert (resources["train_round"].nodes, resources["train_round"].threads) == (2, 4)
+    assert (resources["pretrain"].nodes, resources["pretrain"].gpu) == (1, 1)
+    with pytest.raises(UserError, match=r"tensor_parallel: 3 must divide resources\.\w+\.gpu"):
+        plan_of(tmp_path, {"resources.models.gpu": 4, "compute.vllm.tensor_parallel": 3})

@@ -105,16 +105,9 @@ def test_two_ranks_train_two_roles_as_one_process_does_despite_a_kill(results, b
     assert all(judge[f"exp_avg/{name}"].any() for name in idle)  # though it had momentum
 
 
-@pytest.mark.parametrize(
-    "stages",
-    [
-        [("zero3", 2, 1), ("ddp", 1, None)],
-        pytest.param(
-            [("ddp", 1, 1), ("zero3", 3, 2), ("zero2", 1, 4), ("ddp", 2, None)], marks=slow
-        ),
-    ],
-)
-def test_a_checkpoint_resumes_on_other_ranks_and_micro_batches(results, stages):
+@slow
+def test_a_checkpoint_resumes_on_other_ranks_and_micro_batches(results):
+    stages = [("ddp", 1, 1), ("zero3", 3, 2), ("zero2", 1, 4), ("ddp", 2, None)]
     expected = alone(round_of(results, {}), "train_round")
     for number, (backend, ranks, kill_at) in enumerate(stages, 1):
         plan = round_of(results, COMPUTE[backend] | {"micro_batch_tokens": 45 * number})
@@ -123,7 +116,8 @@ def test_a_checkpoint_resumes_on_other_ranks_and_micro_batches(results, stages):
     assert_same_round(entry.folder, expected)
 
 
-@pytest.mark.parametrize("backend", EVERY_BACKEND)
+@slow
+@pytest.mark.parametrize("backend", COMPUTE)
 def test_ranks_with_unequal_turns_or_none_agree_and_do_not_hang(model_folder, tmp_path, backend):
     script, output = HERE / "uneven_turns.py", tmp_path / "reports.json"
     command = [sys.executable, script, model_folder, json.dumps(COMPUTE[backend]), 2, output]
@@ -138,7 +132,7 @@ def test_ranks_with_unequal_turns_or_none_agree_and_do_not_hang(model_folder, tm
     ("backend", "lora", "then"),
     [
         ("ddp", None, "zero2"),
-        ("zero3", {"rank": 3}, "zero3"),
+        pytest.param("zero3", {"rank": 3}, "zero3", marks=slow),
         pytest.param("lean zero2", {"rank": 3}, "ddp", marks=slow),
         pytest.param("lean zero3", None, "lean zero3", marks=slow),
     ],

@@ -1,6 +1,6 @@
 // bf16 weights times the few float32 columns of a decoding step.
 //
-// torch would widen all the weights in one pass and multiply in a second, and each waits for memory.
+// torch would widen the weights in one pass and multiply in a second, and both wait for memory.
 // Here a few rows at a time are widened into the first-level cache, while the next are fetched.
 
 #include <stdint.h>

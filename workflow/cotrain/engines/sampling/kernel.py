@@ -40,7 +40,7 @@ def multiply(x: torch.Tensor, weights: Sequence[torch.Tensor]) -> torch.Tensor:
 
 @cache
 def _compiled() -> Any:
-    """Anew in each job, which takes a moment, since a cluster's nodes differ in their processors."""
+    """Anew in each job, since a cluster's nodes differ in their processors."""
     source = Path(__file__).with_suffix(".c")
     flags = ["-O3", "-march=native", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC"]
     with tempfile.TemporaryDirectory() as folder:
