@@ -58,7 +58,7 @@ class Compute(Section):
     """None of these is part of a cache key."""
 
     micro_batch_tokens: PositiveInt | None = None
-    """Tokens in one backward pass of a round. The default is 8192 on a GPU, and 1024 on a CPU."""
+    """Tokens in one backward pass of a round. The default is 8192 on a GPU, and 1536 on a CPU."""
     micro_batch: PositiveInt = 8
     """Sequences in one backward pass of SFT."""
     gradient_checkpointing: bool | None = None
@@ -78,7 +78,7 @@ class Compute(Section):
     """How many of a run's latest checkpoints keep their optimiser state."""
 
     def tokens_per_pass(self, on_gpu: bool) -> int:
-        return self.micro_batch_tokens or (8192 if on_gpu else 1024)
+        return self.micro_batch_tokens or (8192 if on_gpu else 1536)
 
     def recomputes(self, parameters: int) -> bool:
         chosen = self.gradient_checkpointing

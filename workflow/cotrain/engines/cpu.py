@@ -81,19 +81,23 @@ class FrozenEmbedding(torch.nn.Embedding):
 
 
 class FrozenLinear(torch.nn.Linear):
+    graph_only = False  # whether, in a pass that takes gradients, nothing reads its output
+
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if self.weight.requires_grad:  # peft's trained copy, under `modules_to_save`
             return torch.nn.functional.linear(input, self.weight.float(), self.bias)
-        output = _FrozenProduct.apply(input, self.weight)
+        output = _FrozenProduct.apply(
+            input, self.weight, self.graph_only and torch.is_grad_enabled()
+        )
         return output if self.bias is None else output + self.bias
 
 
 class _FrozenProduct(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    def forward(context: Any, x: torch.Tensor, weight: torch.Tensor, unread: bool) -> torch.Tensor:
         context.weight = weight
-        return linear(x, weight)
+        return x.new_zeros(*x.shape[:-1], len(weight)) if unread else linear(x, weight)
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return linear_back(gradient, context.weight), None
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        return linear_back(gradient, context.weight), None, None

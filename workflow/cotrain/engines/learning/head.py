@@ -7,7 +7,7 @@ import torch
 from cotrain.engines.cpu import linear, linear_back
 from cotrain.engines.devices import on_gpu, working_dtype
 
-CHUNK = 256 if on_gpu() else 64  # tokens
+CHUNK = 256 if on_gpu() else 128  # tokens
 
 
 class ChunkedHead(torch.nn.Module):

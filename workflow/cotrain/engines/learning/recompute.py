@@ -8,6 +8,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from cotrain.engines.architectures import misfit
+from cotrain.engines.cpu import FrozenLinear
 from cotrain.engines.devices import on_gpu
 
 
@@ -18,6 +19,10 @@ def recompute_activations(model: Any) -> None:
     for layer in model.modules():
         if isinstance(layer, GradientCheckpointingLayer):
             layer.forward = partial(_checkpointed, layer.forward, reentrant)
+            if reentrant:  # the second pass needs a layer's last product for its gradient alone
+                for last in layer.mlp.down_proj.modules():
+                    if isinstance(last, FrozenLinear):
+                        last.graph_only = True
 
 
 def _checkpointed(forward: Any, reentrant: bool, *args: Any, **kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-COLUMNS = 16  # as in kernel.c
+GROUP = 16  # as in kernel.c
 WIDEST = 1 << 15  # its rows lie on the stack
 
 log = logging.getLogger(__name__)
@@ -25,17 +25,16 @@ def fits(weight: torch.Tensor) -> bool:
 
 def multiply(x: torch.Tensor, weights: Sequence[torch.Tensor]) -> torch.Tensor:
     """x @ cat(weights).T, for weights that `fit`."""
-    rows, width = x.shape
-    batch = rows + -rows % COLUMNS
-    columns = torch.zeros(width, batch, dtype=torch.float32)
-    columns[:, :rows] = x.T
-    output = columns.new_empty(sum(map(len, weights)), batch)
-    address, threads = output.data_ptr(), torch.get_num_threads()
-    for weight in weights:
-        assert weight.shape[1] == width
-        _compiled()(weight.data_ptr(), columns.data_ptr(), address, *weight.shape, batch, threads)
-        address += len(weight) * batch * output.itemsize
-    return output[:, :rows].T
+    (batch, width), x = x.shape, x.contiguous()
+    assert x.dtype == torch.float32 and all(weight.shape[1] == width for weight in weights)
+    heights = [weight.shape[0] for weight in weights]
+    output, scratch = x.new_empty(batch, sum(heights)), x.new_empty(batch + -batch % GROUP, width)
+    target, threads = output.data_ptr(), torch.get_num_threads()
+    for weight, height in zip(weights, heights, strict=True):
+        addresses = x.data_ptr(), weight.data_ptr(), target, scratch.data_ptr()
+        _compiled()(*addresses, batch, height, width, sum(heights), threads)
+        target += height * output.itemsize
+    return output
 
 
 @cache
@@ -52,6 +51,6 @@ def _compiled() -> Any:
         except (OSError, subprocess.CalledProcessError) as error:
             log.warning("sampling is slower without a C compiler that has OpenMP (%s)", error)
             return None
-    function.argtypes = [*[ctypes.c_void_p] * 3, *[ctypes.c_long] * 3, ctypes.c_int]
+    function.argtypes = [*[ctypes.c_void_p] * 4, *[ctypes.c_long] * 4, ctypes.c_int]
     function.restype = None
     return function
