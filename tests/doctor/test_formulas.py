@@ -72,7 +72,8 @@ def test_state_on_four_ranks(policies, settings, expected):
 
 def test_a_backward_pass():
     layer, inputs, logits = 2 * 1000 * 200, 4 * 1000 * 10, 12 * 256 * 7
-    assert formulas.backward_pass(ADAPTER, Compute(), 1000) == layer + 4 * inputs + logits
+    lean = Compute(gradient_checkpointing=True)
+    assert formulas.backward_pass(ADAPTER, lean, 1000) == layer + 4 * inputs + logits
     plain = Compute(gradient_checkpointing=False)
     assert formulas.backward_pass(ADAPTER, plain, 1000) == 4 * layer + logits
     assert formulas.backward_pass(FULL, plain, 1000) == 4 * layer + logits + 2000

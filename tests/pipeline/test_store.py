@@ -56,7 +56,7 @@ def test_optimiser_state_is_kept_for_the_latest_two_rounds_and_weights_for_all(r
     plan = grpo(results, rounds=4)
     run(plan)
     rounds = folders(plan, "train_round")
-    assert [len(list(folder.rglob("optimizer.pt"))) for folder in rounds] == [0, 0, 1, 1]
+    assert [len(list(folder.rglob("state-*.safetensors"))) for folder in rounds] == [0, 0, 1, 1]
     assert all((folder / "policies/shared/model.safetensors").exists() for folder in rounds)
 
 
