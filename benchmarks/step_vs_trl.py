@@ -90,8 +90,8 @@ class Contest:
         fastest = update | {"cache_implementation": sampling.get("cache_implementation")}
         return fastest, min(trials, key=lambda trial: trial.peak_gib)
 
-    def compare(self, steps: int, peak_flops: float) -> dict[str, Any]:
-        settings, leanest = self.tune_trl()
+    def compare(self, steps: int, peak_flops: float, known: Settings | None) -> dict[str, Any]:
+        settings, leanest = (known, None) if known else self.tune_trl()
         fastest = self.run("trl", settings, steps, warm_up=1)
         ours = self.run("cotrain", {}, steps, warm_up=1)
         if ours is None or fastest is None:
@@ -100,11 +100,9 @@ class Contest:
             "speedup": round(fastest.seconds / ours.seconds, 2),
             "memory_ratio": round(ours.peak_gib / fastest.peak_gib, 2),
             "matmul_peak_share": round(ours.means["flop"] / ours.seconds / peak_flops, 2),
-            "speedup_to_leanest": round(leanest.seconds / ours.seconds, 2),
-            "memory_ratio_to_leanest": round(ours.peak_gib / leanest.peak_gib, 2),
             "cotrain": ours.summary(),
             "trl_fastest": fastest.summary(),
-            "trl_leanest": leanest.summary(),
+            "trl_leanest": leanest.summary() if leanest else None,
         }
 
 
@@ -134,11 +132,14 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=2, help="timed, after one to warm up")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--trl", type=json.loads, help="an earlier run's settings, to skip trials")
     arguments = parser.parse_args()
     started = time.monotonic()
     device, peak = matmul_peak(arguments.threads)
     results = {
-        name: Contest(arguments.model, name, arguments.threads).compare(arguments.steps, peak)
+        name: Contest(arguments.model, name, arguments.threads).compare(
+            arguments.steps, peak, arguments.trl
+        )
         for name in ([arguments.workload] if arguments.workload else WORKLOADS)
     }
     first = next(iter(results.values()))
