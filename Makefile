@@ -17,10 +17,10 @@ run: setup
 	@echo "The report is results/demo/report/index.html"
 
 test: setup
-	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile -m 'not slow'
+	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile --no-loadscope-reorder -m 'not slow'
 
 test-all: setup
-	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile
+	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile --no-loadscope-reorder
 
 # In the active environment if it has cotrain, as that of environment.yml does, and else in .venv.
 GPU_PYTHON = $(shell python -c 'import cotrain, pytest, sys; print(sys.executable)' 2>/dev/null)

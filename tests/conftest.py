@@ -17,6 +17,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """SLURM's tests mostly wait, so they start first and the others run beside them."""
+    items.sort(key=lambda item: not item.get_closest_marker("slurm"))
+
+
 def pytest_sessionstart():
     if ON_GPU:
         import torch
