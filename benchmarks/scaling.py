@@ -53,8 +53,9 @@ def growth(results: str, rule: str, setting: str, small: int) -> dict[str, Any]:
         runs[size] = run(plan, next(job for job in plan.jobs.values() if job.rule == rule))
         print(rule, setting, size, runs[size], flush=True)
     fixed, short, long = (runs[size]["seconds"] for size in runs)
+    measurable = short - fixed > 2  # seconds, by which the fixed cost itself varies
     return {
-        "time_ratio": round((long - fixed) / (short - fixed), 1),
+        "time_ratio": round((long - fixed) / (short - fixed), 1) if measurable else None,
         "memory_ratio": round(runs[10 * small]["peak_mib"] / runs[small]["peak_mib"], 2),
         "fixed_seconds": fixed,
         "runs": runs,
