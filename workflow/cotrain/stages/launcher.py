@@ -1,7 +1,7 @@
 """Start a job's script again, once for each rank, with the variables that torchrun would set.
 
 torchrun itself serves its rendezvous on every network interface, and hides its workers in sessions
-of their own, where a kill of the job misses them. The scripts do run under it, though.
+of their own, where a kill of the job misses them. Ranks read the same variables.
 """
 
 import os
