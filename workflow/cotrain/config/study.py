@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, Posit
 from cotrain.config.base import Name, Section
 from cotrain.config.data import Data, Source
 from cotrain.config.policy import Policy
+from cotrain.config.retrieval import Retrieval
 from cotrain.config.training import Compute, Request, Train
 
 SHARED_POLICY = "shared"
@@ -14,7 +15,8 @@ START = "start"  # what comparisons call an arm's own round 0
 BUILT_IN_NOTEBOOKS = ("results", "curves", "evaluator", "sweeps", "transcripts")
 
 Rule = Literal[
-    "prepare_data", "pretrain", "write_critiques", "train_sft", "train_round",
+    "prepare_data", "prepare_corpus", "embed_corpus", "build_index",
+    "pretrain", "write_critiques", "train_sft", "train_round",
     "generate_turns", "judge_turns", "score_turns", "collect_tables", "render_report",
 ]  # fmt: skip
 
@@ -117,6 +119,8 @@ class Study(Section):
     only_arms: Distinct[str] | None = None
     """Run and report these arms alone."""
     data: Data
+    retrieval: Retrieval | None = None
+    """A corpus to search. With it, the task is question answering."""
     policy: Policy = Policy()
     """Defaults for every policy of every arm."""
     roles: dict[str, Role] = Field(default_factory=dict)

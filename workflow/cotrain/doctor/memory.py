@@ -9,15 +9,9 @@ from cotrain.doctor import formulas
 from cotrain.doctor.findings import Finding, amount
 from cotrain.doctor.formulas import BF16, RUNTIME, Held, State
 from cotrain.doctor.sizes import Sizes
+from cotrain.pipeline.keys import WeightsRef
 from cotrain.pipeline.plan import Job, Plan
-from cotrain.pipeline.specs import (
-    CritiquesSpec,
-    GenerateSpec,
-    JudgeSpec,
-    RoundSpec,
-    SftSpec,
-    WeightsRef,
-)
+from cotrain.pipeline.specs import CritiquesSpec, GenerateSpec, JudgeSpec, RoundSpec, SftSpec
 
 PROMPT_TOKENS = 256  # assumed, since the problems may not have been read yet
 VLLM_TURNS = 16  # vLLM runs with room for one, but slowly

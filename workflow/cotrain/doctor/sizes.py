@@ -9,8 +9,9 @@ from cotrain.core.weights import adapter_settings
 from cotrain.doctor.access import hub_folder
 from cotrain.doctor.findings import first_line
 from cotrain.errors import UserError
+from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import PretrainSpec, Ref, RoundSpec, SftSpec, WeightsRef
+from cotrain.pipeline.specs import PretrainSpec, RoundSpec, SftSpec
 from cotrain.tasks.arithmetic import ArithmeticTask
 
 

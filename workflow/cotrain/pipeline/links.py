@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import Ref
 
 
 def link_runs(plan: Plan) -> None:

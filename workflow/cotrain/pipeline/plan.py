@@ -6,12 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from cotrain.config.retrieval import Retrieval
 from cotrain.config.study import Rule
 from cotrain.config.training import Compute, Request
 from cotrain.core.roles import Role
 from cotrain.core.weights import Weights
 from cotrain.errors import UserError
-from cotrain.pipeline.specs import SPECS, Ref, Spec, WeightsRef
+from cotrain.pipeline.keys import Ref, Spec, WeightsRef
+from cotrain.pipeline.specs import SPECS
 from cotrain.store.atomic import write_json
 from cotrain.store.digests import digest_of, input_digest
 from cotrain.store.entry import Entry
@@ -20,7 +22,7 @@ from cotrain.tasks import TaskSpec
 
 # The public targets, in order, and the rules of each.
 STAGES: dict[str, tuple[Rule, ...]] = {
-    "data": ("prepare_data", "pretrain"),
+    "data": ("prepare_data", "prepare_corpus", "embed_corpus", "build_index", "pretrain"),
     "sft": ("write_critiques", "train_sft"),
     "train": ("train_round",),
     "generate": ("generate_turns", "judge_turns"),
@@ -64,6 +66,7 @@ class Plan(BaseModel):
     task: TaskSpec
     compute: Compute
     resources: dict[str, Request]
+    retrieval: Retrieval | None = None  # for its settings that are in no key, such as the URL
     jobs: dict[str, Job] = Field(default_factory=dict)  # every job comes after its inputs
     snapshots: list[Snapshot] = Field(default_factory=list)
     files: dict[str, Path] = Field(default_factory=dict)  # by digest

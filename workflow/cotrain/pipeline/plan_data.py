@@ -8,9 +8,10 @@ from cotrain.config.data import ARITHMETIC, Arithmetic, Data
 from cotrain.config.study import Study
 from cotrain.data.catalogue import CATALOGUE, Kind, catalogue_name, check_kind, names_of
 from cotrain.errors import UserError
+from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.locations import find_file
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import DataSpec, Ref
+from cotrain.pipeline.specs import DataSpec
 
 HUB_PREFIX = "hf:"
 OWN_DATASET = "data"

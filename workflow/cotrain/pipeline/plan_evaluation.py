@@ -6,17 +6,16 @@ from typing import Any
 
 from cotrain.config.study import Evaluation
 from cotrain.core.roles import Role
+from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.specs import (
     GenerateSpec,
     JudgeSpec,
     Measurement,
     Meeting,
-    Ref,
     ScoreSpec,
     Sitting,
     StepAudit,
-    WeightsRef,
 )
 from cotrain.tasks.formats import EVALUATOR
 

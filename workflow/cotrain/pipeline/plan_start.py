@@ -9,9 +9,10 @@ from cotrain.core.roles import Prompt
 from cotrain.core.weights import adapter_settings
 from cotrain.errors import UserError
 from cotrain.pipeline.arms import ResolvedArm, check_prompt, policy_key
+from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.locations import find_model
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import CritiquesSpec, PretrainSpec, Ref, SftSpec, WeightsRef, tuned
+from cotrain.pipeline.specs import CritiquesSpec, PretrainSpec, SftSpec, tuned
 from cotrain.tasks.formats import EVALUATOR, GENERATOR
 
 _TAUGHT = {"generator": [GENERATOR], "evaluator": [EVALUATOR], "mix": [GENERATOR, EVALUATOR]}

@@ -7,13 +7,14 @@ from pathlib import Path
 from cotrain.config.study import BUILT_IN_NOTEBOOKS, Study
 from cotrain.errors import UserError
 from cotrain.pipeline.arms import ResolvedArm, resolve_arms
+from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.locations import bundle, find_file
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.plan_data import plan_datasets, plan_labelled_sets
 from cotrain.pipeline.plan_evaluation import EvaluationPlanner
 from cotrain.pipeline.plan_start import StartPlanner
 from cotrain.pipeline.resources import resolve_resources
-from cotrain.pipeline.specs import PolicySpec, Ref, ReportSpec, RoundSpec, TablesSpec
+from cotrain.pipeline.specs import PolicySpec, ReportSpec, RoundSpec, TablesSpec
 from cotrain.store.atomic import atomic, read_json
 from cotrain.store.digests import file_digest
 from cotrain.tasks import TaskSpec
@@ -36,6 +37,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         task=TaskSpec.of(study.data),
         compute=study.compute,
         resources=resolve_resources(study),
+        retrieval=study.retrieval,
     )
     datasets = plan_datasets(plan, study, roots)
     main = next(iter(datasets.values()))

@@ -1,72 +1,30 @@
-"""What each rule's result depends on, and nothing else. A spec's hash is its store key.
-
-Values at their default stay out of the hash, so that a new setting retrains nothing. Raise a
-spec's `revision` whenever its stage's results change, as they do when a default changes.
-"""
+"""The specs of the rules that lead from problems to the report."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from cotrain.config.base import Section
 from cotrain.config.data import Data
 from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
-from cotrain.config.study import Rule
 from cotrain.config.training import Train
 from cotrain.core.roles import Prompt, Role
 from cotrain.errors import UserError
+from cotrain.pipeline.keys import Ref, Spec, WeightsRef
+from cotrain.pipeline.retrieval_specs import SearchSpec
 from cotrain.store.atomic import read_json
-from cotrain.store.digests import digest_of
 from cotrain.tasks import TaskSpec
 
-T = TypeVar("T")
 
+class DialogueSpec(Section):
+    """How a method's roles talk, without how they are rewarded."""
 
-class Ref(Section):
-    """An input, named without saying where it lies."""
-
-    kind: Literal["job", "file", "hub"]
-    name: str  # a job's key, a file's digest, or a hub name
-    path: str = ""  # inside a job's entry
-
-    def __truediv__(self, path: str) -> "Ref":
-        return Ref(kind=self.kind, name=self.name, path=f"{self.path}/{path}".lstrip("/"))
-
-
-class WeightsRef(Section):
-    base: Ref
-    adapter: Ref | None = None
-    revision: str | None = None
-
-
-class Spec(Section):
-    rule: ClassVar[Rule]
-    revision: ClassVar[int] = 1
-    unkeyed: ClassVar[dict[str, Any]] = {}  # settings that the job needs and the result ignores
-    clash: ClassVar[str] = ""  # the message for two jobs that differ in these alone
-
-    def key(self) -> str:
-        settings = self.model_dump(mode="json", exclude_defaults=True, exclude=self.unkeyed)
-        return digest_of([self.rule, self.revision, settings])[:20]
-
-    def inputs(self) -> list[str]:
-        return sorted({ref.name for ref in _find(Ref, self) if ref.kind == "job"})
-
-    def hub_models(self) -> list[WeightsRef]:
-        return [weights for weights in _find(WeightsRef, self) if weights.base.kind == "hub"]
-
-    def continues(self) -> str | None:
-        """The input whose prunable state this job starts from."""
-        return None
-
-    def check_ready(self) -> None:
-        """Raise now if the job is bound to fail. Only jobs that have to run are asked."""
-
-    def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
-        """The same, for what shows in the inputs. Some of them may not exist yet."""
+    method: str
+    rules: dict[str, Any]
+    search: SearchSpec | None
 
 
 class DataSpec(Spec):
@@ -253,13 +211,3 @@ def tuned(start: WeightsRef, lora: Lora | None, saved: Ref) -> WeightsRef:
     if lora is None:
         return WeightsRef(base=saved)
     return WeightsRef(base=start.base, revision=start.revision, adapter=saved)
-
-
-def _find(kind: type[T], value: Any) -> Iterator[T]:
-    if isinstance(value, kind):
-        yield value
-    elif isinstance(value, BaseModel | dict):
-        yield from _find(kind, list(dict(value).values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _find(kind, item)

@@ -7,8 +7,8 @@ from pathlib import Path
 from cotrain.core.problem import Problem
 from cotrain.core.team import ALONE, Team
 from cotrain.data.parquet import read_problems
+from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import Ref
 from cotrain.store.atomic import write_json
 
 

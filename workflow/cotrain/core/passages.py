@@ -1,0 +1,24 @@
+"""What a search is asked, and what it finds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Passage:
+    id: str | None  # some servers give none
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    count: int
+
+
+class Retriever(Protocol):
+    def search(self, queries: Sequence[Query]) -> list[list[Passage]]:
+        """For each query up to `count` passages, the best first. A failure raises."""
+        ...
