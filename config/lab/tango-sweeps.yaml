@@ -31,13 +31,13 @@ arms:
     options: {rewards: {right: 1, block: 0}}
   alpha: &tango
     method: tango
-    options: {warmup_steps: 60, alpha: {start: 0.3, end: null}}
-    policies: {evaluator: {optimizer: {learning_rate: 2.0e-4}}}
-    sweep: {options.alpha.start: [0.1, 0.3, 0.5, 1.0]}
+    options: {warmup_steps: 120, alpha: {start: 0.3, end: null}}
+    policies: {evaluator: {optimizer: {learning_rate: 1.0e-4, warmup_steps: 10}}}
+    sweep: {options.alpha.start: [0.1, 0.3, 1.0]}
   ratio: # without the warm-up, which would dwarf the verifier's other steps
     <<: *tango
     options: {warmup_steps: 0, alpha: {start: 0.3, end: null}}
-    sweep: {options.generator_steps: [1, 3, 5, 10]}
+    sweep: {options.generator_steps: [1, 3, 10]}
   size:
     <<: *tango
     sweep: {policy.lab.width: [48, 64, 96]}

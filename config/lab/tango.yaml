@@ -32,19 +32,20 @@ arms:
   frozen:
     method: tango
     options: &tango
-      warmup_steps: 60
+      warmup_steps: 120
       alpha: {start: 0.3, end: null}
     policies: {evaluator: {frozen: true}}
   tango:
     method: tango
     options: *tango
-    policies: {evaluator: {optimizer: {learning_rate: 2.0e-4}}}
+    # Most early solutions are wrong, and at a higher rate the verifier may learn to reject them all.
+    policies: {evaluator: {optimizer: {learning_rate: 1.0e-4, warmup_steps: 10}}}
   exact:
     method: tango
     options: {<<: *tango, step_rewards: exact}
   grpo-longer: # until it has generated as many tokens as tango
     <<: *grpo
-    train: {steps_per_round: 64, token_budget: 600000}
+    train: {steps_per_round: 98, token_budget: 920000}
 
 evaluation: {samples: 4, crossplay: {problems: 100}}
 compute: {micro_batch: 64, micro_batch_tokens: 4096, sampling_batch: 256}
