@@ -1,44 +1,19 @@
 """Public data sets known by name. Building the DAG imports this, so it must stay light."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
 
+from cotrain.data.entries import HUB, Entry, File, Kind
+from cotrain.data.search_entries import SEARCH_ENTRIES
 from cotrain.errors import UserError
 
-Kind = Literal["problems", "labelled_steps"]
-
-HUB = "https://huggingface.co/datasets"
 CONTENTS: dict[Kind, str] = {
     "problems": "problems with answers",
     "labelled_steps": "solutions with labelled steps",
+    "questions": "questions to answer by searching",
+    "corpus": "passages to search",
+    "index": "vectors of passages",
 }
-
-
-@dataclass(frozen=True)
-class File:
-    name: str
-    sha256: str | None  # without one, the file is used unverified
-
-
-@dataclass(frozen=True)
-class Entry:
-    address: str  # of the publisher's folder that holds the files
-    licence: str | None  # None where it is not known
-    credit: str
-    files: dict[str, File]  # by split
-    kind: Kind = "problems"
-    folder: str | None = None  # of local copies, if it is not named after the entry
-    layout: Literal["table", "eurus"] = "table"
-    drop_unusable: bool = False  # for sets too large to be clean, which users cannot repair
-
-    @property
-    def checksums(self) -> dict[str, str]:
-        """What identifies each split in a job's key; an unverified file has only its address."""
-        return {
-            split: file.sha256 or f"unverified {self.address}/{file.name}"
-            for split, file in self.files.items()
-        }
+NEEDS_RETRIEVAL = f"holds {CONTENTS['questions']}, so the study needs a `retrieval` section"
 
 
 def _processbench(part: str, sha256: str) -> Entry:
@@ -144,6 +119,7 @@ CATALOGUE: dict[str, Entry] = {
     "processbench-omnimath": _processbench(
         "omnimath", "e8d7cf4512c82168dae2fe48b1718069a3002e7910af1d180a27ee0d9948ba47"
     ),
+    **SEARCH_ENTRIES,
 }
 
 
@@ -157,7 +133,10 @@ def names_of(kind: Kind) -> list[str]:
 
 
 def check_kind(name: str, kind: Kind) -> None:
-    if (found := CATALOGUE[name].kind) != kind:
+    found = CATALOGUE[name].kind
+    if (found, kind) == ("questions", "problems"):
+        raise UserError(f"{name} {NEEDS_RETRIEVAL}")
+    if found != kind:
         raise UserError(
             f"{name} holds {CONTENTS[found]}, but {CONTENTS[kind]} are needed here; "
             f"give a file, or one of {', '.join(names_of(kind))}"

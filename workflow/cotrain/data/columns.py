@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache, partial
@@ -78,22 +78,41 @@ def one_text(value: Any, column: str) -> str:
     return text
 
 
+def refuse_spreadsheet_error(answer: str) -> None:
+    if SPREADSHEET_ERROR.fullmatch(answer):
+        raise UserError(f"the answer '{answer}' is a spreadsheet's error; repair its formula")
+
+
 def to_problems(
     table: Table, columns: Columns, *, need_answers: bool, drop_unusable: bool = False
 ) -> list[Problem]:
     """One problem a row, in order. A row that cannot be used is an error, unless it is dropped."""
-    layout = _layout(table, columns)
+    layout = find_layout(table, columns)
     if need_answers and not (layout.answer or layout.solution):
-        raise _no_column(table, "answer")
+        raise no_column(table, "answer")
     # Parsing LaTeX is slow, and large sets repeat their answers.
     check_answer = cache(partial(_check_answer, layout=layout, separator=table.separator))
+
+    def read_row(row: dict[str, Any]) -> Problem:
+        problem = _problem(row, layout)
+        if need_answers:
+            check_answer(problem.answer)
+        return problem
+
+    return read_rows(table, columns, read_row, drop_unusable)
+
+
+def read_rows(
+    table: Table,
+    columns: Columns,
+    read_row: Callable[[dict[str, Any]], Problem],
+    drop_unusable: bool,
+) -> list[Problem]:
+    """With unique ids, and with the row's place in any error."""
     by_row, defects = {}, []
     for index, row in enumerate(table.rows):
         try:
-            problem = _problem(row, layout)
-            if need_answers:
-                check_answer(problem.answer)
-            by_row[index] = problem
+            by_row[index] = read_row(row)
         except UserError as error:
             defects.append(f"{table.place(index)}: {error}")
             if not drop_unusable:
@@ -118,7 +137,7 @@ def _question_parts(columns: Columns) -> list[str]:
     return [columns.question] if isinstance(columns.question, str) else columns.question or []
 
 
-def _layout(table: Table, columns: Columns) -> Layout:
+def find_layout(table: Table, columns: Columns, answer_names: Sequence[str] = ANSWER) -> Layout:
     named = {name: _named_column(table, name) for name in named_columns(columns)}
     free = replace(table, columns=[name for name in table.columns if name not in named.values()])
 
@@ -127,7 +146,7 @@ def _layout(table: Table, columns: Columns) -> Layout:
 
     return Layout(
         question=[named[name] for name in _question_parts(columns)] or _usual_question(free),
-        answer=column(columns.answer, ANSWER),
+        answer=column(columns.answer, answer_names),
         solution=column(columns.solution, (*SOLUTION, EQUATION)),
         id=column(columns.id, ID),
     )
@@ -142,7 +161,7 @@ def _named_column(table: Table, name: str) -> str:
 def _usual_question(table: Table) -> list[str]:
     column = find_column(table, QUESTION)
     if column is None:
-        raise _no_column(table, "question")
+        raise no_column(table, "question")
     for names in QUESTION_IN_PARTS:
         parts = [part for name in names if (part := find_column(table, [name]))]
         if column in parts:
@@ -150,7 +169,7 @@ def _usual_question(table: Table) -> list[str]:
     return [column]
 
 
-def _no_column(table: Table, role: str) -> UserError:
+def no_column(table: Table, role: str) -> UserError:
     found = ", ".join(repr(column[:40]) for column in table.columns)
     return UserError(
         f"{table.name}: no {role} column among {found}; "
@@ -159,10 +178,10 @@ def _no_column(table: Table, role: str) -> UserError:
 
 
 def _problem(row: dict[str, Any], layout: Layout) -> Problem:
-    question = " ".join(filter(None, (_text(row, column) for column in layout.question)))
+    question = " ".join(filter(None, (column_text(row, column) for column in layout.question)))
     if not question:
         raise UserError(f"the question in '{layout.question[-1]}' is empty")
-    answer, solution = _text(row, layout.answer), _text(row, layout.solution)
+    answer, solution = column_text(row, layout.answer), column_text(row, layout.solution)
     if layout.solution and name_key(layout.solution) == EQUATION:
         answer = tidy_numbers(answer)
         solution = worked_equation(solution, answer)
@@ -173,14 +192,14 @@ def _problem(row: dict[str, Any], layout: Layout) -> Problem:
     elif marks_answer(solution):
         answer = gold_answer(solution)
     return Problem(
-        id=_text(row, layout.id) or question_id(question),
+        id=column_text(row, layout.id) or question_id(question),
         question=question,
         answer=answer or None,
         solution=plain_solution(solution) or None,
     )
 
 
-def _text(row: dict[str, Any], column: str | None) -> str:
+def column_text(row: dict[str, Any], column: str | None) -> str:
     return one_text(row[column], column) if column else ""
 
 
@@ -192,8 +211,7 @@ def _check_answer(answer: str | None, layout: Layout, separator: str | None) -> 
             f"there is no answer column, and '{layout.solution}' has no \\boxed{{}} or #### "
             "answer; set `columns.answer`"
         )
-    if SPREADSHEET_ERROR.fullmatch(answer):
-        raise UserError(f"the answer '{answer}' is a spreadsheet's error; repair its formula")
+    refuse_spreadsheet_error(answer)
     # Spreadsheets use semicolons where the comma is the decimal mark, which the grader's is not.
     if separator == ";" and DECIMAL_COMMA.fullmatch(answer):
         raise UserError(

@@ -3,13 +3,15 @@
 import gzip
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BufferedIOBase
 from pathlib import Path
 
 from cotrain.data.delimited import read_delimited
 from cotrain.data.encoding import decode
-from cotrain.data.json_rows import read_json_rows
-from cotrain.data.table import Table
+from cotrain.data.json_rows import read_json_rows, stream_json_lines
+from cotrain.data.table import Fields, Table
 from cotrain.errors import UserError
 
 __all__ = ["Table", "read_table"]
@@ -21,10 +23,15 @@ JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 JSON_START = re.compile(r'\s*(\[\s*\{|\{\s*")')
 
 
-def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
+def read_table(path: Path, expected: Sequence[str] = (), fields: Fields | None = None) -> Table:
     """Read CSV, JSON, JSON Lines or Parquet. `expected` column names help to find a header."""
     name = str(path)
-    content = _content(path)
+    if fields and path.is_file():  # a pipe cannot be read a second time
+        with _open(path) as stream:
+            if table := stream_json_lines(stream, name, fields):
+                return table
+    with _open(path) as stream:
+        content = stream.read()
     if content.startswith(SPREADSHEET_OR_ZIP):
         raise UserError(
             f"{name}: spreadsheets and zip archives are not read; save the sheet as CSV (UTF-8)"
@@ -32,7 +39,7 @@ def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
     if content.startswith(PARQUET) or path.suffix.lower() == ".parquet":
         from cotrain.data.parquet import read_parquet_table  # pyarrow is slow to import
 
-        table = read_parquet_table(content, name)
+        table = read_parquet_table(content, name, fields or {})
     else:
         text = decode(content, name)
         if not text.strip():
@@ -46,12 +53,12 @@ def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
     return table
 
 
-def _content(path: Path) -> bytes:
+@contextmanager
+def _open(path: Path) -> Iterator[BufferedIOBase]:
     try:
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(GZIP) else file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: the gzip file is damaged ({error})") from None
     except OSError as error:
         raise UserError(f"{path}: cannot read it ({error.strerror})") from None
-    try:
-        return gzip.decompress(content) if content.startswith(GZIP) else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path}: the gzip file is damaged ({error})") from None

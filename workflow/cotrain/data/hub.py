@@ -5,8 +5,8 @@ from pathlib import Path
 import datasets
 
 from cotrain.config.data import Source
-from cotrain.data.parquet import from_arrow
-from cotrain.data.table import Table
+from cotrain.data.parquet import from_arrow, narrowed
+from cotrain.data.table import Fields, Table
 from cotrain.errors import UserError
 
 SPLIT_NAMES = {
@@ -16,7 +16,7 @@ SPLIT_NAMES = {
 }
 
 
-def read_hub(repository: str, source: Source, downloads: Path) -> dict[str, Table]:
+def read_hub(repository: str, source: Source, downloads: Path, fields: Fields) -> dict[str, Table]:
     try:
         loaded = datasets.load_dataset(
             repository, source.subset, revision=source.revision, cache_dir=str(downloads / "hub")
@@ -27,7 +27,9 @@ def read_hub(repository: str, source: Source, downloads: Path) -> dict[str, Tabl
             "`revision` and the network, and set HF_TOKEN if it is private"
         ) from error
     return {
-        split: from_arrow(loaded[theirs].with_format("arrow")[:], f"{source.source} ({theirs})")
+        split: from_arrow(
+            narrowed(loaded[theirs].with_format("arrow")[:], fields), f"{source.source} ({theirs})"
+        )
         for split, theirs in _match_splits(list(loaded), source.source).items()
     }
 

@@ -35,6 +35,12 @@ def with_unique_ids(problems: Sequence[Problem]) -> list[Problem]:
     ]
 
 
-def content_order(problem: Problem) -> tuple[str, str, str, str]:
+def content_order(problem: Problem) -> tuple[tuple[str, ...], ...]:
     """A sort key that settles ties between problems without looking at the order of rows."""
-    return problem.question, problem.answer or "", problem.solution or "", problem.id
+    return (
+        (problem.question, problem.answer or "", problem.solution or "", problem.id),
+        (problem.subset or "",),
+        problem.aliases,
+        problem.supporting_ids,
+        problem.supporting_titles,
+    )

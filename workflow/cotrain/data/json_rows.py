@@ -3,10 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from cotrain.data.table import Table
+from cotrain.data.table import Fields, Table
 from cotrain.errors import UserError
 
 VISIBLE = re.compile(r"\S")
@@ -38,13 +38,41 @@ def read_json_rows(text: str, name: str) -> Table:
                 f"{Table(name, [], rows, lines).place(index)}: expected an object such as "
                 f'{{"question": ..., "answer": ...}}, but found {json.dumps(row)[:40]}'
             )
+    return _table(name, rows, lines)
+
+
+def stream_json_lines(stream: Iterable[bytes], name: str, fields: Fields) -> Table | None:
+    """With one line in memory at a time. None unless this is UTF-8 with one object a line."""
+    decoder, rows, lines = _decoder(), [], []
+    for number, line in enumerate(stream, 1):
+        if not line.strip():
+            continue
+        if not line.startswith(b"{"):
+            return None
+        try:
+            row = decoder.decode(line.decode())
+        except (ValueError, RecursionError):
+            return None
+        for column, needed in fields.items():
+            if isinstance(row.get(column), dict):
+                row[column] = {key: row[column][key] for key in needed if key in row[column]}
+        rows.append(row)
+        lines.append(number)
+    return _table(name, rows, lines) if len(rows) > 1 else None  # one object may hold all rows
+
+
+def _decoder() -> json.JSONDecoder:
+    return json.JSONDecoder(parse_float=WrittenNumber, object_pairs_hook=_without_repeats)
+
+
+def _table(name: str, rows: list[dict[str, Any]], lines: list[int]) -> Table:
     blank = dict.fromkeys(column for row in rows for column in row)
     return Table(name, list(blank), [blank | row for row in rows], lines)
 
 
 def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the line on which it starts."""
-    decoder = json.JSONDecoder(parse_float=WrittenNumber, object_pairs_hook=_without_repeats)
+    decoder = _decoder()
     line, start, end = 1, 0, 0
     while found := VISIBLE.search(text, end):
         line += text.count("\n", start, found.start())

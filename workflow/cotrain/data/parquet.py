@@ -1,43 +1,68 @@
 """Parquet: the format of prepared problems, and one that users bring."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cotrain.core.problem import Problem
-from cotrain.data.table import Table
+from cotrain.data.table import Fields, Table
 from cotrain.errors import UserError
 from cotrain.store.atomic import atomic
 
 FORMAT_KEY = b"cotrain_format"
-FORMAT = b"1"
+FORMAT = b"2"
+READABLE_FORMATS = (b"1", FORMAT)  # the first lacks `subset` and the lists
+TEXTS = ("id", "question", "answer", "solution", "subset")
+LISTS = ("aliases", "supporting_ids", "supporting_titles")
 SCHEMA = pa.schema(
-    [(column, pa.string()) for column in ("id", "question", "answer", "solution")],
+    dict.fromkeys(TEXTS, pa.string()) | dict.fromkeys(LISTS, pa.list_(pa.string())),
     metadata={FORMAT_KEY: FORMAT},
 )
+BATCH_ROWS = 1024
 
 
 def write_problems(path: Path, problems: Sequence[Problem]) -> None:
+    columns = {name: [getattr(problem, name) for problem in problems] for name in SCHEMA.names}
     with atomic(path) as scratch:
-        pq.write_table(pa.Table.from_pylist(list(map(asdict, problems)), SCHEMA), scratch)
+        pq.write_table(pa.Table.from_pydict(columns, SCHEMA), scratch)
 
 
 def read_problems(path: Path) -> list[Problem]:
-    table = _read(path, str(path))
+    with _open(path, str(path)) as file:
+        table = file.read(use_threads=False)
     found = (table.schema.metadata or {}).get(FORMAT_KEY, b"none")
-    if found != FORMAT:
+    if found not in READABLE_FORMATS:
         raise UserError(
             f"{path}: not problems prepared by this version of cotrain "
             f"(format {found.decode()}, expected {FORMAT.decode()})"
         )
-    return [Problem(**row) for row in table.to_pylist()]
+    return [
+        Problem(**row | {name: tuple(row.get(name, ())) for name in LISTS})
+        for row in table.to_pylist()
+    ]
 
 
-def read_parquet_table(content: bytes, name: str) -> Table:
-    return from_arrow(_read(pa.BufferReader(content), name), name)
+def read_parquet_table(content: bytes, name: str, fields: Fields) -> Table:
+    with _open(pa.BufferReader(content), name) as file:
+        batches = [
+            narrowed(pa.Table.from_batches([batch]), fields)
+            for batch in file.iter_batches(BATCH_ROWS, use_threads=False)
+        ]
+    return from_arrow(pa.concat_tables(batches) if batches else pa.table({}), name)
+
+
+def narrowed(table: pa.Table, fields: Fields) -> pa.Table:
+    for index, column in enumerate(table.schema):
+        if column.name in fields and pa.types.is_struct(column.type):
+            names = [field.name for field in column.type if field.name in fields[column.name]]
+            parts = [pc.struct_field(table[index], name) for name in names]
+            kept = pc.make_struct(*parts, field_names=names) if names else pa.nulls(len(table))
+            table = table.set_column(index, column.name, kept)
+    return table
 
 
 def from_arrow(table: pa.Table, name: str) -> Table:
@@ -51,9 +76,10 @@ def from_arrow(table: pa.Table, name: str) -> Table:
     return Table(name, table.column_names, table.to_pylist())
 
 
-def _read(source: Path | pa.BufferReader, name: str) -> pa.Table:
+@contextmanager
+def _open(source: Path | pa.BufferReader, name: str) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(source) as file:
-            return file.read(use_threads=False)
+            yield file
     except (OSError, pa.ArrowException) as error:
         raise UserError(f"{name}: cannot read it as Parquet ({error})") from None

@@ -3,7 +3,8 @@
 import hashlib
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from cotrain.core.problem import Problem
@@ -36,19 +37,24 @@ def make_splits(
     A size is a count, or below 1 a share of the distinct problems that there are to cut from.
     """
     given = _with_train(given)
-    splits = {name: _distinct(problems, seed) for name, problems in given.items()}
-    removed = {"duplicates": sum(len(given[name]) - len(splits[name]) for name in given)}
-    for loser, keeper in OVERLAPS:
-        if loser in splits and keeper in splits:
-            kept = _without(splits[loser], splits[keeper])
-            removed[f"overlap_{loser}_{keeper}"] = len(splits[loser]) - len(kept)
-            splits[loser] = kept
-    for name, problems in splits.items():
-        if not problems:
-            cause = "all its questions are in a held-out split" if given[name] else "none was given"
-            raise UserError(f"the {name} split has no problems: {cause}")
+    splits, removed = _disjoint(given, seed)
     sizes = {"test": test_size, "validation": validation_size}
     splits |= _cut(splits["train"], {name: sizes[name] for name in sizes if name not in splits})
+    splits = _with_ids_apart(splits)
+    return splits, _report(list(chain(*given.values())), splits, removed)
+
+
+def merge(parts: Mapping[str, Splits], seed: int) -> tuple[Splits, Report]:
+    """Mix prepared sets, split by split. Nothing that any of them holds out is trained on."""
+    given = {
+        split: [
+            replace(problem, id=f"{name}/{problem.id}", subset=problem.subset or name)
+            for name, part in parts.items()
+            for problem in part[split]
+        ]
+        for split in SPLITS
+    }
+    splits, removed = _disjoint(given, seed)
     splits = _with_ids_apart(splits)
     return splits, _report(list(chain(*given.values())), splits, removed)
 
@@ -67,6 +73,22 @@ def held_out(given: Splits, seen: Sequence[Problem], seed: int) -> tuple[list[Pr
         "overlap_train_test": len(distinct) - len(problems),
     }
     return problems, _report(read, {"test": problems}, removed)
+
+
+def _disjoint(given: Splits, seed: int) -> tuple[Splits, Report]:
+    """Each question once, and how many were removed for each cause."""
+    splits = {name: _distinct(problems, seed) for name, problems in given.items()}
+    removed = {"duplicates": sum(len(given[name]) - len(splits[name]) for name in given)}
+    for loser, keeper in OVERLAPS:
+        if loser in splits and keeper in splits:
+            kept = _without(splits[loser], splits[keeper])
+            removed[f"overlap_{loser}_{keeper}"] = len(splits[loser]) - len(kept)
+            splits[loser] = kept
+    for name, problems in splits.items():
+        if not problems:
+            cause = "all its questions are in a held-out split" if given[name] else "none was given"
+            raise UserError(f"the {name} split has no problems: {cause}")
+    return splits, removed
 
 
 def _question_key(problem: Problem) -> str:

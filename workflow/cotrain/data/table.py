@@ -1,6 +1,7 @@
 """Rows and columns as a source gave them, and the names that columns usually have."""
 
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,9 @@ ANSWER = (
 )
 SOLUTION = ("solution", "cot", "chain_of_thought", "rationale", "reasoning", "explanation")
 ID = ("id", "unique_id", "problem_id", "question_id", "uid")
+
+# For a column of objects, the only fields that are needed. The rest can be most of a file.
+Fields = Mapping[str, Collection[str]]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,52 @@
+"""What the catalogue records about a published data set."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["problems", "labelled_steps", "questions", "corpus", "index"]
+
+HUB = "https://huggingface.co/datasets"
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    sha256: str | None  # without one, the file is used unverified
+    size: int | None = None  # in bytes
+
+
+@dataclass(frozen=True)
+class JoinedFile:
+    """Published in parts, each with a checksum and a size, and checked part by part."""
+
+    name: str
+    parts: tuple[File, ...]
+
+    @property
+    def sha256(self) -> str:
+        return "+".join(str(part.sha256) for part in self.parts)
+
+    @property
+    def size(self) -> int:
+        return sum(part.size or 0 for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Entry:
+    address: str  # of the publisher's folder that holds the files
+    licence: str | None  # None where it is not known
+    credit: str
+    files: dict[str, File | JoinedFile]  # by split, or under "corpus" or "index"
+    kind: Kind = "problems"
+    folder: str | None = None  # of local copies, if it is not named after the entry
+    layout: Literal["table", "eurus"] = "table"
+    drop_unusable: bool = False  # for sets too large to be clean, which users cannot repair
+    address_tried: bool = False  # whether a download from `address` is known to have worked
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        """What identifies each split in a job's key; an unverified file has only its address."""
+        return {
+            split: file.sha256 or f"unverified {self.address}/{file.name}"
+            for split, file in self.files.items()
+        }

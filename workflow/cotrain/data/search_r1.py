@@ -1,0 +1,45 @@
+"""Search-R1's questions, which are stored as chats in verl's layout."""
+
+import re
+from typing import Any
+
+from cotrain.data.columns import one_text
+from cotrain.data.table import Table
+from cotrain.errors import UserError
+
+PROMPT = "prompt"
+REWARD = "reward_model"
+TARGET = f"{REWARD}.ground_truth.target"
+# The instruction's wording varies between forks, but it shows these tags and then asks.
+ANSWER_TAG = "</answer>"
+QUESTION_LABEL = re.compile(r"\bQuestion:")
+
+
+def is_search_r1(table: Table) -> bool:
+    """Maths sets in verl's layout have a bare ground truth, without a `target`."""
+    return REWARD in table.columns and any(target(row) is not None for row in table.rows)
+
+
+def target(row: dict[str, Any]) -> Any:
+    match row[REWARD]:
+        case {"ground_truth": {"target": answers}}:
+            return answers
+    return None
+
+
+def question_in(prompt: Any) -> str:
+    """The user's message, without the instruction."""
+    if isinstance(prompt, list):
+        prompt = [turn for turn in prompt if not _is_system(turn)]
+    message = one_text(prompt, PROMPT)
+    if ANSWER_TAG not in message:
+        return message
+    if mark := QUESTION_LABEL.search(message, message.index(ANSWER_TAG)):
+        return message[mark.end() :].strip()
+    raise UserError(
+        f"'{PROMPT}' holds an instruction with no 'Question:' after it; add a 'question' column"
+    )
+
+
+def _is_system(turn: Any) -> bool:
+    return isinstance(turn, dict) and turn.get("role") == "system"
