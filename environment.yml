@@ -14,4 +14,4 @@ dependencies:
   - libcurand-dev
   - pip:
       - --constraint constraints.txt
-      - --editable .[gpu,dev]
+      - --editable .[gpu,tools]
