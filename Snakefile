@@ -22,6 +22,7 @@ wildcard_constraints:
 
 
 include: "rules/data.smk"
+include: "rules/retrieval.smk"
 include: "rules/sft.smk"
 include: "rules/train.smk"
 include: "rules/generate.smk"

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from cotrain.config.data import Columns, Source
+from cotrain.config.retrieval import DEFAULT_ENCODER, IndexKind, Method
 from cotrain.errors import UserError, one_message
 
 app = typer.Typer(
@@ -48,13 +48,14 @@ def data(
     solution_column: Column = None,
 ) -> None:
     """Print the problems as they are read, as JSON Lines."""
-    from cotrain.data.sources import read_source
+    from cotrain.data.sources import problem_row, read_source
 
     columns = Columns(question=question_column, answer=answer_column, solution=solution_column)
     downloads = Path("results", "store", "downloads")
     splits = read_source(Source(source=file, columns=columns), downloads, need_answers=False)
     for split, problems in splits.items():
-        _print_rows(asdict(p) | ({"split": split} if len(splits) > 1 else {}) for p in problems)
+        named = {"split": split} if len(splits) > 1 else {}
+        _print_rows(problem_row(problem) | named for problem in problems)
 
 
 @app.command()
@@ -98,6 +99,39 @@ def generate(
         cast = cast_of_study(configfile, config or [], Selection(arm=arm, seed=seed, round=round_))
     columns = Columns(question=question_column)
     generate_file(file, output, cast.limited(max_new_tokens), columns, samples, judge)
+
+
+@app.command()
+def serve_retriever(
+    corpus: Annotated[str, Option(help="A JSON Lines file, plain or gzipped, or wiki-18.")],
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    token_env: Annotated[
+        str | None, Option(help="The environment variable with the token that clients must send.")
+    ] = None,
+    method: Annotated[Method, Option(help="Search E5 vectors, or words.")] = "dense",
+    encoder: Annotated[str, Option(help="A folder or hub name.")] = DEFAULT_ENCODER,
+    index: Annotated[str | None, Option(help="A prebuilt faiss file, or wiki-18-e5.")] = None,
+    index_kind: Annotated[IndexKind, Option(help="The index to build.")] = "flat",
+    pq_bytes: Annotated[int | None, Option(help="What ivf-pq keeps of a vector.")] = None,
+    search_breadth: Annotated[int | None, Option(help="Of hnsw or ivf-pq.")] = None,
+    gpu: Annotated[bool, Option("--gpu", help="Search on all visible GPUs.")] = False,
+    results_dir: Annotated[Path, Option(help="Studies here share the index.")] = Path("results"),
+) -> None:
+    """Serve Search-R1's POST /retrieve, after building the index if there is none."""
+    from cotrain.commands.serve import serve
+
+    options = {
+        "corpus": corpus,
+        "method": method,
+        "encoder": encoder,
+        "index": index,
+        "index_kind": index_kind,
+        "pq_bytes": pq_bytes,
+        "search_breadth": search_breadth,
+    }
+    given = {key: value for key, value in options.items() if value is not None}
+    serve(given, results_dir, host, port, token_env, gpu)
 
 
 @app.command()

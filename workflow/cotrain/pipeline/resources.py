@@ -10,7 +10,7 @@ from cotrain.errors import UserError, missing_extra
 TRAINING_RULES = ("train_sft", "train_round")
 SAMPLING_RULES = ("write_critiques", "train_round", "generate_turns", "judge_turns")
 PARALLEL_RULES = {*TRAINING_RULES, *SAMPLING_RULES}  # the others are always one process
-MODEL_RULES = {"pretrain", *PARALLEL_RULES}
+MODEL_RULES = {"pretrain", "embed_corpus", *PARALLEL_RULES}
 MODEL_DEFAULT = Request(nodes=1, threads=4, gpu=1, mem_mb=64_000, runtime=240)
 OTHER_DEFAULT = Request(nodes=1, threads=1, gpu=0, mem_mb=4_000, runtime=60)
 
@@ -36,9 +36,10 @@ def check_engines(rule: str, compute: Compute) -> None:
 
 
 def _resolve(study: Study, rule: Rule) -> Request:
-    defaults = (
-        [MODEL_DEFAULT, study.resources.get("models")] if rule in MODEL_RULES else [OTHER_DEFAULT]
-    )
+    models = [MODEL_DEFAULT, study.resources.get("models")]
+    defaults = models if rule in MODEL_RULES else [OTHER_DEFAULT]
+    if rule == "build_index":  # it needs a large node's memory and cores, but rarely its GPU
+        defaults = [*models, Request(gpu=0)]
     settings: dict[str, int] = {}
     for layer in filter(None, [*defaults, study.resources.get(rule)]):
         settings |= layer.model_dump(exclude_none=True)

@@ -1,0 +1,45 @@
+from math import log
+
+import pytest
+
+from cotrain.core.passages import Passage, Query
+
+PASSAGES = ['"Ka"\nka do', '"Do"\nmi', '"An"\nlu lu lu', '"Do"\nmi', '"Zoë"\nB-52, ﬁne']
+
+
+@pytest.fixture
+def search(retriever, write_corpus, tmp_path):
+    with retriever(corpus=write_corpus(tmp_path / "c.jsonl", PASSAGES), method="bm25") as opened:
+        yield opened
+
+
+def test_scores_follow_the_formula(search):
+    def score(holders, occurrences, length):  # 5 passages, of 3 words on average
+        idf = log(1 + (5 - holders + 0.5) / (holders + 0.5))
+        return idf * occurrences / (occurrences + 1.5 * (0.25 + 0.75 * length / 3))
+
+    (found,) = search.scored([Query("ka do", 5)])
+    assert [document["id"] for document, _ in found] == ["p0", "p1", "p3"]
+    expected = [score(1, 2, 3) + score(3, 1, 3), score(3, 1, 2), score(3, 1, 2)]
+    assert [value for _, value in found] == pytest.approx(expected)
+
+
+def test_each_query_has_its_own_count_and_ties_go_by_corpus_order(search):
+    found = search.search([Query("mi", 1), Query(" ", 3), Query("do", 2), Query("mi", 0)])
+    assert [[passage.id for passage in hits] for hits in found] == [["p1"], [], ["p1", "p3"], []]
+    assert found[0] == [Passage("p1", "Do", "mi")]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("an", ["p2"]), ("AN?", ["p2"]), ("b", ["p4"]), ("ZOE\u0308", ["p4"]), ("fine", ["p4"])],
+)
+def test_short_words_and_other_spellings_are_found(search, ids, text, expected):
+    assert ids(search, text, 5) == expected
+
+
+def test_odd_queries_find_only_what_shares_a_word(search, ids):
+    for text in ["", "\n", "?!", "unknown", "\ud800", "\x00", "x" * 100_000]:
+        assert ids(search, text, 3) == []
+    assert ids(search, "\udc00lu\ud800", 3) == ["p2"]
+    assert search.search([]) == []

@@ -1,0 +1,1 @@
+"""Search over a corpus: in this process, or through a server."""

@@ -1,0 +1,71 @@
+"""Search by words, with Lucene's variant of BM25."""
+
+import re
+import unicodedata
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import bm25s
+import numpy as np
+
+from cotrain.core.passages import Query
+from cotrain.errors import UserError
+from cotrain.retrieval.searcher import Hit
+from cotrain.store.atomic import atomic
+
+_WORD = re.compile(r"[^\W_]+")
+
+
+def terms(text: str) -> list[str]:
+    """No stop list: it would drop names such as "An", and common words weigh little anyway."""
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+class _TermIds:
+    """Every passage's terms in one array. The lists that bm25s expects take twice the memory."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.vocabulary: dict[str, int] = {}
+        self._ids, self._ends = array("i"), array("q", [0])
+        for text in texts:
+            self._ids.extend(
+                self.vocabulary.setdefault(t, len(self.vocabulary)) for t in terms(text)
+            )
+            self._ends.append(len(self._ids))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return (self._ids[start:end].tolist() for start, end in pairwise(self._ends))
+
+
+def build_bm25(texts: Iterable[str], folder: Path) -> None:
+    ids = _TermIds(texts)
+    if not ids.vocabulary:
+        raise UserError("retrieval.corpus: its passages hold no words")
+    model = bm25s.BM25(k1=1.5, b=0.75, method="lucene", csc_backend="scipy")
+    tokenized = bm25s.tokenization.Tokenized(ids, ids.vocabulary)
+    model.index(tokenized, create_empty_token=False, show_progress=False)
+    with atomic(folder) as scratch:
+        model.save(scratch, show_progress=False)
+
+
+class Bm25Index:
+    def __init__(self, folder: Path) -> None:
+        self._model = bm25s.BM25.load(folder, mmap=True, show_progress=False)
+
+    def rank(self, queries: Sequence[Query]) -> list[list[Hit]]:
+        return [self._best(query) for query in queries]
+
+    def _best(self, query: Query) -> list[Hit]:
+        """Not `BM25.retrieve`, which fills up with unrelated passages and orders ties by chance."""
+        scores = self._model.get_scores_from_ids(self._model.get_tokens_ids(terms(query.text)))
+        positions = np.flatnonzero(scores)
+        if len(positions) > query.count:
+            least = np.partition(scores[positions], -query.count)[-query.count]
+            positions = positions[scores[positions] >= least]
+        best = positions[np.argsort(-scores[positions], kind="stable")[: query.count]]
+        return list(zip(best.tolist(), scores[best].tolist(), strict=True))

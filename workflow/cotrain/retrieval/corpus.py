@@ -1,0 +1,125 @@
+"""A corpus that stays on disk: its file, memory-mapped, and where each passage lies in it.
+
+spans.npy       int64 (passages, 2): each passage's first byte, and the byte after its last
+corpus.json     the format, and a digest of all contents in order
+unpacked.jsonl  the file itself, only if it came gzipped
+"""
+
+import codecs
+import gzip
+import hashlib
+import mmap
+import shutil
+import tarfile
+import zlib
+from array import array
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cotrain.core.progress import Progress
+from cotrain.errors import UserError
+from cotrain.retrieval.documents import Document, parse_document
+from cotrain.store.atomic import atomic, read_json, write_json
+
+FORMAT = 1
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_ROWS_AT_ONCE = 4096
+_LINES_BETWEEN_UPDATES = 1_000_000
+
+
+class Corpus:
+    def __init__(self, folder: Path, source: Path | None) -> None:
+        """`folder` and `source` are what `prepare_corpus` was given."""
+        record = read_json(folder / "corpus.json")
+        if record["format"] > FORMAT:
+            raise UserError(f"{folder} was written by a newer cotrain; please upgrade")
+        self.digest: str = record["digest"]
+        unpacked = folder / "unpacked.jsonl"
+        with (unpacked if source is None or unpacked.exists() else source).open("rb") as file:
+            self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._spans = np.asarray(np.load(folder / "spans.npy", mmap_mode="r"))
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def __iter__(self) -> Iterator[Document]:
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield from self.documents(range(start, min(start + _ROWS_AT_ONCE, len(self))))
+
+    def documents(self, positions: Sequence[int]) -> list[Document]:
+        spans = self._spans[np.asarray(positions, dtype=np.int64)].tolist()
+        return [parse_document(self._bytes[start:end]) for start, end in spans]
+
+    def contents(self, positions: Sequence[int]) -> list[str]:
+        return [document["contents"] for document in self.documents(positions)]
+
+    def close(self) -> None:
+        self._bytes.close()
+
+
+def prepare_corpus(source: Path, folder: Path) -> int:
+    """Check every line, and return the number of passages. Blank lines hold none."""
+    file = _unpacked(source, folder / "unpacked.jsonl")
+    spans, digest = array("q"), hashlib.sha256()
+    progress = Progress("byte", file.stat().st_size)
+    for number, (start, line) in enumerate(_lines(file, source), 1):
+        text = line.removeprefix(codecs.BOM_UTF8)  # joined files have one in each part
+        if not text.strip():
+            continue
+        try:
+            contents = parse_document(text)["contents"].encode()
+        except ValueError as error:
+            raise UserError(f"{source}, line {number}: {error}") from None
+        digest.update(len(contents).to_bytes(8) + contents)
+        end = start + len(line)
+        spans.extend((end - len(text), end))
+        if number % _LINES_BETWEEN_UPDATES == 0:
+            progress.update(end)
+    if not spans:
+        raise UserError(f"{source} holds no passages")
+    with atomic(folder / "spans.npy") as scratch, scratch.open("wb") as output:
+        np.save(output, np.frombuffer(spans, dtype=np.int64).reshape(-1, 2))
+    write_json(folder / "corpus.json", {"format": FORMAT, "digest": digest.hexdigest()})
+    return len(spans) // 2
+
+
+def _unpacked(source: Path, target: Path) -> Path:
+    with source.open("rb") as file:
+        if file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:
+            return source
+    if not target.exists():
+        with atomic(target) as scratch, gzip.open(source) as packed, scratch.open("wb") as plain:
+            try:
+                shutil.copyfileobj(packed, plain)
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise UserError(f"{source} is damaged or incomplete: {error}") from None
+    return target
+
+
+def _lines(file: Path, source: Path) -> Iterator[tuple[int, bytes]]:
+    """Each line, after the position of its first byte."""
+    position, end = _extent(file, source)
+    with file.open("rb") as stream:
+        stream.seek(position)
+        while line := stream.readline(end - position):
+            yield position, line
+            position += len(line)
+
+
+def _extent(file: Path, source: Path) -> tuple[int, int]:
+    """Despite its name, the published wiki-18.jsonl is a tar archive around one file."""
+    try:
+        archive = tarfile.open(file, "r:")  # noqa: SIM115
+    except tarfile.ReadError:
+        return 0, file.stat().st_size
+    with archive:
+        try:
+            members = [member for member in archive if member.isfile()]
+        except tarfile.ReadError as error:
+            raise UserError(f"{source} is damaged or incomplete: {error}") from None
+    if len(members) != 1:
+        raise UserError(f"{source} is an archive of {len(members)} files; give the corpus alone")
+    return members[0].offset_data, members[0].offset_data + members[0].size

@@ -1,0 +1,52 @@
+"""Find a plan's corpus, encoder and index in the store."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from cotrain.pipeline.keys import WeightsRef
+from cotrain.pipeline.plan import Plan
+from cotrain.pipeline.retrieval_specs import CorpusRef, LocalSearch
+from cotrain.retrieval.corpus import Corpus
+from cotrain.retrieval.provenance import check_provenance
+from cotrain.retrieval.searcher import Index, Searcher
+
+BM25_FOLDER = "bm25"
+FAISS_FILE = "index.faiss"
+REBUILD = "build it again with: cotrain rerun data"
+
+
+def open_corpus(ref: CorpusRef, plan: Plan) -> closing[Corpus]:
+    return closing(Corpus(plan.path(ref.prepared), plan.path(ref.source) if ref.source else None))
+
+
+def encoder_identity(ref: WeightsRef | None, plan: Plan) -> str | None:
+    """A folder's digest, or a hub name with its commit."""
+    if ref is None:
+        return None
+    if ref.base.kind == "hub":
+        return f"{ref.base.name}@{plan.weights(ref).revision}"
+    return ref.base.name
+
+
+@contextmanager
+def open_searcher(search: LocalSearch, plan: Plan, gpu: bool = False) -> Iterator[Searcher]:
+    with open_corpus(search.corpus, plan) as corpus:
+        encoder = encoder_identity(search.encoder, plan)
+        check_provenance(plan.path(search.index), corpus, encoder, REBUILD)
+        yield Searcher(corpus, _load_index(search, plan, gpu))
+
+
+def _load_index(search: LocalSearch, plan: Plan, gpu: bool) -> Index:
+    """Each kind's libraries are imported only for that kind."""
+    if search.encoder is None:
+        from cotrain.retrieval.bm25 import Bm25Index
+
+        return Bm25Index(plan.path(search.index / BM25_FOLDER))
+    from cotrain.retrieval.dense import DenseIndex, on_gpus, read_index, set_breadth
+    from cotrain.retrieval.encoder import Encoder
+
+    encoder = Encoder(plan.weights(search.encoder), gpu)
+    index = read_index(plan.path(search.prebuilt or search.index / FAISS_FILE))
+    if search.breadth:
+        set_breadth(index, search.breadth)
+    return DenseIndex(on_gpus(index) if gpu else index, encoder)
