@@ -11,6 +11,11 @@ import pytest
 from cotrain.data.catalogue import CATALOGUE, File
 
 
+@pytest.fixture(autouse=True)
+def retries_without_pauses(monkeypatch):
+    monkeypatch.setattr("cotrain.data.transfer.PAUSES_SECONDS", (0, 0))
+
+
 @pytest.fixture
 def publish(tmp_path, monkeypatch):
     """Serves a content for each split on loopback, in place of an entry's own files."""

@@ -75,7 +75,7 @@ SEARCH_ENTRIES: dict[str, Entry] = {
     ),
     "2wiki": _flashrag(
         "2wikimultihopqa",
-        None,
+        "Apache-2.0",
         "Ho et al. 2020",
         train=File("train.jsonl", None),
         test=File(
@@ -86,7 +86,7 @@ SEARCH_ENTRIES: dict[str, Entry] = {
     ),
     "musique": _flashrag(
         "musique",
-        None,
+        "CC-BY-4.0",
         "Trivedi et al. 2022",
         train=File("train.jsonl", None),
         test=File(
