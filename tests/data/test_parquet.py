@@ -6,18 +6,28 @@ from cotrain.core.problem import Problem
 from cotrain.data.parquet import read_problems, write_problems
 from cotrain.errors import UserError
 
+QUESTION = Problem("3", "Who?", "Ada", None, ("A. L.", "007"), "nq", ("4", "1"), ("Ada",))
 
-@pytest.mark.parametrize("problems", [[], [Problem("1", "é\n", "007", "s"), Problem("2", "q")]])
+
+@pytest.mark.parametrize(
+    "problems", [[], [QUESTION], [Problem("1", "é\n", "007", "s"), Problem("2", "q")]]
+)
 def test_problems_read_back_from_reproducible_bytes(tmp_path, problems):
     first, second = tmp_path / "a.parquet", tmp_path / "new" / "b.parquet"
     write_problems(first, problems)
     write_problems(second, problems)
     assert read_problems(first) == problems
     assert first.read_bytes() == second.read_bytes()
-    assert pq.read_schema(first).metadata[b"cotrain_format"] == b"1"
+    assert pq.read_schema(first).metadata[b"cotrain_format"] == b"2"
+
+
+def test_format_1_still_opens(tmp_path):
+    old = pa.table({"id": ["1"], "question": ["q"], "answer": ["007"], "solution": ["s"]})
+    pq.write_table(old.replace_schema_metadata({"cotrain_format": "1"}), tmp_path / "a.parquet")
+    assert read_problems(tmp_path / "a.parquet") == [Problem("1", "q", "007", "s")]
 
 
 def test_another_format_is_refused(tmp_path):
     pq.write_table(pa.table({"id": ["1"]}), tmp_path / "a.parquet")
-    with pytest.raises(UserError, match="format none, expected 1"):
+    with pytest.raises(UserError, match="format none, expected 2"):
         read_problems(tmp_path / "a.parquet")

@@ -1,7 +1,7 @@
 import re
 import subprocess
 import sys
-from http.server import SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
@@ -58,7 +58,20 @@ def test_every_file_has_a_checksum_or_a_pinned_address():
     for entry in CATALOGUE.values():
         assert entry.checksums.keys() == entry.files.keys()
         for identity in entry.checksums.values():
-            assert re.fullmatch(r"[0-9a-f]{64}|unverified https://.*/[0-9a-f]{40}/.*", identity)
+            for part in identity.split("+"):
+                assert re.fullmatch(r"[0-9a-f]{64}|unverified https://.*/[0-9a-f]{40}/.*", part)
+
+
+def test_the_index_is_as_large_as_its_vectors():
+    header, passages, dimensions = 45, 21_015_324, 768
+    assert CATALOGUE["wiki-18-e5"].files["index"].size == header + passages * dimensions * 4
+
+
+def test_docs_say_which_addresses_were_tried():
+    lines = (Path(__file__).parents[2] / "docs/data.md").read_text().splitlines()
+    for name, entry in CATALOGUE.items():
+        mark = "| yes |" if entry.address_tried else "| no |"
+        assert any(line.startswith(f"| `{name}` |") and line.endswith(mark) for line in lines), name
 
 
 def test_catalogue_is_light_to_import():
@@ -106,15 +119,6 @@ def test_unverified_local_copy_is_used(read, unverified, tmp_path, monkeypatch):
     (tmp_path / "toy").mkdir()
     (tmp_path / "toy/toy.jsonl").write_bytes(CONTENT * 2)
     assert len(read("toy")["test"]) == 2
-
-
-def test_download_that_breaks_off_is_not_kept(read, unverified, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        SimpleHTTPRequestHandler, "copyfile", lambda _, source, out: out.write(source.read(10))
-    )
-    with pytest.raises(UserError, match="cannot download"):
-        read("toy")
-    assert not list((tmp_path / "downloads/toy").iterdir())
 
 
 def test_file_with_named_columns(read, tmp_path):

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cotrain.core.problem import Problem
-from cotrain.data.splits import held_out, make_splits
+from cotrain.data.splits import held_out, make_splits, merge
 from cotrain.errors import UserError
 
 
@@ -85,6 +87,47 @@ def test_held_out():
     assert len(held_out({"train": numbered(0, 5), "validation": numbered(5, 7)}, [], 0)[0]) == 7
     with pytest.raises(UserError, match="no problems"):
         held_out(given, numbered(0, 5), seed=0)
+
+
+def part(train, validation, test):
+    return {"train": numbered(*train), "validation": numbered(*validation), "test": numbered(*test)}
+
+
+def test_merge_mixes_parts_and_trains_on_nothing_held_out():
+    parts = {"a": part((0, 20), (20, 22), (22, 25)), "b": part((19, 40), (40, 41), (0, 1))}
+    splits, report = merge(parts, seed=0)
+    assert sorted(questions(splits["train"])) == sorted(
+        questions(numbered(1, 20) + numbered(25, 40))
+    )
+    assert sorted(problem.subset for problem in splits["test"]) == ["a", "a", "a", "b"]
+    subsets = [problem.subset for problem in splits["train"]]
+    assert set(subsets[:10]) == set(subsets[-10:]) == {"a", "b"}
+    assert len({problem.id for problems in splits.values() for problem in problems}) == 41
+    removed = ("duplicates", "overlap_train_test", "overlap_train_validation")
+    assert [report[key] for key in ("read", *removed)] == [48, 1, 4, 2]
+    assert merge(dict(reversed(parts.items())), seed=0) == (splits, report)
+    assert merge(parts, seed=1)[0]["train"] != splits["train"]
+
+
+def test_merge_keeps_a_problem_s_own_subset():
+    own = Problem("x", "Who?", "Ada", None, ("A. L.",), "nq", ("4",), ("Ada",))
+    splits, _ = merge({"a": part((0, 2), (2, 3), (3, 4)) | {"test": [own]}}, seed=0)
+    assert splits["test"] == [replace(own, id="a/x")]
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [
+        {"aliases": ("b",)},
+        {"subset": "b"},
+        {"supporting_ids": ("b",)},
+        {"supporting_titles": ("b",)},
+    ],
+)
+def test_the_copy_that_is_kept_does_not_depend_on_the_order(difference):
+    plain = Problem("x", "Who?", "Ada")
+    copies = [plain, replace(plain, **difference)]
+    assert held_out({"test": copies}, [], 0) == held_out({"test": copies[::-1]}, [], 0)
 
 
 PROBLEMS = st.lists(
