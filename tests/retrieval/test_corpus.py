@@ -73,7 +73,7 @@ def test_titles_and_ids(line, expected):
         (PLAIN + b"\n" + SECOND[:-9], "line 4: expected one JSON object"),
         (b"[" + FIRST + b"]", "line 1: expected one JSON object"),
         (PLAIN + b'{"id": 1, "body": "x"}', "line 3: .*'contents'.*'id', 'body'"),
-        (PLAIN + b'{"contents": 5}', "line 3: a passage needs text"),
+        (PLAIN + b'{"contents": 5}', "line 3: .* must hold a string"),
         (PLAIN.decode().encode("cp1252"), "line 1: .*save the file as UTF-8"),
         (b"", "holds no passages"),
         (gzip.compress(PLAIN)[:-12], "damaged or incomplete"),

@@ -55,7 +55,9 @@ def _trained_ivf_pq(shards: Sequence[Path], count: int, dimension: int, pq_bytes
         )
     lists = min(4 * math.isqrt(count), count // POINTS_PER_CENTROID)
     # "np" skips polysemous training, which is slow and serves only searches by Hamming distance.
-    index = faiss.index_factory(dimension, f"IVF{lists},PQ{pq_bytes}np", faiss.METRIC_INNER_PRODUCT)
+    factory = f"IVF{lists},PQ{pq_bytes}np"
+    index: Any = faiss.index_factory(dimension, factory, faiss.METRIC_INNER_PRODUCT)
+    index.pq.cp.min_points_per_centroid = 1  # or a small corpus earns a warning for every byte
     # Evenly from all shards, since a corpus is often sorted by topic.
     stride = max(count // (POINTS_PER_CENTROID * max(lists, PQ_CENTROIDS)), 1)
     sample = np.concatenate([np.load(shard)[::stride].astype(np.float32) for shard in shards])

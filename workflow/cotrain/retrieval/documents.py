@@ -30,7 +30,7 @@ def as_document(row: Any) -> Document:
         contents = f'"{row.get("title") or ""}"\n{row["text"]}'
     if not isinstance(contents, str):
         found = ", ".join(map(repr, row)) or "none"
-        raise ValueError(f"a passage needs text under 'contents' or 'text'; its keys are {found}")
+        raise ValueError(f"'contents' or 'text' must hold a string; the keys are {found}")
     row["contents"] = well_formed(contents)
     if (name := row.get("id")) is not None:
         whole = isinstance(name, float) and name.is_integer()  # as pandas writes a column with gaps
