@@ -16,7 +16,7 @@ from cotrain.retrieval.encoder import Encoder
 
 PROBES = 16
 # Between unit vectors, so a cosine of 0.97. Half precision moves a vector far less than this,
-# and E5 puts two different passages further apart.
+# and E5 puts all but nearly equal passages further apart.
 TOLERANCE = 0.25
 
 log = logging.getLogger(__name__)
