@@ -38,7 +38,7 @@ def pinned(python):
 
 def resolve_gpu_extra(python, *options):
     command = [sys.executable, "-m", "uv", "pip", "compile", "pyproject.toml", "--extra", "gpu"]
-    command += ["--extra", "dev"]
+    command += ["--extra", "tools"]
     command += ["--python-version", python, "--python-platform", "x86_64-manylinux_2_28"]
     command += ["--native-tls", "--no-annotate", "--no-header", *options]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=1500)
@@ -46,7 +46,7 @@ def resolve_gpu_extra(python, *options):
 
 @pytest.mark.parametrize(
     ("python", "extras"),
-    [("3.11", ["dev", "deepspeed"]), (GPU_PYTHON, ["dev", "deepspeed", "gpu"])],
+    [("3.11", ["tools", "deepspeed", "retrieval"]), (GPU_PYTHON, ["tools", "deepspeed", "gpu"])],
 )
 def test_every_requirement_has_a_pin_that_meets_it(python, extras):
     lines = PROJECT["dependencies"] + [
@@ -61,7 +61,7 @@ def test_every_requirement_has_a_pin_that_meets_it(python, extras):
 def test_the_conda_environment_installs_the_gpu_extra_at_the_pins():
     assert ENVIRONMENT["channels"] == ["conda-forge", "nodefaults"]
     from_pip = ENVIRONMENT["dependencies"][-1]["pip"]
-    assert from_pip == ["--constraint constraints.txt", "--editable .[gpu,dev]"]
+    assert from_pip == ["--constraint constraints.txt", "--editable .[gpu,tools]"]
 
 
 @pytest.mark.slow

@@ -129,10 +129,15 @@ def test_files_are_also_found_beside_the_study_file(tmp_path):
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("config/**/*.yaml")), ids=lambda file: file.stem)
-def test_every_shipped_study_is_valid(tmp_path, file):
+def test_every_shipped_study_is_valid(tmp_path, monkeypatch, file):
+    (tmp_path / "hotpotqa").mkdir()  # planning only hashes the files that a user brings
+    for name in ("train", "dev", "corpus"):
+        (tmp_path / "hotpotqa" / f"{name}.jsonl").write_text(name)
+    monkeypatch.setenv("COTRAIN_DATA", str(tmp_path))
     plan = make_plan(load_study([file], {"results_dir": str(tmp_path)}))
     assert keys(plan, "train_round") and keys(plan, "render_report")
-    assert bool(keys(plan, "train_sft")) is (file.stem not in ("tango", "tango-7b"))
+    without_sft = ("tango", "tango-7b", "search", "arr-3b", "arr-7b", "arr-8b", "mars-8b")
+    assert bool(keys(plan, "train_sft")) is (file.stem not in without_sft)
 
 
 def test_two_teachers_of_one_name_are_not_taken_for_one(tmp_path):

@@ -10,7 +10,8 @@ from cotrain.config.training import Compute
 from cotrain.core.roles import Prompt
 from cotrain.core.team import ALONE
 from cotrain.core.weights import Weights
-from cotrain.engines.learning.supervised import Recipe, encode_example, fine_tune
+from cotrain.engines.learning.examples import encode_example
+from cotrain.engines.learning.supervised import Recipe, fine_tune
 from cotrain.engines.models import ModelLoader
 from cotrain.errors import NonFiniteError, UserError
 from studies import Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run

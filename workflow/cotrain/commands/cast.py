@@ -55,6 +55,10 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
     files = [file or bundle() / "config" / "config.yaml"]
     study = load_study(files, parse_overrides(overrides))
     plan = make_plan(study, files)
+    if plan.task.searches:
+        raise UserError(
+            "this study's roles search; add the file to its evaluation.datasets instead"
+        )
     snapshots = selection.snapshots(plan)
     if len(arms := dict.fromkeys(snapshot.arm for snapshot in snapshots)) > 1:
         raise UserError(f"--arm: choose from {', '.join(arms)}")
@@ -68,7 +72,7 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
     weights = {name: plan.weights(ref) for name, ref in snapshot.policies.items()}
     settings = study.evaluation
     cast = Cast(
-        plan.task.build(),
+        plan.task.single_turn(),
         snapshot.roles,
         weights,
         snapshot.seed,

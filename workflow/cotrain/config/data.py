@@ -4,9 +4,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from cotrain.config.base import Section
+from cotrain.config.base import Name, Section
 
 ARITHMETIC = "arithmetic"
+FACTS = "facts"
+GENERATED = (ARITHMETIC, FACTS)  # the lab's tasks
 
 SplitSize = PositiveInt | Annotated[float, Field(gt=0, lt=1)]
 
@@ -24,7 +26,7 @@ class Columns(Section):
 
 class Source(Section):
     source: str
-    """A file, a catalogue name, `hf:owner/name` for a hub data set, or `arithmetic`."""
+    """A file, a catalogue name, `hf:owner/name` for a hub data set, `arithmetic` or `facts`."""
     subset: str | None = None
     """A hub data set's configuration."""
     revision: str | None = None
@@ -51,7 +53,14 @@ class Arithmetic(Section):
         return self
 
 
+class Facts(Section):
+    people: int = Field(3600, ge=6, le=3600)
+    """Each has three passages and four questions."""
+
+
 class Data(Source):
+    merge: dict[Name, Source] = Field(default_factory=dict)
+    """Further question sets to train on, by name. Each is split alike, and reported apart too."""
     test_file: str | None = None
     """A file of test problems, instead of splitting them off the source."""
     validation_file: str | None = None
@@ -64,3 +73,5 @@ class Data(Source):
     """Fixes the split, for all of the study's seeds."""
     arithmetic: Arithmetic = Arithmetic()
     """The generated task, for `source: arithmetic`."""
+    facts: Facts = Facts()
+    """The generated questions and corpus, for `source: facts`."""

@@ -61,7 +61,7 @@ class Critiques(Section):
 
 class Sft(Section):
     data: Literal["generator", "evaluator", "mix"] = "generator"
-    """Worked solutions, critiques, or equally many of each."""
+    """Worked solutions, critiques, or as many of each. Methods that search use dialogues."""
     lora: Lora | Literal["policy"] | None = "policy"
     """The policy's adapter, another that is merged afterwards, or `null` for full tuning."""
     epochs: PositiveFloat = 1
@@ -86,11 +86,11 @@ class LabModel(Section):
     learning_rate: PositiveFloat = 2e-3
     max_steps: PositiveInt = 4000
     target: float = Field(0.9, gt=0, le=1)
-    """Training ends once this share of validation solutions, and of critiques, is exact."""
+    """Training ends once this share of each role's validation examples is exact."""
     habits: float = Field(0, ge=0, le=1)
-    """The share of sums for which it is mostly taught one wrong result."""
+    """The share of sums taught with one wrong result, or of `facts` dialogues that skip a step."""
     leniency: float = Field(0, ge=0, le=1)
-    """How often the critiques that it is taught pass a subtraction without working it out."""
+    """How often it is taught to pass a subtraction unchecked, or to take the first passage."""
 
 
 class Policy(Section):

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+)
 
 from cotrain.config.base import Name, Section
 from cotrain.config.data import Data, Source
@@ -33,15 +40,26 @@ def _distinct(values: list[T]) -> list[T]:
 Distinct = Annotated[list[T], AfterValidator(_distinct), Field(min_length=1)]
 
 
+def _unreserved(name: str) -> str:
+    if name in ("think", "search", "purpose", "answer", "information", "extract"):
+        raise ValueError(f"<{name}> already has a meaning; choose another name")
+    return name
+
+
+ToolName = Annotated[str, StringConstraints(pattern=r"^[a-z_]+$"), AfterValidator(_unreserved)]
+
+
 class Role(Section):
     policy: Name = SHARED_POLICY
-    """The policy that plays this role: a name under the arm's `policies`. In `tango`, its own."""
+    """The policy that plays this role: a name under `policies`. In `tango` and `arr`, its own."""
     prompt: str | None = None
-    """A template with `{question}`, and for the evaluator `{response}` or `{steps}`."""
+    """A template with the placeholders of the role's default one, such as `{question}`."""
     chat: bool = False
     """Send the prompt through the model's chat template."""
     max_new_tokens: PositiveInt = 512
     """A turn that reaches this without its closing tag counts as truncated."""
+    max_context_tokens: PositiveInt | None = None
+    """Of a prompt or dialogue with its next turn. The default is the model's own limit."""
 
 
 class Arm(Section):
@@ -100,6 +118,8 @@ class Evaluation(Section):
     processbench: dict[Name, LabelledSet] = Field(default_factory=dict)
     """Solutions whose first wrong step is known, by name, to score evaluators on."""
     crossplay: CrossPlay = CrossPlay()
+    without_search: bool = False
+    """Also answer the test problems while every search finds nothing."""
 
 
 class Report(Section):
@@ -121,6 +141,8 @@ class Study(Section):
     data: Data
     retrieval: Retrieval | None = None
     """A corpus to search. With it, the task is question answering."""
+    tools: dict[ToolName, str] = Field(default_factory=dict)
+    """Your own tools for `mars`, each as `FILE.py:FUNCTION`."""
     policy: Policy = Policy()
     """Defaults for every policy of every arm."""
     roles: dict[str, Role] = Field(default_factory=dict)

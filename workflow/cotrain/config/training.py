@@ -27,7 +27,7 @@ class Loss(Section):
     importance_cap: float | None = Field(2, ge=1)
     """The largest weight that corrects a token for the sampler's rounding; `null` corrects none."""
     average: Literal["sequence", "token"] = "sequence"
-    """Whether each turn or each token weighs the same."""
+    """Whether each token weighs the same, or each turn, or in a dialogue each role's side of it."""
     mask_truncated: bool = False
     """Leave turns that ran out of tokens out of the loss."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Literal, TypeVar
@@ -54,15 +54,26 @@ def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 def outcome_advantages(
     turns: Iterable[Turn], key: Key, estimator: Estimator = "grpo", epsilon: float = EPSILON
 ) -> Advantages:
-    """A turn's reward against its group's, on all of its tokens. REINFORCE++ has no groups."""
+    """A sample's reward against its group's, on all of its tokens. REINFORCE++ has no groups."""
     if estimator == "reinforce++":
-        return whiten({turn: [turn.reward] * len(turn.completion.token_ids) for turn in turns})
+        turns = list(turns)
+        return whiten(_spread(turns, sample_rewards(turns)))
     compare = leave_one_out if estimator == "rloo" else partial(standardise, epsilon=epsilon)
-    return {
-        turn: [score] * len(turn.completion.token_ids)
-        for group in group_by(turns, key)
-        for turn, score in zip(group, compare([turn.reward for turn in group]), strict=True)
-    }
+    advantages: Advantages = {}
+    for group in group_by(turns, key):
+        rewards = sample_rewards(group)
+        scores = compare(list(rewards.values()))
+        advantages |= _spread(group, dict(zip(rewards, scores, strict=True)))
+    return advantages
+
+
+def sample_rewards(turns: Iterable[Turn]) -> dict[Turn, float]:
+    samples = group_by(turns, lambda turn: turn.sample)
+    return {own[0].sample: sum(turn.reward for turn in own) for own in samples}
+
+
+def _spread(turns: Iterable[Turn], scores: Mapping[Turn, float]) -> Advantages:
+    return {turn: [scores[turn.sample]] * len(turn.completion.token_ids) for turn in turns}
 
 
 def class_balanced(turns: Iterable[Turn], key: Key, label: Callable[[Turn], bool]) -> Advantages:

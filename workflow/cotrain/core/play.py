@@ -4,13 +4,15 @@ import asyncio
 import selectors
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cotrain.core.problem import Problem
-from cotrain.core.roles import Role
+from cotrain.core.roles import Prompt, Role
 from cotrain.core.seeds import derive_seed
 from cotrain.core.turns import Completion, Request, Sampler, Turn
+
+Tool = Callable[[Sequence[Any]], Sequence[Any]]  # from a batch of arguments to their results
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Episode:
     temperature: float
     seed: int
     submit: Callable[[Request], Awaitable[Completion]]
+    use: Callable[[str, Any], Awaitable[Any]]  # a tool, by name
     turns: list[Turn] = field(default_factory=list)
     _asked: Counter[str] = field(default_factory=Counter)
 
@@ -33,25 +36,45 @@ class Episode:
         parent: Turn | None = None,
         temperature: float | None = None,
         offsets: bool = False,
+        entropies: bool = False,
         fields: Mapping[str, str] | None = None,
+        heard: str = "",
     ) -> list[Turn]:
         """Have `role` speak `n` times. `fields` fill its prompt, along with the question."""
         speaker = self.roles[role]
         prompt = speaker.prompt.fill(question=self.problem.question, **fields or {})
-        temperature = self.temperature if temperature is None else temperature
+        request = Request(
+            speaker.policy,
+            replace(prompt, heard=heard),
+            speaker.stop,
+            speaker.max_new_tokens,
+            self.temperature if temperature is None else temperature,
+            self.seed,
+            offsets,
+            entropies,
+            max_context=speaker.max_context,
+        )
+        return await self._sample(role, request, n, parent)
+
+    async def resume(self, earlier: Turn, prompt: Prompt, parent: Turn) -> Turn:
+        """Have a role go on after its `earlier` turn, whose token ids stay as they were sampled."""
+        history = (*earlier.completion.prompt_ids, *earlier.completion.token_ids)
+        request = replace(earlier.request, prompt=prompt, history=history)
+        (turn,) = await self._sample(earlier.role, request, 1, parent)
+        turn.first = earlier.sample
+        return turn
+
+    def recall(self, turn: Turn) -> Turn:
+        """Bring in a turn from an earlier step, for others to answer."""
+        self.turns.append(turn)
+        return turn
+
+    async def _sample(self, role: str, request: Request, n: int, parent: Turn | None) -> list[Turn]:
         stem = f"{parent.id if parent else self.problem.id}/{role}"
         first = self._asked[stem]
         self._asked[stem] += n
         requests = {
-            turn_id: Request(
-                speaker.policy,
-                prompt,
-                speaker.stop,
-                speaker.max_new_tokens,
-                temperature,
-                derive_seed(self.seed, turn_id),
-                offsets,
-            )
+            turn_id: replace(request, seed=derive_seed(self.seed, turn_id))
             for turn_id in (f"{stem}.{index}" for index in range(first, first + n))
         }
         waiting = {turn_id: self.submit(request) for turn_id, request in requests.items()}
@@ -61,11 +84,6 @@ class Episode:
         ]
         self.turns += turns
         return turns
-
-    def recall(self, turn: Turn) -> Turn:
-        """Bring in a turn from an earlier step, for others to answer."""
-        self.turns.append(turn)
-        return turn
 
 
 Play = Callable[[Episode], Awaitable[None]]
@@ -79,41 +97,56 @@ def play_all(
     *,
     temperature: float,
     seed: int,
+    tools: Mapping[str, Tool] | None = None,
 ) -> list[Turn]:
     """Play every problem to its end, with a sampler for each policy, and return all turns."""
-    batcher = _Batcher(samplers)
-    episodes = [Episode(problem, roles, temperature, seed, batcher.submit) for problem in problems]
+    sampling = _Queue({policy: sampler.sample for policy, sampler in samplers.items()})
+    calling = _Queue(tools or {})
+    episodes = [
+        Episode(problem, roles, temperature, seed, lambda r: sampling.add(r.policy, r), calling.add)
+        for problem in problems
+    ]
 
     async def play_together() -> None:
         await asyncio.gather(*map(play, episodes))
 
+    # Tools go first, so that the episodes which wait for them still join the next sampling batch.
+    batcher = _Batcher([calling, sampling])
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(batcher)) as runner:
         runner.run(play_together())
     return [turn for episode in episodes for turn in episode.turns]
 
 
+class _Queue:
+    def __init__(self, workers: Mapping[str, Tool]) -> None:
+        self._workers = workers
+        self.waiting: dict[str, list[tuple[Any, asyncio.Future[Any]]]] = {}
+
+    def add(self, worker: str, argument: Any) -> asyncio.Future[Any]:
+        future = asyncio.get_running_loop().create_future()
+        self.waiting.setdefault(worker, []).append((argument, future))
+        return future
+
+    def serve(self) -> None:
+        batches, self.waiting = self.waiting, {}
+        for worker, batch in batches.items():
+            results = self._workers[worker]([argument for argument, _ in batch])
+            for (_, future), result in zip(batch, results, strict=True):
+                future.set_result(result)
+
+
 class _Batcher(selectors.DefaultSelector):
-    """Samples whenever the event loop would sleep, which is when every episode is waiting.
+    """Serves a queue whenever the event loop would sleep, which is when every episode is waiting.
 
     No timer decides what joins a batch, so batches, and their rounding, repeat exactly.
     """
 
-    def __init__(self, samplers: Mapping[str, Sampler]) -> None:
+    def __init__(self, queues: Sequence[_Queue]) -> None:
         super().__init__()
-        self._samplers = samplers
-        self._waiting: dict[str, list[tuple[Request, asyncio.Future[Completion]]]] = {}
-
-    def submit(self, request: Request) -> asyncio.Future[Completion]:
-        future: asyncio.Future[Completion] = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(request.policy, []).append((request, future))
-        return future
+        self._queues = queues
 
     def select(self, timeout: float | None = None) -> list[tuple[Any, int]]:
-        if timeout is None and self._waiting:
-            batches, self._waiting = self._waiting, {}
-            for policy, batch in batches.items():
-                completions = self._samplers[policy].sample([request for request, _ in batch])
-                for (_, future), completion in zip(batch, completions, strict=True):
-                    future.set_result(completion)
+        if timeout is None and (queue := next((q for q in self._queues if q.waiting), None)):
+            queue.serve()
             timeout = 0
         return super().select(timeout)

@@ -1,9 +1,14 @@
 """How a role is asked to speak."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-PLACEHOLDER = re.compile(r"\{(question|response|steps|step_count)\}")
+PLACEHOLDER = re.compile(
+    r"\{(question|response|steps|step_count|passages|purpose|transcript|tools)\}"
+)
+
+
+Stop = str | tuple[str, ...]  # the closing tag that ends a turn, or several
 
 
 @dataclass(frozen=True)
@@ -13,11 +18,16 @@ class Prompt:
     text: str
     opening: str = ""  # the role's first tag, which the model continues
     chat: bool = False
+    heard: str = ""  # from other roles and tools; it comes just before the opening
 
     def fill(self, **fields: str) -> "Prompt":
         # One pass, unlike str.format: LaTeX braces stay, and filled-in text is not searched again.
         text = PLACEHOLDER.sub(lambda match: fields[match[1]], self.text)
-        return Prompt(text, self.opening, self.chat)
+        return replace(self, text=text)
+
+    @property
+    def whole(self) -> str:
+        return self.text + self.heard
 
     @property
     def placeholders(self) -> set[str]:
@@ -30,8 +40,18 @@ class Prompt:
 
 
 @dataclass(frozen=True)
+class Voice:
+    """What a method asks of a role, before the study file has its say."""
+
+    template: str
+    opening: str
+    stop: Stop
+
+
+@dataclass(frozen=True)
 class Role:
     prompt: Prompt
-    stop: str  # the role's closing tag
+    stop: Stop
     policy: str
     max_new_tokens: int
+    max_context: int | None = None  # below the model's own limit

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from cotrain.core.roles import Prompt
+from cotrain.core.roles import Prompt, Stop
 
 # "overflow": the prompt alone filled the model's context, so nothing was generated.
 Finish = Literal["stop", "length", "overflow"]
@@ -15,11 +15,18 @@ Finish = Literal["stop", "length", "overflow"]
 class Request:
     policy: str
     prompt: Prompt
-    stop: str
+    stop: Stop
     max_new_tokens: int
     temperature: float  # 0 is greedy
     seed: int
     offsets: bool = False  # whether the completion needs its `token_ends`
+    entropies: bool = False  # whether it needs these even from a sampler that does not know them
+    history: tuple[int, ...] = ()  # the role's context so far, which the prompt continues
+    max_context: int | None = None
+
+    @property
+    def stops(self) -> tuple[str, ...]:
+        return (self.stop,) if isinstance(self.stop, str) else self.stop
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,15 @@ class Completion:
         """The position of the token that completes this character of `text`."""
         assert character < self.token_ends[-1]
         return bisect_right(self.token_ends, character)
+
+    def tokens_of(self, start: int, end: int) -> slice:
+        """The positions of the tokens that write `text[start:end]`."""
+        return slice(self.token_at(start), self.token_at(end - 1) + 1)
+
+    @property
+    def uncertainties(self) -> Sequence[float]:
+        """The entropies, or else each sampled token's surprise, whose mean is the entropy."""
+        return self.entropies or [-logprob for logprob in self.logprobs]
 
 
 class Sampler(Protocol):
@@ -56,6 +72,12 @@ class Turn:
     notes: dict[str, float] = field(default_factory=dict)  # logged as means, never rewarded
     step_rewards: list[tuple[int, float]] = field(default_factory=list)  # each on one token
     replayed_version: int | None = None  # of its policy, if the turn is from an earlier step
+    first: "Turn | None" = None  # the turn that began the context which this one continues
+
+    @property
+    def sample(self) -> "Turn":
+        """All turns of one context are one sample, with the sum of their rewards."""
+        return self.first or self
 
     @property
     def text(self) -> str:

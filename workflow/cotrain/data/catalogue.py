@@ -6,6 +6,7 @@ from cotrain.data.entries import HUB, Entry, File, Kind
 from cotrain.data.search_entries import SEARCH_ENTRIES
 from cotrain.errors import UserError
 
+LOCAL_FOLDER = "COTRAIN_DATA"  # the variable that names a folder of local copies
 CONTENTS: dict[Kind, str] = {
     "problems": "problems with answers",
     "labelled_steps": "solutions with labelled steps",

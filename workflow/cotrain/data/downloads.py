@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from cotrain.data.catalogue import CATALOGUE
+from cotrain.data.catalogue import CATALOGUE, LOCAL_FOLDER
 from cotrain.data.entries import File, JoinedFile
 from cotrain.data.transfer import Destination, download
 from cotrain.errors import UserError
@@ -16,7 +16,6 @@ from cotrain.store.lock import exclusive
 
 logger = logging.getLogger(__name__)
 
-LOCAL_FOLDER = "COTRAIN_DATA"
 BLOCK_BYTES = 1 << 20
 USE_ANYWAY = "to use this version anyway, give the path of a copy in place of the catalogue's name"
 

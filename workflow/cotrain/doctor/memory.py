@@ -64,8 +64,9 @@ def job_need(plan: Plan, job: Job, sizes: Sizes) -> Need | None:
 
 
 def longest_turn(roles: Mapping[str, Role]) -> int:
-    """A role's prompt may quote the others' turns."""
-    return PROMPT_TOKENS + sum(role.max_new_tokens for role in roles.values())
+    """A role's prompt may quote the others' turns, and a dialogue may fill its stated context."""
+    quoted = PROMPT_TOKENS + sum(role.max_new_tokens for role in roles.values())
+    return max(role.max_context or quoted for role in roles.values())
 
 
 def check_memory(plan: Plan, sizes: Sizes, capacity: float | None) -> Iterator[Finding]:

@@ -25,15 +25,26 @@ class Codec:
         self.stop_ids: set[int] = set(chain.from_iterable(listed))
         self._token_texts: dict[int, str] = {}
 
-    def encode(self, prompt: Prompt) -> list[int]:
-        tokenizer = self._tokenizer
+    def encode(self, prompt: Prompt, history: Sequence[int] = ()) -> list[int]:
+        tokenizer, ending = self._tokenizer, prompt.heard + prompt.opening
+        if history:
+            return [*history, *self.encode_more(ending)]
         if not prompt.chat:
-            return tokenizer.encode(prompt.text + prompt.opening)
+            return tokenizer.encode(prompt.text + ending)
         if not tokenizer.chat_template:
             raise UserError(f"chat: {tokenizer.name_or_path} has no chat template")
         message = [{"role": "user", "content": prompt.text.strip()}]
         text = tokenizer.apply_chat_template(message, tokenize=False, add_generation_prompt=True)
-        return tokenizer.encode(text + prompt.opening, add_special_tokens=False)
+        return tokenizer.encode(text + ending, add_special_tokens=False)
+
+    def encode_more(self, text: str) -> list[int]:
+        """Text that continues a context."""
+        return self._tokenizer.encode(text, add_special_tokens=False)
+
+    def cuts(self, text: str) -> list[int]:
+        """Where in `text` each of its tokens ends."""
+        encoded = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+        return [end for _, end in encoded["offset_mapping"]]
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(

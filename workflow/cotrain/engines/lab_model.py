@@ -9,9 +9,9 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from cotrain.config.policy import LabModel
 from cotrain.engines.devices import device
 from cotrain.engines.models import LoadedPolicy
-from cotrain.tasks.arithmetic import WORD
 
 HEADS = 4
+WORD = r"</?[a-z_]+>|[A-Za-z]+:?|\d+|\S"  # one token
 
 
 def new_lab_model(vocabulary: Sequence[str], settings: LabModel, seed: int = 0) -> LoadedPolicy:

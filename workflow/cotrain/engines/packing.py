@@ -1,4 +1,7 @@
-"""Many sequences in one row without padding, in which each prompt appears once."""
+"""Many sequences in one row without padding, in which each prompt appears once.
+
+A sequence that continues the one before it, as the turns of a dialogue do, extends it in place.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,10 +78,20 @@ class Pack:
             return own
 
         prompts: dict[tuple[int, ...], range] = {}
+        latest: tuple[int, ...] = ()  # the sequence that the row ends in, if that can be extended
         for prompt, following in sequences:
-            if (key := tuple(prompt)) not in prompts:
-                prompts[key] = append(prompt, range(0))
-            outputs += [prompts[key][-1], *append(following, prompts[key])]
+            key = tuple(prompt)
+            if continues(key, latest):
+                segment, added = self.segments[-1], [*key[len(latest) :], *following]
+                ids.extend(added)
+                positions.extend(range(len(latest), len(latest) + len(added)))
+                self.segments[-1] = Segment(range(segment.own.start, len(ids)), segment.prefix)
+                outputs += range(len(ids) - len(following) - 1, len(ids))
+            else:
+                if key not in prompts:
+                    prompts[key] = append(prompt, range(0))
+                outputs += [prompts[key][-1], *append(following, prompts[key])]
+            latest = (*key, *following) if following else ()
         self.ids = torch.tensor([ids], device=device)
         self.positions = torch.tensor([positions], device=device)
         # For each sequence in turn: its prompt's last token, then those that follow.
@@ -119,6 +132,10 @@ class Pack:
         sizes = self.ids.new_tensor([(0, 0), *((len(s.own), s.length) for s in self.segments)])
         query_bounds, key_bounds = sizes.cumsum(0).int().T.contiguous()
         return keys, query_bounds, key_bounds
+
+
+def continues(prompt: tuple[int, ...], sequence: tuple[int, ...]) -> bool:
+    return 0 < len(sequence) < len(prompt) and prompt[: len(sequence)] == sequence
 
 
 def _padded(rows: Sequence[Sequence[int]], device: torch.device) -> torch.Tensor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cotrain.tasks.formats import EVALUATOR, GENERATOR
+from cotrain.tasks.formats import EVALUATOR
 
 RUN_AND_ROLE = ["arm", "seed", "role"]
 COLUMNS = [*RUN_AND_ROLE, "warning", "detail"]
@@ -90,7 +90,7 @@ def _from_trends(trends: dict[str, Trend], role: str) -> Iterator[Alarm]:
     correct, entropy = trends.get("correct"), trends["entropy"]
     # Near the ceiling, accuracy has no room to rise and certainty is no fault.
     room = correct is None or correct.late < 0.9
-    if role == GENERATOR and room and correct and not correct.rises(errors=1):
+    if role != EVALUATOR and room and correct and not correct.rises(errors=1):
         rising = [n for n in ("reward", "step_reward") if n in trends and trends[n].rises(errors=4)]
         if rising:
             yield Alarm(

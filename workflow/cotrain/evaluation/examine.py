@@ -117,8 +117,7 @@ def belief(critique: Completion) -> float | None:
     verdict = parse_verdict(critique.text)
     if verdict is None:
         return None
-    start, end = verdict_span(critique.text)
-    word = slice(critique.token_at(start), critique.token_at(end - 1) + 1)
+    word = critique.tokens_of(*verdict_span(critique.text))
     certainty = max(math.exp(sum(critique.logprobs[word])), 0.5)
     return certainty if verdict else 1 - certainty
 

@@ -1,7 +1,7 @@
 """Metrics of one snapshot on one split."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from statistics import fmean, median, pstdev
@@ -68,15 +68,23 @@ def pass_at(k: int, samples: int, right: int) -> float:
     return 1 - math.comb(samples - right, k) / math.comb(samples, k)
 
 
-def _accuracy(answers: Sequence[Graded]) -> Iterator[Metric]:
-    greedy, sampled = _by_problem(answers, "greedy"), _by_problem(answers, "sample")
-    yield over_problems(GENERATOR, "accuracy", {p: one.right for p, (one,) in greedy.items()})
-    right = {problem: sum(item.right for item in items) for problem, items in sampled.items()}
+def accuracies(
+    role: str, greedy: Mapping[str, bool], sampled: Mapping[str, Sequence[bool]]
+) -> Iterator[Metric]:
+    """From whether each problem's responses are right."""
+    yield over_problems(role, "accuracy", greedy)
+    right = {problem: sum(outcomes) for problem, outcomes in sampled.items()}
     samples = len(next(iter(sampled.values())))
-    yield over_problems(GENERATOR, "sampled_accuracy", {p: c / samples for p, c in right.items()})
+    yield over_problems(role, "sampled_accuracy", {p: c / samples for p, c in right.items()})
     for k in sorted({samples, *(2**power for power in range(samples.bit_length()))}):
         scores = {problem: pass_at(k, samples, count) for problem, count in right.items()}
-        yield over_problems(GENERATOR, f"pass@{k}", scores)
+        yield over_problems(role, f"pass@{k}", scores)
+
+
+def _accuracy(answers: Sequence[Graded]) -> Iterator[Metric]:
+    greedy = {problem: one.right for problem, (one,) in _by_problem(answers, "greedy").items()}
+    sampled = {p: [one.right for one in own] for p, own in _by_problem(answers, "sample").items()}
+    return accuracies(GENERATOR, greedy, sampled)
 
 
 def _selection(answers: Sequence[Graded], task: Task) -> Iterator[Metric]:

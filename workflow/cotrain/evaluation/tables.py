@@ -18,7 +18,7 @@ from cotrain.evaluation.intervals import (
     rate_interval,
     unpaired_interval,
 )
-from cotrain.tasks.formats import GENERATOR
+from cotrain.tasks.formats import EVALUATOR
 
 MEASURE = ["dataset", "split", "role", "metric"]
 RESULT_COLUMNS = ["arm", "round", *MEASURE, "value", "low", "high", "seeds", "problems"]
@@ -89,8 +89,8 @@ def comparisons(scores: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
 
 
 def answered_sets(table: pd.DataFrame) -> set[str]:
-    """The data sets that generators answer. The others come with their responses."""
-    return set(table.dataset[table.role == GENERATOR])
+    """The data sets that the roles answer. The others come with their responses."""
+    return set(table.dataset[table.role != EVALUATOR])
 
 
 def best_against_majority(scores: pd.DataFrame) -> dict[str, tuple[int, Interval]]:

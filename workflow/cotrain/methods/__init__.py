@@ -1,7 +1,10 @@
 """The methods that an arm can name."""
 
+from cotrain.methods.arr import Arr
 from cotrain.methods.base import Method
 from cotrain.methods.grpo import Grpo
+from cotrain.methods.mars import Mars
+from cotrain.methods.search_r1 import SearchR1
 from cotrain.methods.selfplay import OneToN, OneToOne
 from cotrain.methods.sft import Sft
 from cotrain.methods.tango import Tango
@@ -12,4 +15,7 @@ METHODS: dict[str, type[Method]] = {
     "selfplay-1to1": OneToOne,
     "selfplay-1toN": OneToN,
     "tango": Tango,
+    "search-r1": SearchR1,
+    "arr": Arr,
+    "mars": Mars,
 }

@@ -8,9 +8,10 @@ from cotrain.config.base import Section
 from cotrain.core.credit import Advantages
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
+from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
 from cotrain.core.turns import Turn
-from cotrain.tasks import Task
+from cotrain.tasks.formats import CLOSING, OPENING
 
 
 class Method(ABC):
@@ -20,13 +21,20 @@ class Method(ABC):
     optional_roles: ClassVar[tuple[str, ...]] = ()
     stepwise: ClassVar[bool] = False  # whether its evaluator has to judge each step
     separate_policies: ClassVar[bool] = False  # by default, one a role and named after it
+    borrowed_policies: ClassVar[dict[str, str]] = {}  # roles that by default use another's
     Options: ClassVar[type[Section]] = Section
     schedule_options: ClassVar[set[str]] = set()  # read by `schedule` alone, so in no cache key
 
-    def __init__(self, task: Task, samples: int, options: Any) -> None:
+    def __init__(self, task: Any, samples: int, options: Any) -> None:
         self.task = task
         self.samples = samples
         self.options = options
+
+    @classmethod
+    def voices(cls, task: Any) -> dict[str, Voice]:
+        """Of every role that plays, or that SFT may teach."""
+        templates = task.prompts(cls.stepwise)
+        return {role: Voice(text, OPENING[role], CLOSING[role]) for role, text in templates.items()}
 
     def cast(self) -> tuple[str, ...]:
         """The roles that play with these options."""

@@ -38,6 +38,7 @@ class Grpo(RoundMethod):
         """`grpo`, `rloo` or `reinforce++`."""
 
     roles = (GENERATOR,)
+    task: Task
     options: Options
 
     async def play(self, episode: Episode, step: Step) -> None:

@@ -22,6 +22,7 @@ from cotrain.core.turns import Turn
 from cotrain.evaluation.games import outcome_name, winner
 from cotrain.methods.base import RoundMethod
 from cotrain.methods.grpo import OutcomeRewards, clean_blocks, solve, truth_of
+from cotrain.tasks import Task
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, parse_verdict
 
 
@@ -68,6 +69,7 @@ class EvaluatorRewards(Section):
 
 class SelfPlay(RoundMethod):
     roles = (GENERATOR, EVALUATOR)
+    task: Task
 
     async def solve_and_judge(self, episode: Episode, n: int) -> dict[Turn, list[Turn]]:
         """Each solution with its `n` critiques, which are already rewarded."""

@@ -43,6 +43,7 @@ class Tango(RoundMethod):
     separate_policies = True
     Options = TangoOptions
     schedule_options: ClassVar = {"warmup_steps", "generator_steps", "verifier_steps"}
+    task: Task
     options: TangoOptions
 
     def __init__(self, task: Task, samples: int, options: TangoOptions) -> None:

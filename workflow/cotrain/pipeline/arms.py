@@ -4,21 +4,22 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from cotrain.config.base import Section
-from cotrain.config.data import ARITHMETIC, Data
+from cotrain.config.data import ARITHMETIC, GENERATED, Data
 from cotrain.config.load import merge
 from cotrain.config.policy import LAB_MODEL, Policy
 from cotrain.config.study import SHARED_POLICY, START, Arm, Study
 from cotrain.config.study import Role as RoleSettings
 from cotrain.config.training import Train
 from cotrain.config.validation import validate
-from cotrain.core.roles import Prompt, Role
+from cotrain.core.roles import Prompt, Role, Voice
 from cotrain.errors import UserError, suggest
 from cotrain.methods import METHODS
-from cotrain.methods.base import RoundMethod
+from cotrain.methods.base import Method, RoundMethod
+from cotrain.methods.searching import DialogueMethod
 from cotrain.pipeline.phases import scheduled
 from cotrain.pipeline.sweeps import Point, expand
 from cotrain.tasks import Task, TaskSpec
-from cotrain.tasks.formats import CLOSING, OPENING
+from cotrain.tasks.qa import QaTask
 
 S = TypeVar("S", bound=Section)
 
@@ -34,6 +35,8 @@ class ResolvedArm:
     known_roles: dict[str, Role]  # all of the task's, since SFT may teach a role that never plays
     policies: dict[str, Policy]
     train: Train
+    rules: dict[str, Any]  # of a method that searches: the options that shape its dialogues
+    tools: list[str]
 
     @property
     def learns(self) -> bool:
@@ -42,10 +45,11 @@ class ResolvedArm:
 
 def resolve_arms(study: Study) -> list[ResolvedArm]:
     """The selected arms. All are checked, selected or not."""
-    task = TaskSpec.of(study.data).build()
+    task = TaskSpec.of(study).build()
+    known = {role for kind in _methods_for(task).values() for role in kind.roles}
     for role in study.roles:
-        if role not in task.prompts():
-            raise UserError(f"roles.{role}: unknown role; {suggest(role, task.prompts())}")
+        if role not in known:
+            raise UserError(f"roles.{role}: unknown role; {suggest(role, known)}")
     if START in study.arms:
         raise UserError(f"arms.{START}: comparisons use this name for round 0; choose another")
     points = expand(study.arms)
@@ -58,25 +62,35 @@ def resolve_arms(study: Study) -> list[ResolvedArm]:
 
 
 def check_prompt(prompt: Prompt, default: str, key: str) -> None:
-    needed, given = Prompt(default).placeholders - {"step_count"}, prompt.placeholders
-    possible = needed | ({"response", "steps", "step_count"} if len(needed) > 1 else set())
+    usual, given = Prompt(default).placeholders, prompt.placeholders
+    needed, possible = usual - {"step_count", "tools"}, usual | {"question"}
+    if usual & {"response", "steps"}:
+        possible |= {"response", "steps", "step_count"}
     if unknown := given - possible:
         raise UserError(f"{key}: {{{min(unknown)}}} cannot be filled in for this role")
     if missing := needed - given - ({"response"} if prompt.stepwise else set()):
         raise UserError(f"{key}: the prompt must contain {{{min(missing)}}}")
 
 
-def _resolve(study: Study, point: Point, task: Task) -> ResolvedArm:
+def _methods_for(task: Task | QaTask) -> dict[str, type[Method]]:
+    searches = isinstance(task, QaTask)
+    return {n: kind for n, kind in METHODS.items() if issubclass(kind, DialogueMethod) == searches}
+
+
+def _resolve(study: Study, point: Point, task: Task | QaTask) -> ResolvedArm:
     arm, at = point.arm, f"arms.{point.name}"
     if arm.method not in METHODS:
         raise UserError(
             f"{at}.method: unknown method '{arm.method}'; {suggest(arm.method, METHODS)}"
         )
+    if arm.method not in (fitting := _methods_for(task)):
+        cause = "does not search" if isinstance(task, QaTask) else "needs a `retrieval` section"
+        raise UserError(f"{at}.method: {arm.method} {cause}; choose from {', '.join(fitting)}")
     kind = METHODS[arm.method]
-    templates = task.prompts(kind.stepwise)
+    voices = kind.voices(task)
     for role, settings in arm.roles.items():
-        if role not in templates:
-            raise UserError(f"{at}.roles.{role}: unknown role; {suggest(role, templates)}")
+        if role not in voices:
+            raise UserError(f"{at}.roles.{role}: unknown role; {suggest(role, voices)}")
         if role not in kind.roles:
             raise UserError(f"{at}.roles.{role}: the method {arm.method} has no such role")
         if settings is None and role not in kind.optional_roles:
@@ -87,7 +101,12 @@ def _resolve(study: Study, point: Point, task: Task) -> ResolvedArm:
         method = kind(task, train.samples, options)
     except UserError as error:
         raise UserError(f"{at}.options.{error}") from None
-    known_roles = {role: _role(study, point, role, templates[role]) for role in templates}
+    known_roles: dict[str, Role] = {}
+    for role, voice in voices.items():
+        policy = role if kind.separate_policies else SHARED_POLICY
+        if lender := kind.borrowed_policies.get(role):
+            policy = known_roles[lender].policy
+        known_roles[role] = _role(study, point, role, voice, policy)
     present = {role: known_roles[role] for role in kind.roles if arm.roles.get(role, True)}
     roles = {role: speaker for role, speaker in present.items() if role in method.cast()}
     policies = _policies(study, arm, present, roles, at)
@@ -98,6 +117,8 @@ def _resolve(study: Study, point: Point, task: Task) -> ResolvedArm:
     if isinstance(method, RoundMethod):
         train = scheduled(train, method, learners, at)
         _check_batch(train, study.data, at)
+    searcher = method if isinstance(method, DialogueMethod) else None
+    rules = set(searcher.Rules.model_fields if searcher else ())
     return ResolvedArm(
         name=point.name,
         parent=point.parent,
@@ -108,6 +129,8 @@ def _resolve(study: Study, point: Point, task: Task) -> ResolvedArm:
         known_roles=known_roles,
         policies=policies,
         train=train,
+        rules=options.model_dump(exclude_defaults=True, include=rules),
+        tools=list(searcher.user_tools() if searcher else ()),
     )
 
 
@@ -119,14 +142,14 @@ def _layered(section: type[S], *layers: S | None) -> S:
     return section.model_validate(settings)
 
 
-def _role(study: Study, point: Point, name: str, template: str) -> Role:
+def _role(study: Study, point: Point, name: str, voice: Voice, policy: str) -> Role:
     own = point.arm.roles.get(name)
-    default = RoleSettings(policy=name) if METHODS[point.arm.method].separate_policies else None
-    settings = _layered(RoleSettings, default, study.roles.get(name), own)
-    prompt = Prompt(settings.prompt or template, OPENING[name], settings.chat)
+    settings = _layered(RoleSettings, RoleSettings(policy=policy), study.roles.get(name), own)
+    prompt = Prompt(settings.prompt or voice.template, voice.opening, settings.chat)
     key = f"roles.{name}.prompt"
-    check_prompt(prompt, template, f"arms.{point.name}.{key}" if own and own.prompt else key)
-    return Role(prompt, CLOSING[name], settings.policy, settings.max_new_tokens)
+    check_prompt(prompt, voice.template, f"arms.{point.name}.{key}" if own and own.prompt else key)
+    limits = settings.max_new_tokens, settings.max_context_tokens
+    return Role(prompt, voice.stop, settings.policy, *limits)
 
 
 def _policies(
@@ -160,8 +183,8 @@ def policy_key(arm_key: str, name: str) -> str:
 def _check_policy(policy: Policy, study: Study, at: str) -> None:
     if not policy.model:
         raise UserError(f"{at}.model: no model is set, here or under the top-level policy")
-    if policy.model == LAB_MODEL and study.data.source != ARITHMETIC:
-        raise UserError(f"{at}.model: the lab model needs data.source: {ARITHMETIC}")
+    if policy.model == LAB_MODEL and study.data.source not in GENERATED:
+        raise UserError(f"{at}.model: the lab model needs data.source: {' or '.join(GENERATED)}")
     optimizer = policy.optimizer
     if optimizer.decay_steps is not None and optimizer.decay_steps <= optimizer.warmup_steps:
         raise UserError(f"{at}.optimizer.decay_steps: must be greater than warmup_steps")

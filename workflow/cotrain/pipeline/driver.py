@@ -12,6 +12,7 @@ from snakemake.logging import logger
 
 from cotrain.config.load import load_study
 from cotrain.errors import one_message
+from cotrain.pipeline.keys import find
 from cotrain.pipeline.links import link_runs
 from cotrain.pipeline.plan import STAGES, Job, Plan
 from cotrain.pipeline.planner import make_plan
@@ -19,6 +20,8 @@ from cotrain.pipeline.reconcile import reconcile
 from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
 from cotrain.pipeline.resources import check_engines
 from cotrain.pipeline.retries import RetryPolicy
+from cotrain.pipeline.retrieval_specs import SearchSpec
+from cotrain.retrieval.protocol import read_token
 
 
 class Driver:
@@ -40,6 +43,8 @@ class Driver:
                 spec = self.plan.jobs[key].spec()
                 spec.check_ready()
                 spec.check_inputs(self.plan.path)
+                if self.plan.retrieval and any(find(SearchSpec, spec)):
+                    read_token(self.plan.retrieval.token_env, "retrieval.token_env")
                 for weights in spec.hub_models():
                     self.plan.weights(weights)
 

@@ -45,10 +45,10 @@ class Spec(Section):
         return digest_of([self.rule, self.revision, settings])[:20]
 
     def inputs(self) -> list[str]:
-        return sorted({ref.name for ref in _find(Ref, self) if ref.kind == "job"})
+        return sorted({ref.name for ref in find(Ref, self) if ref.kind == "job"})
 
     def hub_models(self) -> list[WeightsRef]:
-        return [weights for weights in _find(WeightsRef, self) if weights.base.kind == "hub"]
+        return [weights for weights in find(WeightsRef, self) if weights.base.kind == "hub"]
 
     def continues(self) -> str | None:
         """The input whose prunable state this job starts from."""
@@ -61,11 +61,12 @@ class Spec(Section):
         """The same, for what shows in the inputs. Some of them may not exist yet."""
 
 
-def _find(kind: type[T], value: Any) -> Iterator[T]:
+def find(kind: type[T], value: Any) -> Iterator[T]:
+    """At any depth."""
     if isinstance(value, kind):
         yield value
     elif isinstance(value, BaseModel | dict):
-        yield from _find(kind, list(dict(value).values()))
+        yield from find(kind, list(dict(value).values()))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _find(kind, item)
+            yield from find(kind, item)

@@ -11,7 +11,9 @@ from cotrain.methods.base import RoundMethod
 def scheduled(train: Train, method: RoundMethod, learners: Sequence[str], at: str) -> Train:
     """`learners` are the roles that play and are not frozen."""
     if not learners:
-        raise UserError(f"{at}: every policy is frozen; to evaluate only, use method sft")
+        raise UserError(
+            f"{at}: every policy is frozen; to evaluate only, use method sft or rounds: 0"
+        )
     usual = type(method)(method.task, method.samples, method.Options()).schedule()
     for part in sorted(train.model_fields_set & usual.keys()):
         if method.schedule()[part] != usual[part]:

@@ -1,5 +1,6 @@
 """A study, resolved into jobs. Jobs read a frozen copy of this, and never the study file."""
 
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from cotrain.core.weights import Weights
 from cotrain.errors import UserError
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef
 from cotrain.pipeline.specs import SPECS
-from cotrain.store.atomic import write_json
-from cotrain.store.digests import digest_of, input_digest
+from cotrain.store.atomic import atomic, write_json
+from cotrain.store.digests import digest_of, file_digest, input_digest
 from cotrain.store.entry import Entry
 from cotrain.store.hub import pinned_commit
 from cotrain.tasks import TaskSpec
@@ -101,6 +102,14 @@ class Plan(BaseModel):
         digest = input_digest(path, self.store / "digests")
         self.files[digest] = path
         return Ref(kind="file", name=digest)
+
+    def add_copy(self, path: Path) -> Ref:
+        """Of a small file, so that the user can go on editing it while jobs wait in the queue."""
+        frozen = self.store / "sources" / f"{file_digest(path)}{path.suffix}"
+        if not frozen.exists():
+            with atomic(frozen) as scratch:
+                shutil.copyfile(path, scratch)
+        return self.add_file(frozen)
 
     def entry(self, key: str) -> Entry:
         return Entry(self.store, self.jobs[key].rule, key)

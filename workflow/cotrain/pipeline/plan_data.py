@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from cotrain.config.data import ARITHMETIC, Arithmetic, Data
+from cotrain.config.data import ARITHMETIC, FACTS, GENERATED, Arithmetic, Data, Facts
 from cotrain.config.study import Study
 from cotrain.data.catalogue import CATALOGUE, Kind, catalogue_name, check_kind, names_of
 from cotrain.errors import UserError
@@ -19,14 +19,13 @@ OWN_DATASET = "data"
 
 def plan_datasets(plan: Plan, study: Study, roots: Sequence[Path]) -> dict[str, Ref]:
     """By the name that tables give them, the training data first."""
-    main = plan.add(_spec(plan, study.data, roots, "data"), f"data {_name(study.data.source)}")
-    datasets = {_name(study.data.source): main}
+    datasets = _training_data(plan, study.data, roots)
+    (main,) = datasets.values()
     for name, source in study.evaluation.datasets.items():
         at = f"evaluation.datasets.{name}"
         if name in datasets:
             raise UserError(f"{at}: the training data already has this name")
-        if source.source == ARITHMETIC or study.data.source == ARITHMETIC:
-            raise UserError(f"{at}: {ARITHMETIC} cannot be combined with other data sets")
+        _check_combinable(at, source.source, study.data.source)
         spec = _spec(
             plan, Data(**source.model_dump(exclude={"problems"})), roots, at, main / "train.parquet"
         )
@@ -43,11 +42,35 @@ def plan_labelled_sets(
         at = f"evaluation.processbench.{name}"
         if name in taken:
             raise UserError(f"{at}: another data set already has this name")
-        if ARITHMETIC in (settings.source, study.data.source):
-            raise UserError(f"{at}: {ARITHMETIC} cannot be combined with other data sets")
+        _check_combinable(at, settings.source, study.data.source)
+        if plan.task.searches:
+            raise UserError(f"{at}: the methods that search have no evaluator")
         spec = _spec(plan, Data(source=settings.source), roots, at, kind="labelled_steps")
         sets[name] = plan.add(spec, f"data {name}")
     return sets
+
+
+def _training_data(plan: Plan, data: Data, roots: Sequence[Path]) -> dict[str, Ref]:
+    own, alone = _name(data.source), data.model_copy(update={"merge": {}})
+    parts = {own: plan.add(_spec(plan, alone, roots, "data"), f"data {own}")}
+    if not data.merge:
+        return parts
+    for name, source in data.merge.items():
+        at = f"data.merge.{name}"
+        if name == own:
+            raise UserError(f"{at}: data.source already has this name")
+        _check_combinable(at, source.source, data.source)
+        cut = data.model_dump(include={"test_size", "validation_size", "seed"})
+        spec = _spec(plan, Data(**source.model_dump(), **cut), roots, at)
+        parts[name] = plan.add(spec, f"data {name}")
+    merging = DataSpec(settings=Data(source="", seed=data.seed), files={}, parts=parts)
+    name = "+".join(parts)
+    return {name: plan.add(merging, f"data {name}")}
+
+
+def _check_combinable(at: str, *sources: str) -> None:
+    for source in filter(GENERATED.__contains__, sources):
+        raise UserError(f"{at}: {source} cannot be combined with other data sets")
 
 
 def _name(source: str) -> str:
@@ -60,8 +83,9 @@ def _spec(
     roots: Sequence[Path],
     at: str,
     training: Ref | None = None,
-    kind: Kind = "problems",
+    kind: Kind | None = None,
 ) -> DataSpec:
+    kind = kind or ("questions" if plan.task.searches else "problems")
     files = {
         split: plan.add_file(find_file(name, roots, f"{at}.{split}_file"))
         for split, name in (("validation", data.validation_file), ("test", data.test_file))
@@ -71,11 +95,11 @@ def _spec(
     if name := catalogue_name(source):
         check_kind(name, kind)
         source, checksums = name, CATALOGUE[name].checksums
-    elif source == ARITHMETIC:
+    elif source in GENERATED:
         if files:
-            raise UserError(f"{at}.{min(files)}_file: {ARITHMETIC} makes all of its own problems")
-    elif kind != "problems" or not source.startswith(HUB_PREFIX):
-        others = names_of(kind) + [ARITHMETIC, "hf:owner/name"] * (kind == "problems")
+            raise UserError(f"{at}.{min(files)}_file: {source} makes all of its own problems")
+    elif kind == "labelled_steps" or not source.startswith(HUB_PREFIX):
+        others = names_of(kind) + [*GENERATED, "hf:owner/name"] * (kind != "labelled_steps")
         hint = f"; other sources are {', '.join(others)}"
         files["source"] = plan.add_file(find_file(source, roots, f"{at}.source", hint))
         source = ""
@@ -87,6 +111,7 @@ def _spec(
             "validation_file": None,
             "test_file": None,
             "arithmetic": data.arithmetic if source == ARITHMETIC else Arithmetic(),
+            "facts": data.facts if source == FACTS else Facts(),
         }
     )
     return DataSpec(
@@ -95,4 +120,5 @@ def _spec(
         checksums=checksums,
         training=training,
         labelled_steps=kind == "labelled_steps",
+        qa=kind == "questions",
     )

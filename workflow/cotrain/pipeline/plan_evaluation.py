@@ -9,6 +9,7 @@ from cotrain.core.roles import Role
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.specs import (
+    DialogueSpec,
     GenerateSpec,
     JudgeSpec,
     Measurement,
@@ -30,16 +31,18 @@ class EvaluationPlanner:
     meetings: list[Meeting] = field(default_factory=list)
     audits: list[StepAudit] = field(default_factory=list)
 
-    def add(self, run: Sequence[Snapshot], is_last: bool) -> None:
+    def add(self, run: Sequence[Snapshot], is_last: bool, dialogue: DialogueSpec | None) -> None:
         """Examine the latest of a run's snapshots."""
         snapshot, crossplay = run[-1], self.settings.crossplay
         judges = EVALUATOR in snapshot.roles
-        self._measure(snapshot, self._main, "validation")
+        self._measure(snapshot, self._main, "validation", dialogue)
         if judges and crossplay.problems and (is_last or snapshot.round % crossplay.every == 0):
             self._cross(snapshot, run[: -1 : crossplay.every])
         if is_last or snapshot.round == 0:
             for name in self.datasets:
-                self._measure(snapshot, name, "test")
+                self._measure(snapshot, name, "test", dialogue)
+            if dialogue and self.settings.without_search:
+                self._measure(snapshot, self._main, "test", dialogue.without_search())
             for name in self.labelled if judges else ():
                 self._audit(snapshot, name)
 
@@ -58,14 +61,19 @@ class EvaluationPlanner:
         limit = self.settings.max_new_tokens or role.max_new_tokens
         return replace(role, policy=name, max_new_tokens=limit)
 
-    def _measure(self, snapshot: Snapshot, dataset: str, split: str) -> None:
-        settings, label = self.settings, f"{_label(snapshot)} on {dataset} {split}"
+    def _measure(
+        self, snapshot: Snapshot, dataset: str, split: str, dialogue: DialogueSpec | None
+    ) -> None:
+        settings = self.settings
         problems = self.datasets[dataset] / f"{split}.parquet"
         judges = EVALUATOR in snapshot.roles
         if dataset in settings.datasets:
             limit = settings.datasets[dataset].problems
         else:
             limit = settings.test_problems if split == "test" else settings.validation_problems
+        if dialogue and dialogue.toolbox.search is None:
+            dataset += "-without-search"
+        label = f"{_label(snapshot)} on {dataset} {split}"
         spec = GenerateSpec(
             problems=problems,
             task=self.plan.task,
@@ -77,6 +85,7 @@ class EvaluationPlanner:
             probe_problems=settings.probe_problems if judges else 0,
             temperature=settings.temperature,
             seed=snapshot.seed,
+            dialogue=dialogue,
         )
         generations = self.plan.add(spec, label)
         scoring = ScoreSpec(problems=problems, task=self.plan.task, generations=generations)

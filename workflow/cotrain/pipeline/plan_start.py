@@ -1,6 +1,6 @@
 """The jobs that lead up to round 0: the lab model, critiques and SFT."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from cotrain.pipeline.arms import ResolvedArm, check_prompt, policy_key
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.locations import find_model
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import CritiquesSpec, PretrainSpec, SftSpec, tuned
+from cotrain.pipeline.specs import CritiquesSpec, DialogueSpec, PretrainSpec, SftSpec, tuned
 from cotrain.tasks.formats import EVALUATOR, GENERATOR
 
 _TAUGHT = {"generator": [GENERATOR], "evaluator": [EVALUATOR], "mix": [GENERATOR, EVALUATOR]}
@@ -25,6 +25,7 @@ class StartPlanner:
     data: Ref
     arm: ResolvedArm
     seed: int
+    dialogue: DialogueSpec | None
 
     def start(self, name: str) -> WeightsRef:
         """A policy's weights at round 0."""
@@ -38,8 +39,15 @@ class StartPlanner:
         policy = self.arm.policies[name]
         assert policy.model is not None
         if policy.model == LAB_MODEL:
-            spec = PretrainSpec(data=self.data, task=self.plan.task, settings=policy.lab)
-            return WeightsRef(base=self.plan.add(spec, "lab model") / "policy")
+            spec = PretrainSpec(
+                data=self.data,
+                task=self.plan.task,
+                settings=policy.lab,
+                dialogue=self.dialogue,
+                prompts=self._prompts(self.arm.roles if self.dialogue else ()),
+            )
+            label = f"lab model for {self.arm.method}" if self.dialogue else "lab model"
+            return WeightsRef(base=self.plan.add(spec, label) / "policy")
         if policy.sft:
             lora = _sft_lora(policy, policy.sft)
         else:
@@ -70,7 +78,10 @@ class StartPlanner:
     def _after_sft(self, name: str, sft: Sft) -> WeightsRef:
         start = self._base(name)
         lora = _sft_lora(self.arm.policies[name], sft)
-        taught = _TAUGHT[sft.data]
+        if self.dialogue and "data" in sft.model_fields_set:
+            raise UserError(f"{self._key(name)}.sft.data: leave it out; searching has dialogues")
+        # A dialogue teaches all of its roles, so that the arm's policies share one SFT job.
+        taught = list(self.arm.roles) if self.dialogue else _TAUGHT[sft.data]
         seed = self.seed if sft.per_seed else 0
         critiques = self._critiques(name, sft.critiques, seed) if EVALUATOR in taught else None
         # What has been resolved into other fields, or is not used, must not split the key.
@@ -80,11 +91,16 @@ class StartPlanner:
             task=self.plan.task,
             settings=sft.model_copy(update=used | ({"epochs": 1.0} if sft.steps else {})),
             start=start,
-            prompts={role: self.arm.known_roles[role].prompt for role in taught},
+            prompts=self._prompts(taught),
             critiques=critiques,
             seed=seed,
+            dialogue=self.dialogue,
         )
-        return tuned(start, lora, self.plan.add(spec, f"{sft.data} SFT") / "policy")
+        label = f"{self.arm.method if self.dialogue else sft.data} SFT"
+        return tuned(start, lora, self.plan.add(spec, label) / "policy")
+
+    def _prompts(self, roles: Iterable[str]) -> dict[str, Prompt]:
+        return {role: self.arm.known_roles[role].prompt for role in roles}
 
     def _critiques(self, name: str, settings: Critiques, seed: int) -> Ref:
         generator = self.arm.roles[GENERATOR]

@@ -1,10 +1,11 @@
 """Expand a study into jobs: arms, by seeds, by rounds, evaluated alike."""
 
-import shutil
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cotrain.config.study import BUILT_IN_NOTEBOOKS, Study
+from cotrain.data.catalogue import LOCAL_FOLDER
 from cotrain.errors import UserError
 from cotrain.pipeline.arms import ResolvedArm, resolve_arms
 from cotrain.pipeline.keys import Ref
@@ -13,10 +14,10 @@ from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.plan_data import plan_datasets, plan_labelled_sets
 from cotrain.pipeline.plan_evaluation import EvaluationPlanner
 from cotrain.pipeline.plan_start import StartPlanner
+from cotrain.pipeline.plan_tools import plan_dialogues
 from cotrain.pipeline.resources import resolve_resources
 from cotrain.pipeline.specs import PolicySpec, ReportSpec, RoundSpec, TablesSpec
-from cotrain.store.atomic import atomic, read_json
-from cotrain.store.digests import file_digest
+from cotrain.store.atomic import read_json
 from cotrain.tasks import TaskSpec
 from cotrain.tasks.formats import EVALUATOR
 
@@ -24,17 +25,21 @@ _PREPARATION = ("prepare_data", "pretrain", "write_critiques", "train_sft")
 
 
 def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
-    """Relative paths are looked for in the working directory, then beside the study file."""
+    """Relative paths are looked for in the working directory, by the study file, then in data."""
     roots = [Path.cwd(), *(file.parent for file in reversed(study_files))]
+    roots += [Path(folder).expanduser() for folder in [os.environ.get(LOCAL_FOLDER)] if folder]
     if study.study == "store":
         raise UserError("study: 'store' is the name of the folder that studies share")
     if (study.evaluation.judged_samples or 0) > study.evaluation.samples:
         raise UserError("evaluation.judged_samples: cannot exceed evaluation.samples")
+    task = TaskSpec.of(study)
+    if study.evaluation.without_search and not task.searches:
+        raise UserError("evaluation.without_search: the study has no `retrieval`")
     plan = Plan(
         study=study.study,
         results_dir=Path(study.results_dir).expanduser(),
         workdir=Path.cwd(),
-        task=TaskSpec.of(study.data),
+        task=task,
         compute=study.compute,
         resources=resolve_resources(study),
         retrieval=study.retrieval,
@@ -44,13 +49,15 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     labelled = plan_labelled_sets(plan, study, roots, taken=datasets)
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
     arms = resolve_arms(study)
+    dialogues = plan_dialogues(plan, study, arms, main, roots)
     for arm in arms:
+        dialogue = dialogues.get(arm.name)
         last_round = study.rounds if arm.learns else 0
         for seed in study.seeds:
             run = []
-            for snapshot in _run(StartPlanner(plan, roots, main, arm, seed), last_round):
+            for snapshot in _run(StartPlanner(plan, roots, main, arm, seed, dialogue), last_round):
                 run.append(snapshot)
-                evaluation.add(run, is_last=snapshot.round == last_round)
+                evaluation.add(run, snapshot.round == last_round, dialogue)
             plan.snapshots += run
     preparation = [
         (job.label, Ref(kind="job", name=job.key))
@@ -96,6 +103,7 @@ def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
                 seed=seed,
                 round=number,
                 previous=trained,
+                toolbox=start.dialogue.toolbox if start.dialogue else None,
             )
             trained = plan.add(spec, f"{arm.name} seed {seed} round {number}")
             weights = {name: spec.weights_after(name, trained) for name in policies}
@@ -133,9 +141,4 @@ def _notebook(plan: Plan, name: str, roots: Sequence[Path]) -> tuple[str, Ref]:
         read_json(path)["cells"]
     except (ValueError, KeyError, TypeError):
         raise UserError(f"report.notebooks: {path} is not a Jupyter notebook") from None
-    # A copy, so that the user can go on editing while the report waits in the queue.
-    frozen = plan.store / "sources" / f"{file_digest(path)}.ipynb"
-    if not frozen.exists():
-        with atomic(frozen) as scratch:
-            shutil.copyfile(path, scratch)
-    return path.stem, plan.add_file(frozen)
+    return path.stem, plan.add_copy(path)

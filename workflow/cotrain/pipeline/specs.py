@@ -13,10 +13,22 @@ from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
 from cotrain.config.training import Train
 from cotrain.core.roles import Prompt, Role
 from cotrain.errors import UserError
+from cotrain.methods import METHODS
+from cotrain.methods.searching import DialogueMethod
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef
 from cotrain.pipeline.retrieval_specs import SearchSpec
 from cotrain.store.atomic import read_json
 from cotrain.tasks import TaskSpec
+
+
+class UserTool(Section):
+    file: Ref
+    function: str
+
+
+class Toolbox(Section):
+    search: SearchSpec | None  # without one, every search finds nothing
+    user_tools: dict[str, UserTool] = Field(default_factory=dict)
 
 
 class DialogueSpec(Section):
@@ -24,7 +36,15 @@ class DialogueSpec(Section):
 
     method: str
     rules: dict[str, Any]
-    search: SearchSpec | None
+    toolbox: Toolbox
+
+    def build(self, task: TaskSpec) -> DialogueMethod:
+        kind = METHODS[self.method]
+        assert issubclass(kind, DialogueMethod)
+        return kind(task.build(), 1, kind.Options(**self.rules))
+
+    def without_search(self) -> "DialogueSpec":
+        return self.model_copy(update={"toolbox": self.toolbox.model_copy(update={"search": None})})
 
 
 class DataSpec(Spec):
@@ -35,6 +55,8 @@ class DataSpec(Spec):
     checksums: dict[str, str] = Field(default_factory=dict)  # of a catalogue entry
     training: Ref | None = None  # for a further test set: the problems to keep out of it
     labelled_steps: bool = False  # solutions to judge, in place of problems to solve
+    qa: bool = False  # answers are plain text
+    parts: dict[str, Ref] = Field(default_factory=dict)  # prepared sets to merge, by name
 
 
 class PretrainSpec(Spec):
@@ -43,6 +65,8 @@ class PretrainSpec(Spec):
     data: Ref
     task: TaskSpec
     settings: LabModel
+    dialogue: DialogueSpec | None = None
+    prompts: dict[str, Prompt] = Field(default_factory=dict)  # of that dialogue
 
 
 class CritiquesSpec(Spec):
@@ -75,6 +99,7 @@ class SftSpec(Spec):
     prompts: dict[str, Prompt]
     critiques: Ref | None
     seed: int
+    dialogue: DialogueSpec | None = None
 
 
 class PolicySpec(Section):
@@ -98,6 +123,7 @@ class RoundSpec(Spec):
     seed: int
     round: int
     previous: Ref | None
+    toolbox: Toolbox | None = None
 
     def continues(self) -> str | None:
         return self.previous.name if self.previous else None
@@ -128,6 +154,7 @@ class GenerateSpec(Spec):
     probe_problems: int
     temperature: float
     seed: int
+    dialogue: DialogueSpec | None = None
 
 
 class Sitting(Section):

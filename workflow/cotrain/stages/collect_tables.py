@@ -69,7 +69,11 @@ def _read(plan: Plan, measurement: Measurement, file: str) -> pd.DataFrame:
 
 
 def _placed(table: pd.DataFrame, place: Place) -> pd.DataFrame:
-    return table.assign(**place.model_dump(include=set(PLACE)))[[*PLACE, *table.columns]]
+    """A part of a mixed data set goes under the name `whole/part`."""
+    placed = table.assign(**place.model_dump(include=set(PLACE)))[[*PLACE, *table.columns]]
+    if "subset" in placed:
+        placed["dataset"] += ("/" + placed.pop("subset")).replace("/", "")
+    return placed
 
 
 def _positions(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFrame:
@@ -135,4 +139,5 @@ def _transcripts(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFram
             shown = responses.problem_id.isin(responses.problem_id.unique()[:TRANSCRIPT_PROBLEMS])
             first = responses.kind.isin(["greedy", "sample"]) & (responses["index"] == 0)
             parts.append(responses[shown & first])
-    return pd.concat(parts).astype({"verdict": "boolean", "belief": float})
+    table = pd.concat(parts)
+    return table.astype({"verdict": "boolean", "belief": float}) if "verdict" in table else table

@@ -1,4 +1,4 @@
-"""One snapshot's responses and critiques on one split. Grading comes later, without a GPU."""
+"""One snapshot's responses and critiques, or dialogues, on one split. Grading comes later."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -6,15 +6,18 @@ from functools import partial
 
 import pyarrow as pa
 
+from cotrain.core.play import Tool
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Sampler
-from cotrain.engines.models import count_parameters
+from cotrain.engines.models import count_parameters, load_codec
 from cotrain.engines.sampling.hosts import Player
 from cotrain.engines.sampling.pool import sampling_pool
+from cotrain.evaluation import dialogues
 from cotrain.evaluation.examine import Examiner, planted, probes
-from cotrain.pipeline.specs import GenerateSpec
+from cotrain.pipeline.specs import DialogueSpec, GenerateSpec
 from cotrain.stages.context import Context
 from cotrain.stages.shards import in_shards
+from cotrain.stages.toolbox import open_tools
 from cotrain.store.atomic import write_json
 from cotrain.store.parquet import Row, join_files
 from cotrain.tasks.formats import EVALUATOR
@@ -37,17 +40,40 @@ SCHEMA = pa.schema(
 
 def run(spec: GenerateSpec, context: Context) -> None:
     players = {name: Player(context.plan.weights(ref)) for name, ref in spec.weights.items()}
-    with sampling_pool(players, context.compute, context.team) as pool:
-        pool.lead(partial(_generate, spec, context))
+    toolbox = spec.dialogue.toolbox if spec.dialogue else None
+    with (
+        open_tools(toolbox, context, lambda role: load_codec(players[role].weights)) as tools,
+        sampling_pool(players, context.compute, context.team) as pool,
+    ):
+        if spec.dialogue:
+            pool.lead(partial(_converse, spec, spec.dialogue, context, tools))
+        else:
+            pool.lead(partial(_generate, spec, context))
     if context.team.leads:
         sizes = {role: count_parameters(player.weights) for role, player in players.items()}
         write_json(context.output("parameters.json"), sizes)
 
 
+def _converse(
+    spec: GenerateSpec,
+    dialogue: DialogueSpec,
+    context: Context,
+    tools: Mapping[str, Tool],
+    samplers: Mapping[str, Sampler],
+) -> None:
+    examiner = dialogues.DialogueExaminer(
+        dialogue.build(spec.task), spec.roles, samplers, tools, spec.temperature, spec.seed
+    )
+    problems = context.problems(spec.problems)[: spec.limit]
+    examine = partial(examiner.answer, samples=spec.samples)
+    shards = in_shards(context, problems, examine, dialogues.SCHEMA)
+    join_files(context.output("responses.parquet"), shards, dialogues.SCHEMA)
+
+
 def _generate(spec: GenerateSpec, context: Context, samplers: Mapping[str, Sampler]) -> None:
     problems = context.problems(spec.problems)[: spec.limit]
     probed = set(problems[: spec.probe_problems])
-    examiner = Examiner(spec.task.build(), spec.roles, samplers, spec.temperature, spec.seed)
+    examiner = Examiner(spec.task.single_turn(), spec.roles, samplers, spec.temperature, spec.seed)
 
     def examine(shard: Sequence[Problem]) -> list[Row]:
         responses = examiner.answer(shard, spec.samples)

@@ -36,7 +36,7 @@ def _judge(
     spec: JudgeSpec, sitting: Sitting, context: Context, samplers: Mapping[str, Sampler]
 ) -> None:
     roles = {EVALUATOR: replace(spec.role, policy=_name(sitting))}
-    examiner = Examiner(spec.task.build(), roles, samplers, temperature=0, seed=0)
+    examiner = Examiner(spec.task.single_turn(), roles, samplers, temperature=0, seed=0)
     stored: dict[str, list[Response]] = {}
     for row in read_rows(context.plan.path(sitting.responses)):
         response = Response(row["problem_id"], row["kind"], row["index"], row["text"])

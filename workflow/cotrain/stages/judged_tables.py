@@ -25,7 +25,7 @@ def meeting_metrics(plan: Plan, meeting: Meeting, problems: int) -> list[Metric]
 
 def audit_metrics(plan: Plan, audit: StepAudit) -> Iterator[Metric]:
     labels = {row["problem_id"]: row for row in read_rows(plan.path(audit.labels))}
-    task, reviewed, judged = plan.task.build(), [], []
+    task, reviewed, judged = plan.task.single_turn(), [], []
     critiques = read_rows(plan.path(audit.critiques))
     for row in critiques:
         name, critique = row["problem_id"], row["critique"]

@@ -1,19 +1,21 @@
 """Read or generate problems, and fix their splits."""
 
+import json
 import logging
 
-from cotrain.config.data import ARITHMETIC, Source
+from cotrain.config.data import ARITHMETIC, FACTS, Data, Source
 from cotrain.core.problem import Problem
 from cotrain.data.labelled_steps import read_labelled
 from cotrain.data.parquet import write_problems
 from cotrain.data.sources import read_source
-from cotrain.data.splits import held_out, make_splits
+from cotrain.data.splits import SPLITS, held_out, make_splits, merge
 from cotrain.grading import final_answer
 from cotrain.pipeline.specs import DataSpec
 from cotrain.stages.context import Context
-from cotrain.store.atomic import write_json
+from cotrain.store.atomic import atomic, write_json
 from cotrain.store.parquet import write_rows
 from cotrain.tasks.arithmetic import ArithmeticTask
+from cotrain.tasks.facts import FactsTask
 from cotrain.tasks.formats import format_solution, without_tags
 from cotrain.tasks.steps import format_step
 
@@ -24,13 +26,22 @@ def run(spec: DataSpec, context: Context) -> None:
     if spec.labelled_steps:
         _prepare_labelled(spec, context)
         return
-    settings, given = spec.settings, _read(spec, context)
-    if spec.training:
-        test, counts = held_out(given, context.problems(spec.training), settings.seed)
+    settings = spec.settings
+    if spec.parts:
+        parts = {
+            name: {split: context.problems(part / f"{split}.parquet") for split in SPLITS}
+            for name, part in spec.parts.items()
+        }
+        splits, counts = merge(parts, settings.seed)
+    elif spec.training:
+        seen = context.problems(spec.training)
+        test, counts = held_out(_read(spec, context), seen, settings.seed)
         splits = {"test": test}
     else:
         splits, counts = make_splits(
-            given,
+            _generate_facts(settings, context)
+            if settings.source == FACTS
+            else _read(spec, context),
             validation_size=settings.validation_size,
             test_size=settings.test_size,
             seed=settings.seed,
@@ -66,6 +77,15 @@ def _prepare_labelled(spec: DataSpec, context: Context) -> None:
     write_json(context.output("counts.json"), {"read": len(solutions), "without_error": sound})
 
 
+def _generate_facts(settings: Data, context: Context) -> dict[str, list[Problem]]:
+    sizes = {"test": settings.test_size, "validation": settings.validation_size}
+    corpus, splits = FactsTask(settings.facts).world(sizes, settings.seed)
+    rows = ({"id": p.id, "contents": f'"{p.title}"\n{p.text}'} for p in corpus)
+    with atomic(context.output("corpus.jsonl")) as scratch:
+        scratch.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
+    return splits
+
+
 def _read(spec: DataSpec, context: Context) -> dict[str, list[Problem]]:
     settings = spec.settings
     if settings.source == ARITHMETIC:
@@ -73,13 +93,15 @@ def _read(spec: DataSpec, context: Context) -> dict[str, list[Problem]]:
     downloads = context.plan.store / "downloads"
     files = {
         name: read_source(
-            Source(source=str(context.plan.path(file)), columns=settings.columns), downloads
+            Source(source=str(context.plan.path(file)), columns=settings.columns),
+            downloads,
+            qa=spec.qa,
         )["train"]
         for name, file in spec.files.items()
     }
     if "source" in files:
         return {"train": files.pop("source")} | files
-    given = read_source(settings, downloads)
+    given = read_source(settings, downloads, qa=spec.qa, test_only=bool(spec.training))
     if files and list(given) == ["test"]:  # its only split is the pool, and must not be replaced
         given = {"train": given["test"]}
     return given | files

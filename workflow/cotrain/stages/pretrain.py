@@ -1,4 +1,4 @@
-"""Train the lab's tiny model from scratch, on flawed solutions and critiques of them."""
+"""Train the lab's tiny model from scratch, on flawed solutions and critiques, or dialogues."""
 
 import logging
 from collections.abc import Sequence
@@ -8,16 +8,19 @@ import torch
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt
 from cotrain.core.seeds import rng
-from cotrain.core.turns import Completion
 from cotrain.engines.lab_model import new_lab_model
-from cotrain.engines.learning.supervised import Recipe, encode_example, fine_tune
+from cotrain.engines.learning.examples import NO_LOSS, Example, encode_example
+from cotrain.engines.learning.supervised import Recipe, fine_tune
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.padding import model_inputs, pad_left
 from cotrain.pipeline.specs import PretrainSpec
 from cotrain.stages.context import Context
+from cotrain.stages.demonstrations import Demonstrator
+from cotrain.stages.toolbox import open_tools
 from cotrain.store.atomic import write_json
 from cotrain.store.parquet import write_rows
 from cotrain.tasks.arithmetic import ArithmeticTask
+from cotrain.tasks.facts import FactsTask, FactsTutor
 from cotrain.tasks.flaws import Flaws
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, OPENING
 
@@ -25,20 +28,25 @@ STEPS_BETWEEN_CHECKS = 100
 CHECKED_PROBLEMS = 200
 WARMUP_STEPS = 50
 
+Examples = dict[str, list[Example]]  # by role
+
 log = logging.getLogger(__name__)
 
 
 def run(spec: PretrainSpec, context: Context) -> None:
     task, settings = spec.task.build(), spec.settings
     context.compute = context.compute.model_copy(update={"sharding": "none"})  # it is tiny
-    assert isinstance(task, ArithmeticTask)
+    assert isinstance(task, ArithmeticTask | FactsTask)
     policy = new_lab_model(task.vocabulary(), settings)
     training = context.problems(spec.data / "train.parquet")
     validation = context.problems(spec.data / "validation.parquet")[:CHECKED_PROBLEMS]
     needed = settings.max_steps * settings.batch_size // 2 + 1
-    flaws = Flaws(task, task.settings.slip_rate, settings.habits, settings.leniency)
-    taught = _examples(policy, training[:needed], flaws, flaws)
-    checked = _examples(policy, validation, flaws, flaws.usual())
+    if isinstance(task, FactsTask):
+        taught, checked = _dialogues(spec, policy, training[:needed], validation, context)
+    else:
+        flaws = Flaws(task, task.settings.slip_rate, settings.habits, settings.leniency)
+        taught = _examples(policy, training[:needed], flaws, flaws)
+        checked = _examples(policy, validation, flaws, flaws.usual())
 
     def scores() -> dict[str, float]:
         return {f"exact_{role}": _exact_share(policy, rows) for role, rows in checked.items()}
@@ -55,7 +63,7 @@ def run(spec: PretrainSpec, context: Context) -> None:
         schedule="constant_with_warmup",
         seed=0,
     )
-    examples = [*taught[GENERATOR], *taught[EVALUATOR]]
+    examples = [example for of_role in taught.values() for example in of_role]
     _, losses = fine_tune(policy, examples, recipe, context, context.entry.work, good_enough)
     final = scores()
     if min(final.values()) < settings.target:
@@ -65,12 +73,30 @@ def run(spec: PretrainSpec, context: Context) -> None:
     write_json(context.output("counts.json"), {"steps": len(losses), **final})
 
 
+def _dialogues(
+    spec: PretrainSpec,
+    policy: LoadedPolicy,
+    training: Sequence[Problem],
+    validation: Sequence[Problem],
+    context: Context,
+) -> tuple[Examples, Examples]:
+    """Those of validation make the likeliest choices, as the taught model does when greedy."""
+    assert spec.dialogue is not None
+    habits, leniency = spec.settings.habits, spec.settings.leniency
+    with open_tools(spec.dialogue.toolbox, context, lambda role: policy.codec) as tools:
+        shown = Demonstrator(spec.dialogue.build(spec.task), spec.prompts, policy.codec, tools)
+        return (
+            shown.examples(training, lambda p: FactsTutor(p, habits, leniency)),
+            shown.examples(validation, lambda p: FactsTutor(p, habits > 0.5, leniency > 0.5)),
+        )
+
+
 def _examples(
     policy: LoadedPolicy, problems: Sequence[Problem], shown: Flaws, written: Flaws
-) -> dict[str, list[Completion]]:
+) -> Examples:
     """The solutions to judge have the flaws `shown`, and the targets those `written`."""
     prompts = {role: Prompt(text, OPENING[role]) for role, text in shown.task.prompts().items()}
-    examples: dict[str, list[Completion]] = {GENERATOR: [], EVALUATOR: []}
+    examples: Examples = {GENERATOR: [], EVALUATOR: []}
     chance = rng("pretraining slips")
     for problem in problems:
         judged = shown.attempt(problem, chance)
@@ -85,10 +111,10 @@ def _examples(
 
 
 @torch.no_grad()
-def _exact_share(policy: LoadedPolicy, examples: Sequence[Completion]) -> float:
+def _exact_share(policy: LoadedPolicy, examples: Sequence[Example]) -> float:
     """How many targets greedy decoding would write exactly, found in one forward pass."""
     device = policy.model.device
-    targets, mask = pad_left([example.token_ids for example in examples], torch.long, device)
-    inputs = model_inputs([[*e.prompt_ids, *e.token_ids[:-1]] for e in examples], device)
-    guesses = policy.model(**inputs, logits_to_keep=targets.shape[1]).logits.argmax(-1)
-    return ((guesses == targets) | ~mask).all(-1).double().mean().item()
+    targets, mask = pad_left([example.labels[1:] for example in examples], torch.long, device)
+    inputs = model_inputs([example.ids[:-1] for example in examples], device)
+    guesses = policy.model(**inputs).logits.argmax(-1)
+    return ((guesses == targets) | ~mask | (targets == NO_LOSS)).all(-1).double().mean().item()

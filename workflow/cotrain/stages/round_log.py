@@ -5,8 +5,8 @@ from statistics import fmean
 
 import pyarrow as pa
 
-from cotrain.core.credit import Advantages, group_by
-from cotrain.core.turns import Completion, Turn
+from cotrain.core.credit import Advantages, group_by, sample_rewards
+from cotrain.core.turns import Turn
 from cotrain.store.parquet import Row
 
 ROLLOUT_SCHEMA = pa.schema(
@@ -48,7 +48,7 @@ def rollout_rows(
             "role": turn.role,
             "policy": turn.request.policy,
             "policy_version": _version(turn, versions),
-            "prompt": turn.request.prompt.text,
+            "prompt": turn.request.prompt.whole,
             "text": turn.text,
             "finish": turn.completion.finish,
             "prompt_ids": turn.completion.prompt_ids,
@@ -83,19 +83,14 @@ def _version(turn: Turn, versions: Mapping[str, int]) -> int:
 
 
 def _summary(turns: Sequence[Turn]) -> dict[str, float]:
-    entropies = [value for turn in turns for value in _entropies(turn.completion)]
+    entropies = [value for turn in turns for value in turn.completion.uncertainties]
     tokens = sum(len(turn.completion.token_ids) for turn in turns)
     notes = dict.fromkeys(name for turn in turns for name in turn.notes)
     return {
-        "reward": fmean(turn.reward for turn in turns),
+        "reward": fmean(sample_rewards(turns).values()),
         "entropy": fmean(entropies) if entropies else 0,
         "length": tokens / len(turns),
         "tokens": tokens,
         "truncated": fmean(turn.truncated for turn in turns),
         **{name: fmean(t.notes[name] for t in turns if name in t.notes) for name in notes},
     }
-
-
-def _entropies(completion: Completion) -> Sequence[float]:
-    """vLLM reports none. The surprise of a sampled token has the entropy as its mean."""
-    return completion.entropies or [-logprob for logprob in completion.logprobs]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cotrain.core.credit import Advantages
-from cotrain.core.play import play_all
+from cotrain.core.play import Tool, play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Role
 from cotrain.core.schedule import Step
@@ -35,6 +35,7 @@ class Training:
     learners: Mapping[str, Learner]
     pool: SamplingPool
     team: Team = ALONE
+    tools: Mapping[str, Tool] | None = None
 
     def play(self, step: Step, problems: Sequence[Problem]) -> Played:
         """The leader alone runs the method, so that all ranks learn from the same grades."""
@@ -49,6 +50,7 @@ class Training:
                 samplers,
                 temperature=self.temperature,
                 seed=step.seed,
+                tools=self.tools,
             )
             return Played(turns, self.method.credit(turns, step), versions)
 

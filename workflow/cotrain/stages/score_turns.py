@@ -1,16 +1,26 @@
 """Grade one snapshot's responses, and compute its metrics."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
+from functools import partial
+from itertools import compress
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from cotrain.core.problem import Problem
+from cotrain.evaluation import dialogues
 from cotrain.evaluation.audit import calibration_bins
 from cotrain.evaluation.examine import Response
 from cotrain.evaluation.metrics import Graded, judged_answers, measure
-from cotrain.evaluation.scores import problem_rows, total_rows
+from cotrain.evaluation.scores import Metric, problem_rows, total_rows
 from cotrain.pipeline.specs import ScoreSpec
 from cotrain.stages.context import Context
-from cotrain.store.parquet import read_rows, write_rows
+from cotrain.store.parquet import Row, read_rows, write_rows
+from cotrain.tasks import Task
+from cotrain.tasks.qa import QaTask
+
+T = TypeVar("T")
 
 BIN_SCHEMA = pa.schema(
     {"low": pa.float64(), "belief": pa.float64(), "right": pa.float64(), "n": pa.int64()}
@@ -20,28 +30,44 @@ BIN_SCHEMA = pa.schema(
 def run(spec: ScoreSpec, context: Context) -> None:
     task = spec.task.build()
     problems = {problem.id: problem for problem in context.problems(spec.problems)}
-    graded = []
-    for row in read_rows(context.plan.path(spec.generations / "responses.parquet")):
-        response = Response(**row)
-        problem = problems[response.problem_id]
-        grade = task.grade(problem, response.text, response.truncated)
-        graded.append(Graded(problem, response, grade))
-    metrics = measure(graded, task)
-
-    responses = [
-        {
-            **asdict(item.response),
-            "question": item.problem.question,
-            "answer": item.problem.answer,
-            "final_answer": item.grade.answer,
-            "status": item.grade.status,
-            "correct": item.right,
-            "verdict": item.verdict,
-        }
-        for item in graded
-    ]
-    bins = calibration_bins([item.judged for item in judged_answers(graded)])
-    write_rows(context.output("responses.parquet"), responses)
-    write_rows(context.output("metrics.parquet"), total_rows(metrics))
-    write_rows(context.output("per_problem.parquet"), problem_rows(metrics))
+    rows = read_rows(context.plan.path(spec.generations / "responses.parquet"))
+    measure_part: Callable[[Sequence[Any]], Iterable[Metric]]
+    graded: Sequence[Any]
+    if isinstance(task, QaTask):
+        graded = [dialogues.grade(row, problems[row["problem_id"]]) for row in rows]
+        write_rows(context.output("responses.parquet"), graded, dialogues.GRADED_SCHEMA)
+        measure_part, bins = partial(dialogues.measure, problems=problems), []
+    else:
+        graded = [_grade(Response(**row), problems[row["problem_id"]], task) for row in rows]
+        write_rows(context.output("responses.parquet"), list(map(_row, graded)))
+        measure_part = partial(measure, task=task)
+        bins = calibration_bins([item.judged for item in judged_answers(graded)])
     write_rows(context.output("calibration.parquet"), [part._asdict() for part in bins], BIN_SCHEMA)
+
+    parts = _by_subset(graded, [problems[row["problem_id"]].subset for row in rows])
+    metrics = {subset: list(measure_part(part)) for subset, part in parts.items()}
+    for file, rows_of in (("metrics", total_rows), ("per_problem", problem_rows)):
+        table = [row | {"subset": name} for name, own in metrics.items() for row in rows_of(own)]
+        write_rows(context.output(f"{file}.parquet"), table)
+
+
+def _by_subset(items: Sequence[T], subsets: Sequence[str | None]) -> dict[str, Sequence[T]]:
+    """The whole, under "", and each part of it if it has several."""
+    names = sorted(filter(None, set(subsets))) if len(set(subsets)) > 1 else []
+    return {"": items} | {n: list(compress(items, (s == n for s in subsets))) for n in names}
+
+
+def _grade(response: Response, problem: Problem, task: Task) -> Graded:
+    return Graded(problem, response, task.grade(problem, response.text, response.truncated))
+
+
+def _row(item: Graded) -> Row:
+    return {
+        **asdict(item.response),
+        "question": item.problem.question,
+        "answer": item.problem.answer,
+        "final_answer": item.grade.answer,
+        "status": item.grade.status,
+        "correct": item.right,
+        "verdict": item.verdict,
+    }

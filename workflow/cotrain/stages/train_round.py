@@ -9,7 +9,7 @@ from cotrain.core.progress import Progress
 from cotrain.core.schedule import Schedule
 from cotrain.core.seeds import derive_seed
 from cotrain.engines.learning.learner import Learner
-from cotrain.engines.models import ModelLoader
+from cotrain.engines.models import ModelLoader, load_codec
 from cotrain.engines.sampling.hosts import Player
 from cotrain.engines.sampling.pool import sampling_pool
 from cotrain.methods import METHODS
@@ -19,6 +19,7 @@ from cotrain.stages.context import Context
 from cotrain.stages.round_log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_rows
 from cotrain.stages.round_state import Checkpoints
 from cotrain.stages.round_step import Training
+from cotrain.stages.toolbox import open_tools
 from cotrain.store.atomic import link_tree, read_json, write_json
 from cotrain.store.parquet import Row, join_files, read_rows, write_rows
 
@@ -47,8 +48,12 @@ def run(spec: RoundSpec, context: Context) -> None:
     schedule = Schedule(train, list(spec.roles), spec.seed)
     steps = schedule.round(spec.round)
     before = steps.start - 1
-    with sampling_pool(players, context.compute, team, loader) as pool:
-        training = Training(method, spec.roles, train.temperature, learners, pool, team)
+    weights_of = {name: players[role.policy].weights for name, role in spec.roles.items()}
+    with (
+        open_tools(spec.toolbox, context, lambda role: load_codec(weights_of[role])) as tools,
+        sampling_pool(players, context.compute, team, loader) as pool,
+    ):
+        training = Training(method, spec.roles, train.temperature, learners, pool, team, tools)
         progress = Progress("step", len(steps), position.step - before)
         while position.step + 1 in steps and position.generated_tokens < budget:
             step = schedule.step(position.step + 1)

@@ -1,4 +1,4 @@
-"""Role SFT: worked solutions, critiques, or a mix."""
+"""Role SFT: worked solutions, critiques, a mix of the two, or dialogues."""
 
 import logging
 import math
@@ -6,14 +6,18 @@ from itertools import cycle, islice
 
 from cotrain.core.roles import Prompt
 from cotrain.core.seeds import derive_seed
-from cotrain.engines.learning.supervised import Recipe, encode_example, fine_tune
-from cotrain.engines.models import ModelLoader
+from cotrain.engines.learning.examples import Example, encode_example
+from cotrain.engines.learning.supervised import Recipe, fine_tune
+from cotrain.engines.models import LoadedPolicy, ModelLoader
 from cotrain.errors import UserError
-from cotrain.pipeline.specs import SftSpec
+from cotrain.pipeline.specs import DialogueSpec, SftSpec
 from cotrain.stages.context import Context
+from cotrain.stages.demonstrations import Demonstrator
+from cotrain.stages.toolbox import open_tools, supporting_titles
 from cotrain.store.atomic import write_json
 from cotrain.store.parquet import read_rows, write_rows
 from cotrain.tasks.formats import EVALUATOR, GENERATOR
+from cotrain.tasks.qa import REASONER
 
 Pair = tuple[Prompt, str]
 
@@ -23,17 +27,15 @@ log = logging.getLogger(__name__)
 def run(spec: SftSpec, context: Context) -> None:
     settings = spec.settings
     assert settings.lora != "policy"
-    critiques = _critiques(spec, context)
-    solutions = _solutions(spec, context)
-    if critiques:  # a mix has one worked solution for each critique
-        solutions = list(islice(cycle(solutions), len(critiques)))
-
     start = context.plan.weights(spec.start)
     loader = ModelLoader(context.compute.sharding, compact=False)
     policy = loader.trainable(start, settings.lora, derive_seed(spec.seed, "SFT adapter"))
-    encoded = [encode_example(policy, prompt, target) for prompt, target in solutions + critiques]
+    if spec.dialogue:
+        encoded, counts = _dialogues(spec, spec.dialogue, policy, context)
+    else:
+        encoded, counts = _single_turns(spec, policy, context)
     limit = min(settings.max_length, policy.codec.context_length)
-    examples = [e for e in encoded if len(e.prompt_ids) + len(e.token_ids) <= limit]
+    examples = [example for example in encoded if len(example.ids) <= limit]
     if not examples:
         raise UserError(f"sft.max_length: all {len(encoded)} rows are longer than {limit} tokens")
 
@@ -45,12 +47,7 @@ def run(spec: SftSpec, context: Context) -> None:
         schedule="cosine",
         seed=spec.seed,
     )
-    counts = {
-        "generator_rows": len(solutions),
-        "evaluator_rows": len(critiques),
-        "dropped_too_long": len(encoded) - len(examples),
-        "steps": recipe.steps,
-    }
+    counts |= {"dropped_too_long": len(encoded) - len(examples), "steps": recipe.steps}
     log.info(", ".join(f"{name} {count}" for name, count in counts.items()))
     state, losses = fine_tune(policy, examples, recipe, context, context.entry.work)
     weights = state.whole_weights(context.team.leads)
@@ -60,10 +57,45 @@ def run(spec: SftSpec, context: Context) -> None:
         write_json(context.output("counts.json"), counts)
 
 
+def _dialogues(
+    spec: SftSpec, dialogue: DialogueSpec, policy: LoadedPolicy, context: Context
+) -> tuple[list[Example], dict[str, int]]:
+    steps = spec.settings.steps
+    by_role: dict[str, list[Example]] = {}
+    problems = context.problems(spec.data / "train.parquet")
+    problems = problems[: steps and steps * spec.settings.batch_size]
+    with open_tools(dialogue.toolbox, context, lambda role: policy.codec) as tools:
+        if context.team.leads:
+            method = dialogue.build(spec.task)
+            titles = supporting_titles(dialogue.toolbox, context, problems)
+            demonstrator = Demonstrator(method, spec.prompts, policy.codec, tools)
+            by_role = demonstrator.examples(problems, lambda p: method.task.tutor(p, titles))
+    by_role = context.team.broadcast(by_role)
+    if not by_role[REASONER]:
+        raise UserError(
+            f"sft: no search led to the answer of any of {len(problems)} training problems; "
+            "check that the corpus belongs to them, or set sft to null"
+        )
+    counts = {f"{role}_rows": len(examples) for role, examples in by_role.items()}
+    counts["dropped_ungrounded"] = len(problems) - len(by_role[REASONER])
+    return [example for examples in by_role.values() for example in examples], counts
+
+
+def _single_turns(
+    spec: SftSpec, policy: LoadedPolicy, context: Context
+) -> tuple[list[Example], dict[str, int]]:
+    critiques = _critiques(spec, context)
+    solutions = _solutions(spec, context)
+    if critiques:  # a mix has one worked solution for each critique
+        solutions = list(islice(cycle(solutions), len(critiques)))
+    encoded = [encode_example(policy, prompt, target) for prompt, target in solutions + critiques]
+    return encoded, {"generator_rows": len(solutions), "evaluator_rows": len(critiques)}
+
+
 def _solutions(spec: SftSpec, context: Context) -> list[Pair]:
     if GENERATOR not in spec.prompts:
         return []
-    task = spec.task.build()
+    task = spec.task.single_turn()
     pairs = [
         (spec.prompts[GENERATOR].fill(question=problem.question), target)
         for problem in context.problems(spec.data / "train.parquet")
@@ -80,7 +112,7 @@ def _solutions(spec: SftSpec, context: Context) -> list[Pair]:
 def _critiques(spec: SftSpec, context: Context) -> list[Pair]:
     if spec.critiques is None:
         return []
-    prompt, show = spec.prompts[EVALUATOR], spec.task.build().show
+    prompt, show = spec.prompts[EVALUATOR], spec.task.single_turn().show
     return [
         (prompt.fill(question=row["question"], **show(row["response"])), row["critique"])
         for row in read_rows(context.plan.path(spec.critiques / "critiques.parquet"))

@@ -108,7 +108,7 @@ def _criticise(
     samplers: dict[str, Sampler],
     problems: Sequence[Problem],
 ) -> list[Row]:
-    task, teacher = spec.task.build(), spec.settings.teacher
+    task, teacher = spec.task.single_turn(), spec.settings.teacher
     rows: dict[str, list[Row]] = {}
 
     async def write(episode: Episode, solution: Turn) -> str | None:

@@ -6,15 +6,21 @@ from typing import Any, Protocol
 from pydantic import Field
 
 from cotrain.config.base import Section
-from cotrain.config.data import ARITHMETIC, Arithmetic, Data
+from cotrain.config.data import ARITHMETIC, FACTS, GENERATED, Arithmetic, Facts
+from cotrain.config.study import Study
 from cotrain.core.problem import Problem
+from cotrain.errors import UserError
 from cotrain.grading import Grade
 from cotrain.tasks.arithmetic import ArithmeticTask
+from cotrain.tasks.facts import FactsTask
 from cotrain.tasks.math import MathTask
+from cotrain.tasks.qa import QaTask
 from cotrain.tasks.steps import Review, Span
 
 
 class Task(Protocol):
+    """One that a generator solves in a single turn. `QaTask` is the other kind."""
+
     has_exact_steps: bool
 
     def prompts(self, stepwise: bool = False) -> dict[str, str]:
@@ -48,9 +54,11 @@ class Task(Protocol):
         ...
 
 
-TASKS: dict[str, Callable[[Mapping[str, Any]], Task]] = {
+TASKS: dict[str, Callable[[Mapping[str, Any]], Task | QaTask]] = {
     "math": lambda settings: MathTask(),
+    "qa": lambda settings: QaTask(),
     ARITHMETIC: lambda settings: ArithmeticTask(Arithmetic(**settings)),
+    FACTS: lambda settings: FactsTask(Facts(**settings)),
 }
 
 
@@ -61,10 +69,23 @@ class TaskSpec(Section):
     settings: dict[str, Any] = Field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Data) -> "TaskSpec":
-        if data.source == ARITHMETIC:
-            return cls(name=ARITHMETIC, settings=data.arithmetic.model_dump())
-        return cls(name="math")
+    def of(cls, study: Study) -> "TaskSpec":
+        source = study.data.source
+        if source == ARITHMETIC and study.retrieval:
+            raise UserError(f"retrieval: {ARITHMETIC} has nothing to search for")
+        if source in GENERATED:
+            return cls(name=source, settings=getattr(study.data, source).model_dump())
+        return cls(name="qa" if study.retrieval else "math")
 
-    def build(self) -> Task:
+    @property
+    def searches(self) -> bool:
+        return isinstance(self.build(), QaTask)
+
+    def build(self) -> Task | QaTask:
         return TASKS[self.name](self.settings)
+
+    def single_turn(self) -> Task:
+        """For the stages that only a generator and an evaluator have."""
+        task = self.build()
+        assert not isinstance(task, QaTask)
+        return task

@@ -21,8 +21,6 @@ from cotrain.tasks.formats import EVALUATOR, GENERATOR, format_critique, format_
 from cotrain.tasks.math import MathTask
 from cotrain.tasks.steps import Review, Span, analysis_in
 
-WORD = r"</?[a-z]+>|[A-Za-z]+:?|\d+|\S"  # what the lab's tokenizer takes as one token
-
 _START = re.compile(r"\d+")
 _OPERATION = re.compile(r"([+-]) (\d+)")
 _STEP = re.compile(r"([a-z]): (\d{1,4}) ([+-]) (\d{1,4}) = (\d{1,4})")

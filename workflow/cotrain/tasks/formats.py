@@ -27,8 +27,20 @@ def format_critique(reasoning: str, accepts: bool) -> str:
 
 def blocks(text: str, tag: str) -> list[str]:
     """The contents of each closed `<tag>` block."""
-    opened = (part.partition(f"</{tag}>") for part in text.split(f"<{tag}>")[1:])
-    return [content.strip() for content, closing, _ in opened if closing]
+    return [text[start:end] for start, end in block_spans(text, tag)]
+
+
+def block_spans(text: str, tag: str) -> list[tuple[int, int]]:
+    """Where those contents stand, without the white space around them."""
+    before, *parts = text.split(opening := f"<{tag}>")
+    spans, start = [], len(before) + len(opening)
+    for part in parts:
+        content, closing, _ = part.partition(f"</{tag}>")
+        if closing:
+            end = start + len(content.rstrip())
+            spans.append((end - len(content.strip()), end))
+        start += len(part) + len(opening)
+    return spans
 
 
 def has_one(text: str, tag: str) -> bool:

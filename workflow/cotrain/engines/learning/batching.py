@@ -2,8 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import pairwise
 
 from cotrain.core.turns import Completion
+from cotrain.engines.packing import continues
 
 
 def micro_batches(
@@ -17,15 +19,22 @@ def micro_batches(
     # A completion's last token is predicted, and never read.
     wholes = [len(c.prompt_ids) + len(c.token_ids) - 1 for c in completions]
     order = sorted(range(len(wholes)), key=lambda i: prompts[i] if share_prompts else -wholes[i])
-    earlier = dict(zip(order[1:], order, strict=False))
-    repeats = {index for index, before in earlier.items() if prompts[index] == prompts[before]}
+    saved = dict.fromkeys(order, 0)  # tokens that `Pack` takes from the sequence before
+    extended = set()
+    for before, index in pairwise(order):
+        following = tuple(completions[before].token_ids[:-1])
+        if following and continues(prompts[index], prompts[before] + following):
+            saved[index] = wholes[before]
+            extended.add(index)
+        elif prompts[index] == prompts[before] and before not in extended:
+            saved[index] = len(prompts[index])
 
     def fill(limit: int) -> list[list[int]]:
         batches: list[list[int]] = []
         used = 0
         for index in order:
             if share_prompts:
-                cost = wholes[index] - len(prompts[index]) * (index in repeats)
+                cost = wholes[index] - saved[index]
             else:  # padded to the batch's first, which is its longest
                 cost = wholes[batches[-1][0] if batches else index]
             if batches and used + cost <= limit:

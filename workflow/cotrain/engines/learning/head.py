@@ -18,12 +18,19 @@ class ChunkedHead(torch.nn.Module):
         self.weight = weight
 
     def forward(
-        self, hidden: torch.Tensor, targets: torch.Tensor, temperature: float
+        self, hidden: torch.Tensor, targets: torch.Tensor | None, temperature: float
     ) -> torch.Tensor:
-        """`hidden` is [tokens, width]; returns [tokens]."""
+        """`hidden` is [tokens, width]; returns [tokens], which without targets are entropies."""
         dtype = working_dtype()
         weight = self.weight if dtype == torch.float32 else self.weight.to(dtype)
+        if targets is None:
+            chunks = (linear(states, weight).float() for states in hidden.to(dtype).split(CHUNK))
+            return torch.cat([entropy(logits / temperature) for logits in chunks])
         return _TargetLogprobs.apply(hidden.to(dtype), weight, targets, temperature)
+
+
+def entropy(logits: torch.Tensor) -> torch.Tensor:
+    return torch.special.entr(logits.softmax(-1)).sum(-1)
 
 
 class _TargetLogprobs(torch.autograd.Function):

@@ -1,7 +1,7 @@
 """One policy's optimiser. It knows batches of credited turns, and no role or method."""
 
 import math
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,6 +99,18 @@ class Learner:
             statistics = self._accumulate({"": parts})[""]
         return {name: value for name, value in statistics.items() if name != "loss"}
 
+    @torch.no_grad()
+    def entropies(self, completions: Sequence[Completion]) -> list[list[float]]:
+        """Over the whole vocabulary, at each sampled token."""
+        own: dict[int, list[float]] = {}
+        for group in self._own_groups(completions):
+            chunk = [completions[index] for index in group] or [FILLER]
+            values = self._backend.scorer(chunk, self._train.temperature, entropies=True)
+            rows = values.split([len(completion.token_ids) for completion in chunk])
+            own |= {index: row.tolist() for index, row in zip(group, rows, strict=False)}
+        found = ChainMap(*self._team.gather(own))
+        return [found[index] for index in range(len(completions))]
+
     def backward(self, batch: Advantages) -> Statistics:
         """Add one batch's gradient to the parameters, without stepping."""
         return self._accumulate({"": self._prepare(batch)})[""]
@@ -116,22 +128,27 @@ class Learner:
 
     def _prepare(self, batch: Advantages) -> list[_MicroBatch]:
         turns = list(filter(self._is_trained, batch))
-        lengths = [len(turn.completion.token_ids) for turn in turns]
-        shares = dict(zip(turns, token_shares(lengths, self._train.loss), strict=True))
+        lengths: Counter[Turn] = Counter()
+        for turn in turns:
+            lengths[turn.sample] += len(turn.completion.token_ids)
+        weights = token_shares(list(lengths.values()), self._train.loss)
+        by_sample = dict(zip(lengths, weights, strict=True))
+        shares = {turn: by_sample[turn.sample] for turn in turns}
         # Without other terms, a turn without advantage has no gradient, yet counts in the mean.
         if (self._reference is None or self._train.loss.kl == 0) and not self._train.loss.entropy:
             shares = {turn: share for turn, share in shares.items() if any(batch[turn])}
         return self._divide(shares, batch)
 
-    def _divide(self, shares: Mapping[Turn, float], batch: Advantages) -> list[_MicroBatch]:
+    def _own_groups(self, completions: Sequence[Completion]) -> list[list[int]]:
         """This rank's micro-batches. Every rank gets equally many."""
+        team = self._team
+        groups = micro_batches(completions, self._tokens_per_pass, team.size, self._shares_prompts)
+        return groups[team.rank :: team.size]
+
+    def _divide(self, shares: Mapping[Turn, float], batch: Advantages) -> list[_MicroBatch]:
         turns = list(shares)
-        completions = [turn.completion for turn in turns]
-        groups = micro_batches(
-            completions, self._tokens_per_pass, self._team.size, self._shares_prompts
-        )
         parts = []
-        for group in groups[self._team.rank :: self._team.size]:
+        for group in self._own_groups([turn.completion for turn in turns]):
             chunk = [turns[index] for index in group]
             part = _MicroBatch(
                 [turn.completion for turn in chunk] or [FILLER],

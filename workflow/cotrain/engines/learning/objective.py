@@ -44,7 +44,7 @@ def token_losses(
 
 
 def token_shares(lengths: Sequence[int], settings: Loss) -> list[float]:
-    """For each turn, what one of its tokens weighs in the loss.
+    """For each sample, what one of its tokens weighs in the loss.
 
     `lengths` covers the whole batch, so that micro-batches and ranks simply add up.
     """

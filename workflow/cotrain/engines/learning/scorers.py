@@ -1,4 +1,4 @@
-"""The log-probabilities of completions' tokens, end to end in one vector."""
+"""The log-probabilities of completions' tokens, or their entropies, end to end in one vector."""
 
 import logging
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from cotrain.core.turns import Completion
 from cotrain.engines.architectures import misfit, without_peft
 from cotrain.engines.attention import PACKED
 from cotrain.engines.devices import device, mixed_precision
-from cotrain.engines.learning.head import ChunkedHead
+from cotrain.engines.learning.head import ChunkedHead, entropy
 from cotrain.engines.packing import Pack
 from cotrain.engines.padding import model_inputs, pad_left
 
@@ -27,18 +27,22 @@ class PlainScorer(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, completions: Sequence[Completion], temperature: float) -> torch.Tensor:
+    def forward(
+        self, completions: Sequence[Completion], temperature: float, entropies: bool = False
+    ) -> torch.Tensor:
         targets, mask = pad_left([c.token_ids for c in completions], torch.long, device())
         inputs = model_inputs([[*c.prompt_ids, *c.token_ids[:-1]] for c in completions], device())
         width = targets.shape[1]
         with mixed_precision():
             logits = self.model(**inputs, use_cache=False, logits_to_keep=width).logits[:, -width:]
-        logprobs = (logits[mask].float() / temperature).log_softmax(-1)
-        return logprobs.gather(-1, targets[mask][:, None])[:, 0]
+        logits = logits[mask].float() / temperature
+        if entropies:
+            return entropy(logits)
+        return logits.log_softmax(-1).gather(-1, targets[mask][:, None])[:, 0]
 
 
 class PackedScorer(torch.nn.Module):
-    """Computes each prompt once, no padding, and logits only where a token was sampled."""
+    """Computes each context once, no padding, and logits only where a token was sampled."""
 
     shares_prompts = True
 
@@ -52,7 +56,9 @@ class PackedScorer(torch.nn.Module):
         self.body = model.model
         self.head = ChunkedHead(model.lm_head.weight)
 
-    def forward(self, completions: Sequence[Completion], temperature: float) -> torch.Tensor:
+    def forward(
+        self, completions: Sequence[Completion], temperature: float, entropies: bool = False
+    ) -> torch.Tensor:
         pack = Pack([(c.prompt_ids, c.token_ids[:-1]) for c in completions], device())
         targets = pack.ids.new_tensor([token for c in completions for token in c.token_ids])
         no_mask = pack.ids.new_empty(1, 1, 0, 0)  # given four dimensions, transformers builds none
@@ -64,7 +70,8 @@ class PackedScorer(torch.nn.Module):
                 use_cache=False,
                 pack=pack,
             ).last_hidden_state
-        return self.head(hidden[0].index_select(0, pack.outputs), targets, temperature)
+        hidden = hidden[0].index_select(0, pack.outputs)
+        return self.head(hidden, None if entropies else targets, temperature)
 
 
 def _adapter_first(layer: Any, x: torch.Tensor) -> torch.Tensor:

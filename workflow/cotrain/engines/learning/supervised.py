@@ -13,12 +13,11 @@ from trl import SFTConfig, SFTTrainer
 
 from cotrain.config.training import Compute
 from cotrain.core.progress import Progress
-from cotrain.core.roles import Prompt
 from cotrain.core.seeds import derive_seed, rng
 from cotrain.core.team import Team
-from cotrain.core.turns import Completion
 from cotrain.engines.devices import on_gpu, uses_bf16
 from cotrain.engines.learning.backends import counted_ranks
+from cotrain.engines.learning.examples import NO_LOSS, Example
 from cotrain.engines.learning.state import TrainingState
 from cotrain.engines.learning.zero import (
     ShardedState,
@@ -29,10 +28,9 @@ from cotrain.engines.learning.zero import (
 )
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.renamed import current_name
-from cotrain.errors import NonFiniteError, UserError
+from cotrain.errors import NonFiniteError
 from cotrain.store.checkpoints import latest_checkpoint, new_checkpoint, read_position
 
-NO_LOSS = -100
 _RECOMPUTE = current_name(SFTConfig, "activation_checkpointing", "gradient_checkpointing")
 
 
@@ -55,18 +53,9 @@ class Recipe:
     seed: int
 
 
-def encode_example(policy: LoadedPolicy, prompt: Prompt, target: str) -> Completion:
-    """The prompt is encoded alone, so that its tokens are the ones that sampling will see."""
-    end = policy.tokenizer.eos_token_id
-    if end is None:
-        raise UserError(f"the tokenizer of {policy.tokenizer.name_or_path} has no end token")
-    ids = policy.tokenizer.encode(target.removeprefix(prompt.opening), add_special_tokens=False)
-    return Completion(target, "stop", policy.codec.encode(prompt), [*ids, end])
-
-
 def fine_tune(
     policy: LoadedPolicy,
-    examples: Sequence[Completion],
+    examples: Sequence[Example],
     recipe: Recipe,
     job: Job,
     folder: Path,
@@ -136,7 +125,7 @@ def _trainers_zero_config(compute: Compute) -> dict[str, Any]:
 
 
 def _in_training_order(
-    examples: Sequence[Completion], recipe: Recipe, done: int, rows_per_step: int
+    examples: Sequence[Example], recipe: Recipe, done: int, rows_per_step: int
 ) -> Dataset:
     """All epochs laid out as one, so that resuming cannot replay an earlier shuffle.
 
@@ -149,9 +138,8 @@ def _in_training_order(
     fillers = [count] * (rows_per_step - size)
     batches = (order[step * size : (step + 1) * size] for step in range(done, recipe.steps))
     columns = {
-        "input_ids": [[*e.prompt_ids, *e.token_ids] for e in examples] + [[0, 0]],
-        "labels": [[NO_LOSS] * len(e.prompt_ids) + list(e.token_ids) for e in examples]
-        + [[NO_LOSS] * 2],
+        "input_ids": [example.ids for example in examples] + [[0, 0]],
+        "labels": [example.labels for example in examples] + [[NO_LOSS] * 2],
     }
     return Dataset.from_dict(columns).select([row for batch in batches for row in batch + fillers])
 

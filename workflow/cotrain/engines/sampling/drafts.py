@@ -1,5 +1,6 @@
 """A completion in the making. All engines end their turns by this one rule."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,12 +21,13 @@ class Draft:
 
     @property
     def limit(self) -> int:
-        return min(self.request.max_new_tokens, self.codec.context_length - len(self.prompt_ids))
+        context = min(self.codec.context_length, self.request.max_context or sys.maxsize)
+        return min(self.request.max_new_tokens, context - len(self.prompt_ids))
 
     def add(self, token: int, logprob: float) -> None:
         self.token_ids.append(token)
         self.logprobs.append(logprob)
-        if self.codec.ends_turn(self.token_ids, self.request.stop):
+        if any(self.codec.ends_turn(self.token_ids, tag) for tag in self.request.stops):
             self.finish = "stop"
         elif len(self.token_ids) >= self.limit:
             self.finish = "length"
@@ -46,5 +48,5 @@ class Draft:
 
 
 def start_drafts(requests: Sequence[Request], codec: Codec) -> list[Draft]:
-    encode = cache(lambda prompt: tuple(codec.encode(prompt)))
-    return [Draft(request, codec, encode(request.prompt)) for request in requests]
+    encode = cache(lambda prompt, history: tuple(codec.encode(prompt, history)))
+    return [Draft(r, codec, encode(r.prompt, r.history)) for r in requests]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
@@ -54,7 +54,18 @@ class SamplingPool:
         engines = self._team.size // self._host.span
         start, stop = (len(requests) * number // engines for number in (engine, engine + 1))
         mine = [] if helps or start == stop else self._host.sample(name, requests[start:stop])
-        return [completion for share in self._team.gather(mine) for completion in share]
+        completions = [completion for share in self._team.gather(mine) for completion in share]
+        learner = self._players[name].learner
+        lacking = [
+            index
+            for index, completion in enumerate(completions)
+            if requests[index].entropies and completion.token_ids and not completion.entropies
+        ]
+        if learner and lacking:  # vLLM reports none
+            found = learner.entropies([completions[index] for index in lacking])
+            for index, entropies in zip(lacking, found, strict=True):
+                completions[index] = replace(completions[index], entropies=entropies)
+        return completions
 
 
 @dataclass(frozen=True)

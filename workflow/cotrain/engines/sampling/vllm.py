@@ -148,7 +148,7 @@ class VllmEngine:
             temperature=request.temperature,
             seed=request.seed,
             logprobs=0,
-            stop=[request.stop],
+            stop=list(request.stops),
             stop_token_ids=sorted(self._codec.stop_ids),
         )
 

@@ -1,0 +1,162 @@
+"""MARS: arXiv 2510.04935. Its System 2 is the role `reasoner`, and its System 1 the `reader`.
+
+We found no code, and read summaries rather than the paper; docs/search.md lists what is
+unconfirmed. Departures: exact match or F1 takes the place of an LLM judge, and a corpus that of
+the live web.
+"""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+from pydantic import Field, PositiveInt
+
+from cotrain.config.study import ToolName
+from cotrain.core.credit import Advantages, group_by, outcome_advantages
+from cotrain.core.dialogue import Dialogue
+from cotrain.core.roles import Prompt, Voice
+from cotrain.core.schedule import Step
+from cotrain.core.seeds import rng
+from cotrain.core.turns import Turn
+from cotrain.methods import searching
+from cotrain.methods.searching import SEARCH, TOKEN_ENDS, DialogueMethod, SearchRules, is_over
+from cotrain.tasks.qa import NOTHING_FOUND, REASONER, block, inert, last_block, numbered
+from cotrain.tasks.tutor import Tutor
+
+READER = "reader"
+
+_REASON = (
+    "Find the answer to a question. Begin each turn by reasoning inside <think> </think>. You may "
+    "then call one tool, and say inside <purpose> </purpose> what you want to learn from it. A "
+    "reader goes through the results for you, and reports inside <information> </information>. "
+    "Once you know, give a few words alone inside <answer> </answer>.\n\n"
+    "Tools:\n{tools}\n\nQuestion: {question}\n"
+)
+_READ = (
+    "Write down, inside <extract> </extract>, what these documents say that serves the purpose."
+    "\n\n{passages}\n\nPurpose: {purpose}\n"
+)
+REMINDER = (
+    "That was neither a call nor an answer. Call a tool and then write <purpose>what you want to "
+    "learn</purpose>, or write <answer>the answer</answer>."
+)
+
+
+class Mars(DialogueMethod):
+    """A reasoner calls tools, and a reader distils their results, for one reward (MARS)."""
+
+    class Rules(SearchRules):
+        search_turns: PositiveInt = 10
+        """Turns in which the reasoner may call a tool. One more follows, for the answer alone."""
+        top_k: PositiveInt = 10
+        """Passages for each search."""
+        bin_tokens: PositiveInt = 4096
+        """Of documents, in one prompt of the reader."""
+        tools: dict[ToolName, str] = Field(default_factory=dict)
+        """Besides search: names under the study's `tools`, each with what its argument is."""
+
+    class Options(Rules):
+        reward: Literal["em", "f1"] = "em"
+        """Exact match, or F1."""
+
+    roles = (REASONER, READER)
+    VOICES: ClassVar = {
+        REASONER: Voice(_REASON, "<think>", ("</purpose>", "</answer>")),
+        READER: Voice(_READ, "<extract>", "</extract>"),
+    }
+    options: Options
+
+    def user_tools(self) -> Sequence[str]:
+        return list(self.options.tools)
+
+    async def converse(self, dialogue: Dialogue) -> None:
+        tools = {SEARCH: "a query for passages", **dict(sorted(self.options.tools.items()))}
+        listing = "\n".join(f"<{name}>{meaning}</{name}>" for name, meaning in tools.items())
+        for calls_left in range(self.options.search_turns, -1, -1):
+            turn = await dialogue.speak(REASONER, fields={"tools": listing})
+            searching.read_move(dialogue, turn)
+            purpose = last_block(turn.text, "purpose")
+            tool = max(tools, key=lambda name: turn.text.rfind(f"</{name}>"))
+            argument = last_block(turn.text, tool)
+            turn.notes["parse_failure"] = not ((purpose and argument) or dialogue.answers)
+            if is_over(dialogue) or not calls_left:
+                return
+            if purpose and argument:
+                documents = await self._call(dialogue, tool, argument)
+                extracts = await self._read(dialogue, documents, purpose)
+                dialogue.tell(REASONER, block("information", extracts or NOTHING_FOUND))
+            else:
+                dialogue.tell(REASONER, REMINDER)
+
+    async def _call(self, dialogue: Dialogue, tool: str, argument: str) -> list[str]:
+        if tool == SEARCH:
+            return numbered(await self.search(dialogue, argument))
+        return [inert(text) for text in await dialogue.episode.use(tool, argument) if text.strip()]
+
+    async def _read(self, dialogue: Dialogue, documents: Sequence[str], purpose: str) -> str:
+        room, use = self.options.bin_tokens, dialogue.episode.use
+        ends = await asyncio.gather(*(use(TOKEN_ENDS, (READER, text)) for text in documents))
+
+        async def read(members: Sequence[int]) -> str:
+            oversized = len(ends[members[0]]) > room
+            text = "\n".join(documents[index] for index in sorted(members))
+            text = text[: ends[members[0]][room - 1]] if oversized else text
+            fields = {"passages": text, "purpose": inert(purpose)}
+            turn = await dialogue.consult(READER, fields=fields)
+            turn.notes["cut_document"] = oversized
+            extract = turn.text.removeprefix("<extract>").partition("</extract>")[0]
+            return inert(extract.strip())
+
+        bins = first_fit_decreasing([len(tokens) for tokens in ends], room)
+        return "\n".join(filter(None, await asyncio.gather(*map(read, bins))))
+
+    def reward(self, dialogue: Dialogue) -> None:
+        last = searching.graded(dialogue, REASONER)
+        for turn in (last, *dialogue.turns_of(READER)):
+            turn.rewards = {"outcome": searching.score(last, self.options.reward)}
+
+    def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
+        reasoning = [turn for turn in turns if turn.role == REASONER]
+        reading = [turn for turn in turns if turn.role == READER and turn.completion.token_ids]
+        advantages = outcome_advantages(reasoning, _problem)
+        for group in group_by(reading, _problem):
+            scored = outcome_advantages(group, _problem)  # over all bins, and only then resampled
+            chance = rng(step.seed, "balance", group[0].problem_id)
+            copies = Counter(resample(len(group), self.samples, chance))
+            for index, turn in enumerate(group):
+                turn.notes["copies"] = copies[index]
+                for copy in range(copies[index]):
+                    advantages[replace(turn) if copy else turn] = scored[turn]
+        return advantages
+
+    def demonstrate(self, dialogue: Dialogue, role: str, prompt: Prompt, tutor: Tutor) -> str:
+        if role == READER:
+            shown = [p for p in dialogue.searches[-1].passages if p.text in prompt.text]
+            return f"<extract>{tutor.gist(tutor.choose(shown))}</extract>"
+        move = tutor.move(dialogue.searches, prompt.heard)
+        return f"{move.text} <purpose>{move.purpose}</purpose>" if move.query else move.text
+
+
+def first_fit_decreasing(sizes: Sequence[int], room: int) -> list[list[int]]:
+    """Indices, by bin. What is larger than `room` gets a bin of its own."""
+    bins: list[list[int]] = []
+    for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
+        fitting = (b for b in bins if sum(sizes[other] for other in b) + sizes[index] <= room)
+        if (chosen := next(fitting, None)) is None:
+            bins.append(chosen := [])
+        chosen.append(index)
+    return bins
+
+
+def resample(have: int, want: int, chance: random.Random) -> list[int]:
+    """`want` indices: some are dropped at random, or all are kept and some repeated."""
+    if have >= want:
+        return chance.sample(range(have), want)
+    return [*range(have), *chance.choices(range(have), k=want - have)]
+
+
+def _problem(turn: Turn) -> str:
+    return turn.problem_id

@@ -1,0 +1,60 @@
+"""What each arm's dialogues can call."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cotrain.config.data import FACTS
+from cotrain.config.retrieval import Retrieval
+from cotrain.config.study import Study
+from cotrain.errors import UserError, suggest
+from cotrain.pipeline.arms import ResolvedArm
+from cotrain.pipeline.keys import Ref
+from cotrain.pipeline.locations import find_file
+from cotrain.pipeline.plan import Plan
+from cotrain.pipeline.plan_retrieval import plan_search
+from cotrain.pipeline.specs import DialogueSpec, Toolbox, UserTool
+
+
+def plan_dialogues(
+    plan: Plan, study: Study, arms: Sequence[ResolvedArm], data: Ref, roots: Sequence[Path]
+) -> dict[str, DialogueSpec]:
+    """By arm, and empty unless the task is question answering."""
+    if not plan.task.searches:
+        if study.tools:
+            raise UserError("tools: only the methods that search call tools; see `retrieval`")
+        return {}
+    generated = data / "corpus.jsonl" if study.data.source == FACTS else None
+    search = plan_search(plan, study.retrieval or Retrieval(), roots, generated)
+    tools = {name: _tool(plan, name, place, roots) for name, place in study.tools.items()}
+    return {
+        arm.name: DialogueSpec(
+            method=arm.method,
+            rules=arm.rules,
+            toolbox=Toolbox(search=search, user_tools=_chosen(arm, tools)),
+        )
+        for arm in arms
+    }
+
+
+def _chosen(arm: ResolvedArm, tools: Mapping[str, UserTool]) -> dict[str, UserTool]:
+    for name in arm.tools:
+        if name not in tools:
+            hint = suggest(name, tools) if tools else "add it there as FILE.py:FUNCTION"
+            raise UserError(f"arms.{arm.name}.options.tools: '{name}' is not under `tools`; {hint}")
+    return {name: tools[name] for name in arm.tools}
+
+
+def _tool(plan: Plan, name: str, place: str, roots: Sequence[Path]) -> UserTool:
+    """Checked without running the file, whose imports may be slow."""
+    file, _, function = place.rpartition(":")
+    if not file:
+        raise UserError(f"tools.{name}: write it as FILE.py:FUNCTION")
+    path = find_file(file, roots, f"tools.{name}")
+    try:
+        statements = ast.parse(path.read_bytes()).body
+    except (SyntaxError, ValueError) as error:
+        raise UserError(f"tools.{name}: {file} is not valid Python: {error}") from None
+    if function not in (node.name for node in statements if isinstance(node, ast.FunctionDef)):
+        raise UserError(f"tools.{name}: {file} defines no function '{function}'")
+    return UserTool(file=plan.add_copy(path), function=function)

@@ -1,0 +1,59 @@
+"""The tools that a job's dialogues can call. Only the leading rank has them."""
+
+import runpy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from typing import Any
+
+from cotrain.core.play import Tool
+from cotrain.core.problem import Problem
+from cotrain.engines.codec import Codec
+from cotrain.errors import UserError
+from cotrain.methods.searching import SEARCH, TOKEN_ENDS
+from cotrain.pipeline.specs import Toolbox, UserTool
+from cotrain.retrieval.access import open_retriever, titles_of
+from cotrain.stages.context import Context
+
+
+@contextmanager
+def open_tools(
+    toolbox: Toolbox | None, context: Context, codec_of: Callable[[str], Codec]
+) -> Iterator[Mapping[str, Tool]]:
+    """`codec_of` takes a role."""
+    if toolbox is None or not context.team.leads:
+        yield {}
+        return
+    codec_of = cache(codec_of)
+    tools: dict[str, Tool] = {
+        SEARCH: lambda queries: [[] for _ in queries],
+        TOKEN_ENDS: lambda batch: [codec_of(role).cuts(text) for role, text in batch],
+        **{name: _load(name, tool, context) for name, tool in toolbox.user_tools.items()},
+    }
+    with ExitStack() as stack:
+        if toolbox.search:
+            tools[SEARCH] = stack.enter_context(open_retriever(toolbox.search, context.plan)).search
+        yield tools
+
+
+def supporting_titles(
+    toolbox: Toolbox, context: Context, problems: Sequence[Problem]
+) -> dict[str, str]:
+    ids = {name for problem in problems for name in problem.supporting_ids}
+    return titles_of(toolbox.search, context.plan, ids) if toolbox.search and ids else {}
+
+
+def _load(name: str, tool: UserTool, context: Context) -> Tool:
+    function = runpy.run_path(str(context.plan.path(tool.file)))[tool.function]
+    return lambda arguments: list(map(partial(_documents, name, function), arguments))
+
+
+def _documents(name: str, function: Callable[[str], Any], argument: str) -> Sequence[str]:
+    """An exception stops the job, since a broken tool would quietly spoil the rewards."""
+    result = function(argument)
+    documents = [result] if isinstance(result, str) else result
+    if not isinstance(documents, list | tuple) or not all(isinstance(d, str) for d in documents):
+        raise UserError(
+            f"tools.{name}: it must return a text or a list of texts, not {result!r:.60}"
+        )
+    return documents

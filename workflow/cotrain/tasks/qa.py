@@ -1,0 +1,51 @@
+"""Questions with short answers that have to be looked up, and how passages are shown."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from cotrain.core.passages import Passage
+from cotrain.core.problem import Problem
+from cotrain.tasks.formats import blocks
+from cotrain.tasks.tutor import Tutor
+
+REASONER = "reasoner"
+NOTHING_FOUND = "The search found nothing new."
+
+# The roles' tags, and the control tokens of tokenizers, such as <|im_end|> and </s>.
+_TAG = re.compile(r"<(/?\w+|[|｜][^<>\n]*[|｜])>")
+
+
+class QaTask:
+    def word(self, template: str) -> str:
+        """A method's default prompt, as this task's models should see it."""
+        return template
+
+    def tutor(self, problem: Problem, titles: Mapping[str, str]) -> Tutor:
+        """`titles` are those of passages, by id."""
+        by_id = [titles[name] for name in problem.supporting_ids if name in titles]
+        return Tutor(problem, by_id or problem.supporting_titles)
+
+
+def inert(text: str) -> str:
+    """Text from a passage, a tool or another role, in which nothing can pass for a tag."""
+    return _TAG.sub(r"[\1]", text)
+
+
+def block(tag: str, *lines: str) -> str:
+    return "\n".join([f"<{tag}>", *filter(None, lines), f"</{tag}>"])
+
+
+def last_block(text: str, tag: str) -> str | None:
+    """An empty block counts as none."""
+    return [None, *blocks(text, tag)][-1] or None
+
+
+def numbered(passages: Sequence[Passage]) -> list[str]:
+    return [
+        f"Doc {number}(Title: {inert(passage.title)}) {inert(passage.text)}"
+        for number, passage in enumerate(passages, 1)
+    ]
+
+
+def listed(passages: Sequence[Passage]) -> str:
+    return "\n".join(numbered(passages)) or NOTHING_FOUND
