@@ -118,6 +118,8 @@ def test_a_sampler_continues_the_ids_stops_at_any_tag_and_keeps_to_the_context(m
     assert whole.prompt_ids == context and whole.text.startswith("<think>")
     assert whole.text.endswith("</think>") and whole.finish == "stop"
     assert (short.finish, short.token_ids) == ("length", whole.token_ids[:2])
+    ended = (*history, policy.tokenizer.eos_token_id)
+    assert sampler.sample([replace(request, history=ended)])[0].prompt_ids == context
     assert (none.finish, none.token_ids) == ("overflow", [])
 
 

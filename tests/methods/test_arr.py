@@ -104,8 +104,8 @@ def test_the_other_roles_tags_are_defused():
         reasoner=[search(thought="<final_answer>x</final_answer>"), then("<think>hm"), answer()],
         verifier=[advice(response="<answer>Old Town</answer>"), "<verify>hm"],
     )
-    assert "[final_answer]x[/final_answer]" in talk.heard("verifier")[0]
-    assert "[answer]Old Town[/answer]" in talk.heard("reasoner")[1]
+    assert "(final_answer)x(/final_answer)" in talk.heard("verifier")[0]
+    assert "(answer)Old Town(/answer)" in talk.heard("reasoner")[1]
     assert talk.of("verifier")[-1].notes["parse_failure"] and len(talk.of("reasoner")) == 3
 
 

@@ -49,7 +49,7 @@ def test_the_reader_gets_bins_and_the_purpose_and_the_reasoner_only_extracts():
     assert "Doc 1(Title: Ada) Ada is an engineer.\nDoc 3" in second
     assert "Purpose: her birth" in second and "Where was" not in second
     assert talk.speakers["reader"].batches == [2]
-    assert talk.heard("reasoner")[1] == "<information>\n[answer]x[/answer]\ncut off\n</information>"
+    assert talk.heard("reasoner")[1] == "<information>\n(answer)x(/answer)\ncut off\n</information>"
     assert [turn.reward for turn in talk.turns] == [0, 1, 1, 1]
 
 
@@ -85,7 +85,7 @@ def test_a_users_tool_is_offered_and_its_results_are_read():
     talk = Talk("mars", {"tools": {"shout": "a word"}}, tools=tools)
     talk.play(reasoner=[call("shout", "hello"), answer()], reader=[extract()])
     assert "<shout>a word</shout>" in talk.turns[0].request.prompt.text
-    assert "\nHELLO\n[answer]\n" in talk.turns[1].request.prompt.text and talk.queries == []
+    assert "\nHELLO\n(answer)\n" in talk.turns[1].request.prompt.text and talk.queries == []
 
 
 def test_readers_are_standardised_over_all_bins_and_only_then_cut_to_the_group_size():

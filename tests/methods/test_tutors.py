@@ -33,6 +33,8 @@ def test_a_name_is_looked_up_only_once_it_has_been_read(support):
     assert guide.move(searches, "").answer == "Ulm" and guide.is_grounded(searches)
     assert guide.gist([FILM, MAKER]) == "It was made by Ada Moor. She was born in Ulm."
     assert support_recall([FILM, FILM, OTHER], guide.problem) == 0.5
+    by_title = 0.5 if "supporting_titles" in support else None
+    assert support_recall([Passage(None, FILM.title, "")], guide.problem) == by_title
 
 
 def test_a_failed_search_is_followed_by_the_question_and_then_given_up():

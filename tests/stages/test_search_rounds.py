@@ -61,6 +61,7 @@ def test_every_arm_is_measured_with_and_without_search_and_its_dialogues_are_sho
     assert (table.searches > 0.5).all() and (table.em == table.accuracy).all()
     assert (table.retrieval_recall["facts-without-search"] == 0).all()
     assert len(table.f1.dropna()) == 6
+    assert list(last.metric[last.role == "verifier"]) == ["own_f1"] * 2
     page = (finished.folder / "report" / "index.html").read_text()
     assert "<th>verifier</th>" in page and "&lt;search&gt;" in page and "Doc 1(Title: " in page
 
@@ -160,6 +161,12 @@ def test_the_answerer_has_the_reasoners_weights_wherever_those_are(tmp_path):
     assert policies == {"reasoner": "shared", "verifier": "verifier", "answerer": "shared"}
 
 
+def test_the_answerers_settings_retrain_nothing(tmp_path):
+    plans = [search_plan(tmp_path, {"roles.answerer.max_new_tokens": n}) for n in (4, 5)]
+    assert keys(plans[0], "train_round") == keys(plans[1], "train_round")
+    assert keys(plans[0], "generate_turns") != keys(plans[1], "generate_turns")
+
+
 def own_files(folder, model):
     """Two question sets on one corpus."""
     rows = ({"id": n, "contents": f'"town{n}"\nThe gate of town{n} is g{n}.'} for n in range(24))
@@ -212,8 +219,9 @@ def test_a_tool_is_an_input_of_the_arms_that_call_it(tmp_path):
     plan, before = rounds(
         "def add(text):\n    return text and str(sum(map(int, text.split()))) or 0"
     )
-    _, after = rounds("def add(text): return 'edited'")
+    edited, after = rounds("def add(text): return 'edited'")
     assert before[:2] == after[:2] and before[2] != after[2]
+    assert keys(plan, "pretrain") == keys(edited, "pretrain")
 
     toolbox = plan.jobs[before[2]].spec().toolbox.model_copy(update={"search": None})
     with open_tools(toolbox, Context(plan, before[2]), lambda role: None) as tools:
@@ -229,6 +237,7 @@ def test_a_tool_is_an_input_of_the_arms_that_call_it(tmp_path):
         ({"roles.generator": {}}, "roles.generator: unknown role"),
         ({"roles.reader.prompt": "{passages}"}, "the prompt must contain {purpose}"),
         ({"roles.reasoner.prompt": "{question} {response}"}, "{response} cannot be filled in"),
+        ({"arms.arr.train.cycle": [{"learn": ["answerer"]}]}, "plays in evaluation alone"),
         ({"policy.sft.data": "mix"}, "sft.data: leave it out"),
         ({"arms.mars.options.tools.add": "x"}, "'add' is not under `tools`"),
         ({"tools.answer": "tools.py:f"}, "<answer> already has a meaning"),

@@ -28,6 +28,8 @@ class Codec:
     def encode(self, prompt: Prompt, history: Sequence[int] = ()) -> list[int]:
         tokenizer, ending = self._tokenizer, prompt.heard + prompt.opening
         if history:
+            # A turn that was ended too early must not end the message that the role goes on with.
+            history = history[:-1] if history[-1] in self.stop_ids else history
             return [*history, *self.encode_more(ending)]
         if not prompt.chat:
             return tokenizer.encode(prompt.text + ending)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from statistics import fmean
 
 import pyarrow as pa
 
@@ -40,6 +39,8 @@ SCHEMA = pa.schema(
         "queries": pa.list_(pa.string()),
         "passages": _texts("id", "title", "text"),
         "shortened_passages": pa.int64(),
+        "empty_searches": pa.int64(),
+        "cut_documents": pa.int64(),
         "truncated": pa.bool_(),
         "overflow": pa.bool_(),
         "tokens": pa.int64(),
@@ -70,7 +71,15 @@ class DialogueExaminer:
         async def hold(episode: Episode, kind: str, index: int) -> Row:
             await self.method.converse(dialogue := Dialogue(episode))
             answer = await self.method.conclude(dialogue)
-            return {"kind": kind, "index": index, "final_answer": answer, **_record(dialogue)}
+            own = [
+                {"role": r, "answer": dialogue.answers.get(r)} for r in self.method.answering_roles
+            ]
+            return _record(dialogue) | {
+                "kind": kind,
+                "index": index,
+                "final_answer": answer,
+                "answers": own,
+            }
 
         async def play(episode: Episode) -> None:
             rows[episode.problem.id] = await asyncio.gather(
@@ -94,7 +103,6 @@ def _record(dialogue: Dialogue) -> Row:
     turns = dialogue.turns
     return {
         "problem_id": dialogue.episode.problem.id,
-        "answers": [{"role": role, "answer": text} for role, text in dialogue.answers.items()],
         "turns": [
             {
                 "role": turn.role,
@@ -107,6 +115,8 @@ def _record(dialogue: Dialogue) -> Row:
         "queries": [search.query for search in dialogue.searches],
         "passages": list(map(asdict, dialogue.passages)),
         "shortened_passages": sum(search.shortened for search in dialogue.searches),
+        "empty_searches": sum(not search.passages for search in dialogue.searches),
+        "cut_documents": sum(bool(turn.notes.get("cut_document")) for turn in turns),
         "truncated": any(turn.completion.finish == "length" for turn in turns),
         "overflow": overflowed(dialogue),
         "tokens": sum(len(turn.completion.token_ids) for turn in turns),
@@ -144,6 +154,8 @@ def measure(graded: Sequence[Row], problems: Mapping[str, Problem]) -> Iterator[
     yield mean_of(REASONER, "no_answer_rate", [row["final_answer"] is None for row in graded])
     yield mean_of(REASONER, "truncation_rate", [row["truncated"] for row in graded])
     yield mean_of(REASONER, "overflow_rate", [row["overflow"] for row in graded])
+    for name in ("empty_searches", "cut_documents"):
+        yield mean_of(REASONER, name, [row[name] for row in graded])
     if shown := sum(len(row["passages"]) for row in graded):
         shortened = sum(row["shortened_passages"] for row in graded)
         yield Metric(REASONER, "shortened_passage_rate", shortened / shown, shown)
@@ -173,6 +185,6 @@ def _recall(greedy: Mapping[str, Row], problems: Mapping[str, Problem]) -> Itera
 def _own_answers(greedy: Mapping[str, Row], problems: Mapping[str, Problem]) -> Iterator[Metric]:
     """Each role's, which need not be the system's."""
     given = {name: {a["role"]: a["answer"] for a in row["answers"]} for name, row in greedy.items()}
-    for role in sorted({REASONER}.union(*given.values())):
-        scores = {name: f1(own.get(role), problems[name].answers) for name, own in given.items()}
-        yield Metric(role, "own_f1", fmean(scores.values()), len(scores), scores)
+    for role in next(iter(given.values())):
+        scores = {name: f1(own[role], problems[name].answers) for name, own in given.items()}
+        yield over_problems(role, "own_f1", scores)

@@ -78,6 +78,8 @@ class Arr(DialogueMethod):
         """The weight of the verifier's process advantage. 0 is the paper's other ablation."""
 
     roles = (REASONER, VERIFIER, ANSWERER)
+    answering_roles = (REASONER, VERIFIER)
+    evaluation_roles = (ANSWERER,)
     separate_policies = True
     borrowed_policies: ClassVar = {ANSWERER: REASONER}
     VOICES: ClassVar = {
@@ -132,14 +134,14 @@ class Arr(DialogueMethod):
         lines = []
         for search, turn in zip(dialogue.searches, dialogue.turns_of(VERIFIER), strict=False):
             lines += [f"Query: {inert(search.query)}", listed(search.passages), _feedback(turn)]
-        for role in (REASONER, VERIFIER):
+        for role in self.answering_roles:
             lines.append(f"{role.title()}: {inert(dialogue.answers.get(role, 'no answer'))}")
         transcript = "\n".join(filter(None, lines))
         turn = await dialogue.consult(ANSWERER, fields={"transcript": transcript})
         return last_block(turn.text, "answer")
 
     def reward(self, dialogue: Dialogue) -> None:
-        reasoner, verifier = (graded(dialogue, role) for role in (REASONER, VERIFIER))
+        reasoner, verifier = (graded(dialogue, role) for role in self.answering_roles)
         contest = self.options.bonus if len(dialogue.answers) == 2 else 0
         for own, other in ((reasoner, verifier), (verifier, reasoner)):
             bonus = contest * lead(own.notes["f1"], other.notes["f1"])

@@ -19,6 +19,7 @@ class Method(ABC):
 
     roles: ClassVar[tuple[str, ...]]
     optional_roles: ClassVar[tuple[str, ...]] = ()
+    evaluation_roles: ClassVar[tuple[str, ...]] = ()  # of `roles`, those that play in no round
     stepwise: ClassVar[bool] = False  # whether its evaluator has to judge each step
     separate_policies: ClassVar[bool] = False  # by default, one a role and named after it
     borrowed_policies: ClassVar[dict[str, str]] = {}  # roles that by default use another's

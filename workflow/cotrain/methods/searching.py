@@ -43,6 +43,7 @@ class SearchRules(Section):
 class DialogueMethod(RoundMethod):
     VOICES: ClassVar[dict[str, Voice]]
     Rules: ClassVar[type[SearchRules]] = SearchRules  # a base class of `Options`
+    answering_roles: ClassVar[tuple[str, ...]] = (REASONER,)
     task: QaTask
     options: SearchRules
 
@@ -76,6 +77,7 @@ class DialogueMethod(RoundMethod):
         for dialogue in dialogues:
             dialogue.turns_of(REASONER)[-1].notes |= {
                 "searches": len(dialogue.searches),
+                "empty_searches": sum(not search.passages for search in dialogue.searches),
                 "overflow": overflowed(dialogue),
                 "shortened_passages": sum(search.shortened for search in dialogue.searches),
             }

@@ -32,6 +32,7 @@ class ResolvedArm:
     method: str
     options: dict[str, Any]
     roles: dict[str, Role]  # those that play
+    round_roles: dict[str, Role]  # those that also play outside evaluation
     known_roles: dict[str, Role]  # all of the task's, since SFT may teach a role that never plays
     policies: dict[str, Policy]
     train: Train
@@ -110,7 +111,8 @@ def _resolve(study: Study, point: Point, task: Task | QaTask) -> ResolvedArm:
     present = {role: known_roles[role] for role in kind.roles if arm.roles.get(role, True)}
     roles = {role: speaker for role, speaker in present.items() if role in method.cast()}
     policies = _policies(study, arm, present, roles, at)
-    learners = [role for role, speaker in roles.items() if not policies[speaker.policy].frozen]
+    in_rounds = {role: roles[role] for role in roles if role not in kind.evaluation_roles}
+    learners = [role for role, speaker in in_rounds.items() if not policies[speaker.policy].frozen]
     for role, speaker in roles.items():
         if speaker.prompt.chat and policies[speaker.policy].model == LAB_MODEL:
             raise UserError(f"{at}.roles.{role}.chat: the lab model has no chat template")
@@ -126,6 +128,7 @@ def _resolve(study: Study, point: Point, task: Task | QaTask) -> ResolvedArm:
         method=arm.method,
         options=options.model_dump(exclude_defaults=True, exclude=kind.schedule_options),
         roles=roles,
+        round_roles=in_rounds,
         known_roles=known_roles,
         policies=policies,
         train=train,

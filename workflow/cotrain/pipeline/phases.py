@@ -29,6 +29,8 @@ def scheduled(train: Train, method: RoundMethod, learners: Sequence[str], at: st
         for role in roles:
             if role not in method.cast():
                 raise UserError(f"{at}.train.{part}: the arm has no role '{role}'")
+            if role in method.evaluation_roles:
+                raise UserError(f"{at}.train.{part}: '{role}' plays in evaluation alone")
             if role not in learners:
                 raise UserError(
                     f"{at}.train.{part}: '{role}' cannot learn, because its policy is frozen"

@@ -43,7 +43,7 @@ class StartPlanner:
                 data=self.data,
                 task=self.plan.task,
                 settings=policy.lab,
-                dialogue=self.dialogue,
+                dialogue=self.dialogue and self.dialogue.as_demonstrated(),
                 prompts=self._prompts(self.arm.roles if self.dialogue else ()),
             )
             label = f"lab model for {self.arm.method}" if self.dialogue else "lab model"
@@ -94,7 +94,7 @@ class StartPlanner:
             prompts=self._prompts(taught),
             critiques=critiques,
             seed=seed,
-            dialogue=self.dialogue,
+            dialogue=self.dialogue and self.dialogue.as_demonstrated(),
         )
         label = f"{self.arm.method if self.dialogue else sft.data} SFT"
         return tuned(start, lora, self.plan.add(spec, label) / "policy")

@@ -89,6 +89,7 @@ def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
     plan, arm, seed = start.plan, start.arm, start.seed
     policies = _policies(arm, start)
     weights = {name: policy.start for name, policy in policies.items()}
+    policies = {role.policy: policies[role.policy] for role in arm.round_roles.values()}
     trained = None
     for number in range(last_round + 1):
         if number > 0:
@@ -97,7 +98,7 @@ def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
                 task=plan.task,
                 method=arm.method,
                 options=arm.options,
-                roles=arm.roles,
+                roles=arm.round_roles,
                 policies=policies,
                 train=arm.train,
                 seed=seed,
@@ -106,7 +107,7 @@ def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
                 toolbox=start.dialogue.toolbox if start.dialogue else None,
             )
             trained = plan.add(spec, f"{arm.name} seed {seed} round {number}")
-            weights = {name: spec.weights_after(name, trained) for name in policies}
+            weights = weights | {name: spec.weights_after(name, trained) for name in policies}
         yield Snapshot(
             arm=arm.name,
             seed=seed,

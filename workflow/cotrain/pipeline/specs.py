@@ -44,7 +44,14 @@ class DialogueSpec(Section):
         return kind(task.build(), 1, kind.Options(**self.rules))
 
     def without_search(self) -> "DialogueSpec":
-        return self.model_copy(update={"toolbox": self.toolbox.model_copy(update={"search": None})})
+        return self._with(Toolbox(search=None, user_tools=self.toolbox.user_tools))
+
+    def as_demonstrated(self) -> "DialogueSpec":
+        """No demonstration calls a user's tool, so editing one must not repeat SFT."""
+        return self._with(Toolbox(search=self.toolbox.search))
+
+    def _with(self, toolbox: Toolbox) -> "DialogueSpec":
+        return self.model_copy(update={"toolbox": toolbox})
 
 
 class DataSpec(Spec):

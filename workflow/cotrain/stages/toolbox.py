@@ -1,5 +1,6 @@
 """The tools that a job's dialogues can call. Only the leading rank has them."""
 
+import logging
 import runpy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,32 +16,47 @@ from cotrain.pipeline.specs import Toolbox, UserTool
 from cotrain.retrieval.access import open_retriever, titles_of
 from cotrain.stages.context import Context
 
+log = logging.getLogger(__name__)
+
 
 @contextmanager
 def open_tools(
     toolbox: Toolbox | None, context: Context, codec_of: Callable[[str], Codec]
 ) -> Iterator[Mapping[str, Tool]]:
     """`codec_of` takes a role."""
-    if toolbox is None or not context.team.leads:
-        yield {}
-        return
+    with ExitStack() as stack:
+        tools = _tools(toolbox, context, codec_of, stack) if toolbox and context.team.leads else {}
+        context.team.wait()  # a large index takes longer to load than NCCL would wait
+        yield tools
+
+
+def _tools(
+    toolbox: Toolbox, context: Context, codec_of: Callable[[str], Codec], stack: ExitStack
+) -> dict[str, Tool]:
     codec_of = cache(codec_of)
     tools: dict[str, Tool] = {
         SEARCH: lambda queries: [[] for _ in queries],
         TOKEN_ENDS: lambda batch: [codec_of(role).cuts(text) for role, text in batch],
         **{name: _load(name, tool, context) for name, tool in toolbox.user_tools.items()},
     }
-    with ExitStack() as stack:
-        if toolbox.search:
-            tools[SEARCH] = stack.enter_context(open_retriever(toolbox.search, context.plan)).search
-        yield tools
+    if toolbox.search:
+        tools[SEARCH] = stack.enter_context(open_retriever(toolbox.search, context.plan)).search
+    return tools
 
 
 def supporting_titles(
     toolbox: Toolbox, context: Context, problems: Sequence[Problem]
 ) -> dict[str, str]:
     ids = {name for problem in problems for name in problem.supporting_ids}
-    return titles_of(toolbox.search, context.plan, ids) if toolbox.search and ids else {}
+    titles = titles_of(toolbox.search, context.plan, ids) if toolbox.search else {}
+    if unknown := len(ids) - len(titles):
+        log.warning(
+            "%d of %d supporting ids have no title, so no demonstration searches for them; "
+            "only a local corpus with those ids can tell",
+            unknown,
+            len(ids),
+        )
+    return titles
 
 
 def _load(name: str, tool: UserTool, context: Context) -> Tool:

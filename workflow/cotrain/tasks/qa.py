@@ -11,8 +11,8 @@ from cotrain.tasks.tutor import Tutor
 REASONER = "reasoner"
 NOTHING_FOUND = "The search found nothing new."
 
-# The roles' tags, and the control tokens of tokenizers, such as <|im_end|> and </s>.
-_TAG = re.compile(r"<(/?\w+|[|｜][^<>\n]*[|｜])>")
+# The roles' tags, and the usual shapes of control tokens: <|im_end|>, </s> and [INST].
+_TAG = re.compile(r"<(/?\w+|[|｜][^<>\n]*[|｜])>|\[(/?[A-Z_]{3,})\]")
 
 
 class QaTask:
@@ -28,7 +28,7 @@ class QaTask:
 
 def inert(text: str) -> str:
     """Text from a passage, a tool or another role, in which nothing can pass for a tag."""
-    return _TAG.sub(r"[\1]", text)
+    return _TAG.sub(r"(\1\2)", text)
 
 
 def block(tag: str, *lines: str) -> str:

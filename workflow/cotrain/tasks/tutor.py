@@ -89,8 +89,9 @@ def supports(passage: Passage, problem: Problem) -> bool:
 
 
 def support_recall(passages: Sequence[Passage], problem: Problem) -> float | None:
-    """The share of the supporting passages that is among these, if the problem names any."""
-    if wanted := set(problem.supporting_ids):
+    """The share of the supporting passages that is among these, if they can be told."""
+    has_ids = all(passage.id is not None for passage in passages)
+    if has_ids and (wanted := set(problem.supporting_ids)):
         return len(wanted & {passage.id for passage in passages}) / len(wanted)
     if wanted := set(problem.supporting_titles):
         return len(wanted & {passage.title for passage in passages}) / len(wanted)
