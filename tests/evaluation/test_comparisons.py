@@ -51,8 +51,9 @@ def test_at_equal_tokens_the_costlier_arm_is_taken_between_its_rounds():
 @pytest.mark.parametrize("seeds", [1, 2])
 def test_findings_say_what_the_intervals_show(seeds):
     spent = pd.DataFrame(
-        {"arm": arm, "seed": seed, "step": 10 * (len(tokens) - 1), "generated_tokens": tokens[-1]}
+        {"arm": arm, "seed": seed, "round": n, "step": 10 * n, "generated_tokens": count}
         for arm, tokens in TOKENS.items()
+        for n, count in enumerate(tokens)
         for seed in range(seeds)
     )
     alarms = pd.DataFrame(columns=["arm", "seed", "role", "warning", "detail"])
@@ -64,6 +65,10 @@ def test_findings_say_what_the_intervals_show(seeds):
         "validation problems, it is 10.0 points behind"
     ) in text
     assert "it shows no detectable difference in greedy accuracy (+0.0; -3.6 to +3.6)" in text
+    assert "rough guess" not in text
+    spent.loc[(spent.arm == "dear") & (spent["round"] == 1), "generated_tokens"] = 210
+    early = Findings(spent, comparisons(scores_of(seeds), TOKENS), alarms, {}).table().text
+    assert "inside the first round of dear, so it is a rough guess" in " ".join(early)
     assert "after 0 steps against 20: it is 30.0 points behind" in text
 
 

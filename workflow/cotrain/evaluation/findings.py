@@ -87,7 +87,12 @@ class Findings:
         found = dict(self._clauses(arm, baseline, ACCURACIES, "tokens", "validation"))
         if dataset not in found:
             return ""
-        return f" At equal tokens, interpolated on validation problems, it {found[dataset]}."
+        text = f" At equal tokens, interpolated on validation problems, it {found[dataset]}."
+        cheaper, costlier = sorted((arm, baseline), key=lambda name: self._spent(name)[1])
+        first = self.metrics[(self.metrics.arm == costlier) & (self.metrics["round"] == 1)]
+        if self._spent(cheaper)[1] < first.generated_tokens.mean():
+            text += f" That point is inside the first round of {costlier}, so it is a rough guess."
+        return text
 
     def _against_start(self) -> Iterator[str]:
         for arm in self._arms:
