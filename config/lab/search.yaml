@@ -1,4 +1,4 @@
-# Three ways to answer questions by searching. docs/results.md gives the figures.
+# Three ways to answer questions by searching. docs/search.md describes the task.
 study: search
 seeds: [0, 1, 2]
 rounds: 2
