@@ -15,12 +15,14 @@ HEALTHY = {
 }
 
 
-def raised(right=(40, 10), wrong=(5, 45), seed=0, learns=1, **changes):
+def raised(right=(40, 10), wrong=(5, 45), seed=0, learns=1, splits=("validation",), **changes):
     """Each class is given as accepted and rejected, and each curve by its ends."""
     run, chance = {"arm": "a", "seed": 0}, np.random.default_rng(seed)
     counts = pd.DataFrame(
         run
-        | {"round": 1, "split": "validation", "role": "evaluator", "metric": f"{t}_{v}", "value": n}
+        | {"round": 1, "dataset": "d", "split": split}
+        | {"role": "evaluator", "metric": f"{t}_{v}", "value": n}
+        for split in splits
         for t, numbers in (("right", right), ("wrong", wrong))
         for v, n in zip(("accepted", "rejected", "no_verdict"), (*numbers, 0), strict=True)
     )
@@ -53,6 +55,12 @@ def raised(right=(40, 10), wrong=(5, 45), seed=0, learns=1, **changes):
 )
 def test_each_fault_sets_off_its_own_warning(changes, expected):
     assert raised(**changes) == [expected]
+
+
+def test_test_responses_make_up_for_a_small_validation_split():
+    rejecting = {"right": (0, 5), "wrong": (0, 45)}
+    assert raised(**rejecting) == []
+    assert raised(**rejecting, splits=("validation", "test")) == ["one verdict only"]
 
 
 @pytest.mark.parametrize(

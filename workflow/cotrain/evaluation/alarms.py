@@ -41,12 +41,12 @@ class Trend(NamedTuple):
 
 def alarms(metrics: pd.DataFrame, training: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    judging = metrics[(metrics.split == "validation") & (metrics.role == EVALUATOR)]
+    # Test problems count too, since a small validation split may hold few right responses.
+    judging = metrics[(metrics.dataset == metrics.dataset.iloc[0]) & (metrics.role == EVALUATOR)]
     for run, measured in judging.groupby(["arm", "seed"], sort=False):
         last = measured[measured["round"] == measured["round"].max()]
-        rows += [
-            (*run, EVALUATOR, *alarm) for alarm in _one_verdict(last.set_index("metric").value)
-        ]
+        counts = last.groupby("metric").value.sum()
+        rows += [(*run, EVALUATOR, *alarm) for alarm in _one_verdict(counts)]
     for (*run, role), logged in _while_learning(training).groupby(RUN_AND_ROLE, sort=False):
         trends = {
             name: Trend.of(series)
