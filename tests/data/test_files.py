@@ -48,7 +48,7 @@ def test_encodings(read, encoding):
         "question\tanswer\nCafé, 2 €?\t007\nb\tNA",
         "question|answer\nCafé, 2 €?|007\nb|NA",
         'question , answer\n "Café, 2 €?", 007\nb, NA',
-        gzip.compress(CSV.encode()),
+        gzip.compress(CSV.encode(), mtime=0),
     ],
 )
 def test_csv_as_people_save_it(read, content):

@@ -37,9 +37,9 @@ FORMS = {
     "windows": BOM + PLAIN.replace(b"\n", b"\r\n"),
     "joined": BOM + FIRST + b"\n\n \n" + BOM + SECOND + b"\n\n",
     "numeric ids": PLAIN.replace(b'"7"', b"7").replace(b'"3"', b"3.0"),
-    "gzip": gzip.compress(PLAIN),
+    "gzip": gzip.compress(PLAIN, mtime=0),
     "tar": tarred(PLAIN.rstrip()),
-    "tar in gzip, as wiki-18": gzip.compress(tarred(PLAIN)),
+    "tar in gzip, as wiki-18": gzip.compress(tarred(PLAIN), mtime=0),
 }
 
 
@@ -76,7 +76,7 @@ def test_titles_and_ids(line, expected):
         (PLAIN + b'{"contents": 5}', "line 3: .* must hold a string"),
         (PLAIN.decode().encode("cp1252"), "line 1: .*save the file as UTF-8"),
         (b"", "holds no passages"),
-        (gzip.compress(PLAIN)[:-12], "damaged or incomplete"),
+        (gzip.compress(PLAIN, mtime=0)[:-12], "damaged or incomplete"),
         (tarred(PLAIN)[:560], "damaged or incomplete"),
         (tarred(PLAIN, PLAIN), "an archive of 2 files"),
     ],
