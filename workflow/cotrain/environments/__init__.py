@@ -1,0 +1,1 @@
+"""Text environments, and the worker processes that they run in."""
