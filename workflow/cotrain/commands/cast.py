@@ -59,6 +59,8 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
         raise UserError(
             "this study's roles search; add the file to its evaluation.datasets instead"
         )
+    if plan.task.acts:
+        raise UserError("this study's roles act in an environment, and answer no questions")
     snapshots = selection.snapshots(plan)
     if len(arms := dict.fromkeys(snapshot.arm for snapshot in snapshots)) > 1:
         raise UserError(f"--arm: choose from {', '.join(arms)}")

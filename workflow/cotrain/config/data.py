@@ -8,7 +8,10 @@ from cotrain.config.base import Name, Section
 
 ARITHMETIC = "arithmetic"
 FACTS = "facts"
-GENERATED = (ARITHMETIC, FACTS)  # the lab's tasks
+GENERATED = (ARITHMETIC, FACTS)  # the lab's problems
+HOUSE = "house"  # the lab's environment
+ALFWORLD = "alfworld"
+ENVIRONMENTS = {HOUSE: "House", "scienceworld": "ScienceWorld", ALFWORLD: "AlfWorld"}  # classes
 
 SplitSize = PositiveInt | Annotated[float, Field(gt=0, lt=1)]
 
@@ -26,7 +29,7 @@ class Columns(Section):
 
 class Source(Section):
     source: str
-    """A file, a catalogue name, `hf:owner/name` for a hub data set, `arithmetic` or `facts`."""
+    """A file, a catalogue name, or `hf:owner/name` for a hub data set."""
     subset: str | None = None
     """A hub data set's configuration."""
     revision: str | None = None
@@ -59,6 +62,8 @@ class Facts(Section):
 
 
 class Data(Source):
+    source: str
+    """A file, a catalogue name, `hf:owner/name`, `arithmetic`, `facts`, or an `environment`."""
     merge: dict[Name, Source] = Field(default_factory=dict)
     """Further question sets to train on, by name. Each is split alike, and reported apart too."""
     test_file: str | None = None
@@ -75,3 +80,7 @@ class Data(Source):
     """The generated task, for `source: arithmetic`."""
     facts: Facts = Facts()
     """The generated questions and corpus, for `source: facts`."""
+
+    @property
+    def is_environment(self) -> bool:
+        return self.source in ENVIRONMENTS or ".py:" in self.source

@@ -62,6 +62,8 @@ class Critiques(Section):
 class Sft(Section):
     data: Literal["generator", "evaluator", "mix"] = "generator"
     """Worked solutions, critiques, or as many of each. Methods that search use dialogues."""
+    trajectories: Literal["expert", "all"] = "expert"
+    """In an environment: the expert's and your own, or the perturbed and failed ones too."""
     lora: Lora | Literal["policy"] | None = "policy"
     """The policy's adapter, another that is merged afterwards, or `null` for full tuning."""
     epochs: PositiveFloat = 1

@@ -13,6 +13,7 @@ from pydantic import (
 
 from cotrain.config.base import Name, Section
 from cotrain.config.data import Data, Source
+from cotrain.config.environment import Environment
 from cotrain.config.policy import Policy
 from cotrain.config.retrieval import Retrieval
 from cotrain.config.training import Compute, Request, Train
@@ -23,7 +24,7 @@ BUILT_IN_NOTEBOOKS = ("results", "curves", "evaluator", "sweeps", "transcripts")
 
 Rule = Literal[
     "prepare_data", "prepare_corpus", "embed_corpus", "build_index",
-    "pretrain", "write_critiques", "train_sft", "train_round",
+    "collect_trajectories", "pretrain", "write_critiques", "train_sft", "train_round",
     "generate_turns", "judge_turns", "score_turns", "collect_tables", "render_report",
 ]  # fmt: skip
 
@@ -51,7 +52,7 @@ ToolName = Annotated[str, StringConstraints(pattern=r"^[a-z_]+$"), AfterValidato
 
 class Role(Section):
     policy: Name = SHARED_POLICY
-    """The policy that plays this role: a name under `policies`. In `tango` and `arr`, its own."""
+    """A name under `policies`. In `tango`, `arr` and environments, each role has its own."""
     prompt: str | None = None
     """A template with the placeholders of the role's default one, such as `{question}`."""
     chat: bool = False
@@ -120,6 +121,8 @@ class Evaluation(Section):
     crossplay: CrossPlay = CrossPlay()
     without_search: bool = False
     """Also answer the test problems while every search finds nothing."""
+    max_steps: PositiveInt = 50
+    """Of an episode in an environment."""
 
 
 class Report(Section):
@@ -141,6 +144,8 @@ class Study(Section):
     data: Data
     retrieval: Retrieval | None = None
     """A corpus to search. With it, the task is question answering."""
+    environment: Environment | None = None
+    """For `data.source`: `scienceworld`, `alfworld`, `house`, or your own as `FILE.py:CLASS`."""
     tools: dict[ToolName, str] = Field(default_factory=dict)
     """Your own tools for `mars`, each as `FILE.py:FUNCTION`."""
     policy: Policy = Policy()

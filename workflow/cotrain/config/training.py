@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from cotrain.config.base import Section
+from cotrain.config.environment import Workers
 
 
 class Phase(Section):
@@ -80,6 +81,7 @@ class Compute(Section):
     sampling_batch: PositiveInt = 64
     """Sequences that transformers samples at once. vLLM forms its own batches."""
     vllm: Vllm = Vllm()
+    environments: Workers = Workers()
     checkpoint_seconds: NonNegativeFloat = 600
     """Time between checkpoints, and at most a quarter of the job's time limit."""
     keep_checkpoints: int = Field(2, ge=2)

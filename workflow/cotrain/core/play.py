@@ -5,7 +5,7 @@ import selectors
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
@@ -13,6 +13,13 @@ from cotrain.core.seeds import derive_seed
 from cotrain.core.turns import Completion, Request, Sampler, Turn
 
 Tool = Callable[[Sequence[Any]], Sequence[Any]]  # from a batch of arguments to their results
+
+
+@runtime_checkable
+class Scarce(Protocol):
+    """A tool that only so many episodes can use at once. The others wait to begin."""
+
+    capacity: int
 
 
 @dataclass
@@ -42,7 +49,7 @@ class Episode:
     ) -> list[Turn]:
         """Have `role` speak `n` times. `fields` fill its prompt, along with the question."""
         speaker = self.roles[role]
-        prompt = speaker.prompt.fill(question=self.problem.question, **fields or {})
+        prompt = speaker.prompt.fill(**{"question": self.problem.question, **(fields or {})})
         request = Request(
             speaker.policy,
             replace(prompt, heard=heard),
@@ -56,7 +63,7 @@ class Episode:
         )
         return await self._sample(role, request, n, parent)
 
-    async def resume(self, earlier: Turn, prompt: Prompt, parent: Turn) -> Turn:
+    async def resume(self, earlier: Turn, prompt: Prompt, parent: Turn | None) -> Turn:
         """Have a role go on after its `earlier` turn, whose token ids stay as they were sampled."""
         history = (*earlier.completion.prompt_ids, *earlier.completion.token_ids)
         request = replace(earlier.request, prompt=prompt, history=history)
@@ -107,8 +114,15 @@ def play_all(
         for problem in problems
     ]
 
+    limits = [tool.capacity for tool in (tools or {}).values() if isinstance(tool, Scarce)]
+    places = asyncio.Semaphore(min([len(episodes), *limits]))
+
+    async def play_in_turn(episode: Episode) -> None:
+        async with places:
+            await play(episode)
+
     async def play_together() -> None:
-        await asyncio.gather(*map(play, episodes))
+        await asyncio.gather(*map(play_in_turn, episodes))
 
     # Tools go first, so that the episodes which wait for them still join the next sampling batch.
     batcher = _Batcher([calling, sampling])

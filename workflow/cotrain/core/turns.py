@@ -38,6 +38,11 @@ class Completion:
     logprobs: Sequence[float] = ()  # at the sampling temperature
     entropies: Sequence[float] = ()  # if the sampler knows them
     token_ends: Sequence[int] = ()  # the length of `text` after each token but a stop token
+    stored: bool = False  # dictated from stored experience, so no sampler gave it a probability
+
+    @property
+    def generated_tokens(self) -> int:
+        return 0 if self.stored else len(self.token_ids)
 
     def token_at(self, character: int) -> int:
         """The position of the token that completes this character of `text`."""
@@ -60,6 +65,11 @@ class Sampler(Protocol):
         ...
 
 
+@dataclass(frozen=True)
+class Transition:
+    following: Completion | None  # whose prompt is the next state, unless there is none
+
+
 @dataclass(eq=False)
 class Turn:
     id: str  # the path from the problem to this turn, such as "p7/generator.2/evaluator.0"
@@ -73,6 +83,7 @@ class Turn:
     step_rewards: list[tuple[int, float]] = field(default_factory=list)  # each on one token
     replayed_version: int | None = None  # of its policy, if the turn is from an earlier step
     first: "Turn | None" = None  # the turn that began the context which this one continues
+    transition: Transition | None = None  # if a critic is to learn from it, and note its values
 
     @property
     def sample(self) -> "Turn":

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from cotrain.core.segments import Move, Segment, View
 from cotrain.data.encoding import decode
-from cotrain.data.json_rows import _values
+from cotrain.data.json_rows import json_values
 from cotrain.data.list_cells import parse_list
 from cotrain.errors import UserError
 
@@ -82,7 +82,7 @@ def _document(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}: cannot read it ({error.strerror})") from None
     if text.startswith(LFS_POINTER):
         raise UserError(f"{path}: this is only a Git LFS pointer; fetch the data with git lfs pull")
-    values = [value for _, value in _values(text, str(path))]
+    values = [value for _, value in json_values(text, str(path))]
     if not values:
         raise UserError(f"{path}: the file is empty")
     if len(values) > 1 or not isinstance(values[0], dict):

@@ -27,7 +27,7 @@ class WrittenNumber(float):
 
 
 def read_json_rows(text: str, name: str) -> Table:
-    values = list(_values(text, name))
+    values = list(json_values(text, name))
     if len(values) == 1:
         rows, lines = _rows_of_document(values[0][1], name), []
     else:
@@ -70,7 +70,7 @@ def _table(name: str, rows: list[dict[str, Any]], lines: list[int]) -> Table:
     return Table(name, list(blank), [blank | row for row in rows], lines)
 
 
-def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
+def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the line on which it starts."""
     decoder = _decoder()
     line, start, end = 1, 0, 0

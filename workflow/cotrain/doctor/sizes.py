@@ -12,6 +12,7 @@ from cotrain.errors import UserError
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import PretrainSpec, RoundSpec, SftSpec
+from cotrain.tasks.agents import HouseTask
 from cotrain.tasks.arithmetic import ArithmeticTask
 from cotrain.tasks.facts import FactsTask
 
@@ -115,7 +116,7 @@ def lab_size(spec: PretrainSpec) -> ModelSize:
     from transformers import LlamaConfig
 
     task, special_tokens = spec.task.build(), 3
-    assert isinstance(task, ArithmeticTask | FactsTask)
+    assert isinstance(task, ArithmeticTask | FactsTask | HouseTask)
     config = LlamaConfig(
         vocab_size=len(task.vocabulary()) + special_tokens,
         hidden_size=spec.settings.width,

@@ -8,6 +8,7 @@ from typing import Any
 from tokenizers.decoders import DecodeStream
 
 from cotrain.core.roles import Prompt
+from cotrain.core.turns import Completion, Request
 from cotrain.errors import UserError
 
 
@@ -42,6 +43,19 @@ class Codec:
     def encode_more(self, text: str) -> list[int]:
         """Text that continues a context."""
         return self._tokenizer.encode(text, add_special_tokens=False)
+
+    def dictate(self, request: Request, text: str) -> Completion:
+        """As if `text` had been sampled, or an overflow if the context cannot hold it."""
+        prompt = request.prompt
+        prompt_ids = self.encode(prompt, request.history)
+        ids = self.encode_more(text.removeprefix(prompt.opening))
+        if len(prompt_ids) + max(len(ids), 1) > self.room(request):
+            return Completion(prompt.opening, "overflow", prompt_ids, stored=True)
+        return Completion(text, "stop", prompt_ids, ids, stored=True)
+
+    def room(self, request: Request) -> int:
+        """For a prompt and its completion together."""
+        return min(self.context_length, request.max_context or self.context_length)
 
     def cuts(self, text: str) -> list[int]:
         """Where in `text` each of its tokens ends."""

@@ -31,6 +31,10 @@ class LoadedPolicy:
     def codec(self) -> Codec:
         return Codec(self.tokenizer, self.model.config, self.model.generation_config)
 
+    @property
+    def width(self) -> int:
+        return int(self.model.config.get_text_config().hidden_size)
+
     def trainable(self) -> dict[str, torch.nn.Parameter]:
         return {name: p for name, p in self.model.named_parameters() if p.requires_grad}
 

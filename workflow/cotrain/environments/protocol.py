@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+Split = Literal["train", "validation", "test"]
+
 
 class Variation(NamedTuple):
     name: str
-    split: Literal["train", "validation", "test"]
+    split: Split
     seen: bool = True  # whether training holds tasks of its kind
 
 

@@ -14,7 +14,12 @@ from cotrain.evaluation.tables import ON_START, answered_sets
 
 MOST_ARMS_IN_ALL_PAIRS = 6  # beyond this, each arm is set against the first alone
 UNDETECTED = "shows no detectable difference"
-ACCURACIES = {"accuracy": "greedy accuracy", "sampled_accuracy": "sampled accuracy", "f1": "F1"}
+ACCURACIES = {
+    "accuracy": "greedy accuracy",
+    "sampled_accuracy": "sampled accuracy",
+    "f1": "F1",
+    "score": "score",
+}
 JUDGING = {"balanced_accuracy": "balanced accuracy", "first_error_f1": "first-error F1"}
 
 

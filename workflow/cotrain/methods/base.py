@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from cotrain.config.base import Section
+from cotrain.config.environment import Critic
 from cotrain.core.credit import Advantages
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
+from cotrain.core.segments import Segment
 from cotrain.core.turns import Turn
 from cotrain.tasks.formats import CLOSING, OPENING
 
@@ -48,6 +50,27 @@ class Method(ABC):
 
 class RoundMethod(Method):
     """A method that goes on learning after round 0. Each step calls these three in turn."""
+
+    @classmethod
+    def options_in_round(cls, options: Mapping[str, Any], number: int) -> dict[str, Any]:
+        """Without those that only later rounds read, so that these redo no earlier one."""
+        return dict(options)
+
+    def learners(self) -> tuple[str, ...]:
+        """The roles that earn credit. A policy that plays none of them is frozen."""
+        return self.cast()
+
+    def generates(self) -> bool:
+        """Whether it samples at all, or only reads stored turns."""
+        return True
+
+    def critics(self) -> dict[str, Critic]:
+        """By role. Between play and credit, each notes `q` and `v` on that role's transitions."""
+        return {}
+
+    def stock(self, segments: Sequence[Segment]) -> None:
+        """Take the study's stored experience, before the first step."""
+        raise NotImplementedError
 
     def agenda(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
         """The distinct problems to play, given the step's share of the training set."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from cotrain.config.base import Section
-from cotrain.config.data import ARITHMETIC, GENERATED, Data
+from cotrain.config.data import ARITHMETIC, GENERATED, HOUSE, Data
 from cotrain.config.load import merge
 from cotrain.config.policy import LAB_MODEL, Policy
 from cotrain.config.study import SHARED_POLICY, START, Arm, Study
@@ -12,14 +12,17 @@ from cotrain.config.study import Role as RoleSettings
 from cotrain.config.training import Train
 from cotrain.config.validation import validate
 from cotrain.core.roles import Prompt, Role, Voice
+from cotrain.core.segments import Level
 from cotrain.errors import UserError, suggest
-from cotrain.methods import METHODS
+from cotrain.methods import METHODS, methods_for
 from cotrain.methods.base import Method, RoundMethod
+from cotrain.methods.multi2 import AgentMethod
 from cotrain.methods.searching import DialogueMethod
 from cotrain.pipeline.phases import scheduled
 from cotrain.pipeline.sweeps import Point, expand
-from cotrain.tasks import Task, TaskSpec
-from cotrain.tasks.qa import QaTask
+from cotrain.tasks import TaskSpec
+
+LAB_SOURCES = (*GENERATED, HOUSE)
 
 S = TypeVar("S", bound=Section)
 
@@ -38,6 +41,8 @@ class ResolvedArm:
     train: Train
     rules: dict[str, Any]  # of a method that searches: the options that shape its dialogues
     tools: list[str]
+    agents: dict[str, Level]  # in an environment: the level at which each role acts
+    critics: list[str]  # the roles that have one
 
     @property
     def learns(self) -> bool:
@@ -46,8 +51,8 @@ class ResolvedArm:
 
 def resolve_arms(study: Study) -> list[ResolvedArm]:
     """The selected arms. All are checked, selected or not."""
-    task = TaskSpec.of(study).build()
-    known = {role for kind in _methods_for(task).values() for role in kind.roles}
+    task = TaskSpec.of(study)
+    known = {role for kind in methods_for(task).values() for role in kind.roles}
     for role in study.roles:
         if role not in known:
             raise UserError(f"roles.{role}: unknown role; {suggest(role, known)}")
@@ -73,22 +78,25 @@ def check_prompt(prompt: Prompt, default: str, key: str) -> None:
         raise UserError(f"{key}: the prompt must contain {{{min(missing)}}}")
 
 
-def _methods_for(task: Task | QaTask) -> dict[str, type[Method]]:
-    searches = isinstance(task, QaTask)
-    return {n: kind for n, kind in METHODS.items() if issubclass(kind, DialogueMethod) == searches}
+def _misfit(kind: type[Method], task: TaskSpec) -> str:
+    if task.acts:
+        return "does not act in an environment"
+    if issubclass(kind, AgentMethod):
+        return "needs an environment as data.source"
+    return "does not search" if task.searches else "needs a `retrieval` section"
 
 
-def _resolve(study: Study, point: Point, task: Task | QaTask) -> ResolvedArm:
+def _resolve(study: Study, point: Point, task: TaskSpec) -> ResolvedArm:
     arm, at = point.arm, f"arms.{point.name}"
     if arm.method not in METHODS:
         raise UserError(
             f"{at}.method: unknown method '{arm.method}'; {suggest(arm.method, METHODS)}"
         )
-    if arm.method not in (fitting := _methods_for(task)):
-        cause = "does not search" if isinstance(task, QaTask) else "needs a `retrieval` section"
+    if arm.method not in (fitting := methods_for(task)):
+        cause = _misfit(METHODS[arm.method], task)
         raise UserError(f"{at}.method: {arm.method} {cause}; choose from {', '.join(fitting)}")
-    kind = METHODS[arm.method]
-    voices = kind.voices(task)
+    kind = fitting[arm.method]
+    voices = kind.voices(task.build())
     for role, settings in arm.roles.items():
         if role not in voices:
             raise UserError(f"{at}.roles.{role}: unknown role; {suggest(role, voices)}")
@@ -99,7 +107,7 @@ def _resolve(study: Study, point: Point, task: Task | QaTask) -> ResolvedArm:
     options = validate(kind.Options, arm.options, f"{at}.options")
     train = _layered(Train, study.train, arm.train)
     try:
-        method = kind(task, train.samples, options)
+        method = kind(task.build(), train.samples, options)
     except UserError as error:
         raise UserError(f"{at}.options.{error}") from None
     known_roles: dict[str, Role] = {}
@@ -110,9 +118,12 @@ def _resolve(study: Study, point: Point, task: Task | QaTask) -> ResolvedArm:
         known_roles[role] = _role(study, point, role, voice, policy)
     present = {role: known_roles[role] for role in kind.roles if arm.roles.get(role, True)}
     roles = {role: speaker for role, speaker in present.items() if role in method.cast()}
-    policies = _policies(study, arm, present, roles, at)
+    policies = _policies(study, arm, kind, present, roles, at)
     in_rounds = {role: roles[role] for role in roles if role not in kind.evaluation_roles}
-    learners = [role for role, speaker in in_rounds.items() if not policies[speaker.policy].frozen]
+    credited = method.learners() if isinstance(method, RoundMethod) else tuple(roles)
+    for name in policies.keys() - {roles[role].policy for role in roles if role in credited}:
+        policies[name] = policies[name].model_copy(update={"frozen": True})
+    learners = [r for r in in_rounds if r in credited and not policies[roles[r].policy].frozen]
     for role, speaker in roles.items():
         if speaker.prompt.chat and policies[speaker.policy].model == LAB_MODEL:
             raise UserError(f"{at}.roles.{role}.chat: the lab model has no chat template")
@@ -134,6 +145,12 @@ def _resolve(study: Study, point: Point, task: Task | QaTask) -> ResolvedArm:
         train=train,
         rules=options.model_dump(exclude_defaults=True, include=rules),
         tools=list(searcher.user_tools() if searcher else ()),
+        agents=dict(kind.levels) if issubclass(kind, AgentMethod) else {},
+        critics=[
+            role
+            for role in learners
+            if isinstance(method, RoundMethod) and role in method.critics()
+        ],
     )
 
 
@@ -156,10 +173,15 @@ def _role(study: Study, point: Point, name: str, voice: Voice, policy: str) -> R
 
 
 def _policies(
-    study: Study, arm: Arm, present: dict[str, Role], playing: dict[str, Role], at: str
+    study: Study,
+    arm: Arm,
+    kind: type[Method],
+    present: dict[str, Role],
+    playing: dict[str, Role],
+    at: str,
 ) -> dict[str, Policy]:
     declared = {SHARED_POLICY, *arm.policies}
-    if METHODS[arm.method].separate_policies:
+    if kind.separate_policies:
         declared |= present.keys()
     for name, role in present.items():
         if role.policy not in declared:
@@ -186,8 +208,8 @@ def policy_key(arm_key: str, name: str) -> str:
 def _check_policy(policy: Policy, study: Study, at: str) -> None:
     if not policy.model:
         raise UserError(f"{at}.model: no model is set, here or under the top-level policy")
-    if policy.model == LAB_MODEL and study.data.source not in GENERATED:
-        raise UserError(f"{at}.model: the lab model needs data.source: {' or '.join(GENERATED)}")
+    if policy.model == LAB_MODEL and study.data.source not in LAB_SOURCES:
+        raise UserError(f"{at}.model: the lab model needs data.source: {' or '.join(LAB_SOURCES)}")
     optimizer = policy.optimizer
     if optimizer.decay_steps is not None and optimizer.decay_steps <= optimizer.warmup_steps:
         raise UserError(f"{at}.optimizer.decay_steps: must be greater than warmup_steps")

@@ -12,6 +12,7 @@ from snakemake.logging import logger
 
 from cotrain.config.load import load_study
 from cotrain.errors import one_message
+from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.keys import find
 from cotrain.pipeline.links import link_runs
 from cotrain.pipeline.plan import STAGES, Job, Plan
@@ -37,6 +38,7 @@ class Driver:
 
     def check_ready(self, dag: Any) -> None:
         """The checks that need the network or the environment, for the jobs about to run."""
+        needed = None
         with one_message():
             for key in filter(None, (job.wildcards_dict.get("key") for job in dag.needrun_jobs())):
                 check_engines(self.plan.jobs[key].rule, self.plan.compute)
@@ -45,8 +47,11 @@ class Driver:
                 spec.check_inputs(self.plan.path)
                 if self.plan.retrieval and any(find(SearchSpec, spec)):
                     read_token(self.plan.retrieval.token_env, "retrieval.token_env")
+                needed = needed or next(find(EnvironmentSpec, spec), None)
                 for weights in spec.hub_models():
                     self.plan.weights(weights)
+            if needed:
+                needed.check(self.plan.path)
 
     def _control(self, workflow: Any, files: list[Path]) -> None:
         self.plan = make_plan(load_study(files, workflow.config_settings.config), files)

@@ -1,8 +1,10 @@
 """Find the files and models that a study names."""
 
+import ast
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from cotrain.errors import UserError
 
@@ -25,6 +27,24 @@ def find_file(name: str, roots: Sequence[Path], key: str, hint: str = "") -> Pat
     if path is None or not path.is_file():
         raise UserError(f"{key}: there is no file {name}{hint}")
     return path
+
+
+def find_definition(
+    place: str, kind: Literal["function", "class"], roots: Sequence[Path], key: str
+) -> tuple[Path, str]:
+    """Of `FILE.py:NAME`. It is checked without running the file, whose imports may be slow."""
+    file, _, name = place.rpartition(":")
+    if not file:
+        raise UserError(f"{key}: write it as FILE.py:{kind.upper()}")
+    path = find_file(file, roots, key)
+    try:
+        statements = ast.parse(path.read_bytes()).body
+    except (SyntaxError, ValueError) as error:
+        raise UserError(f"{key}: {file} is not valid Python: {error}") from None
+    wanted = ast.FunctionDef if kind == "function" else ast.ClassDef
+    if name not in (getattr(node, "name", None) for node in statements if isinstance(node, wanted)):
+        raise UserError(f"{key}: {file} defines no {kind} '{name}'")
+    return path, name
 
 
 def find_model(name: str, roots: Sequence[Path], key: str) -> Path | None:

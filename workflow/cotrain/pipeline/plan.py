@@ -23,7 +23,14 @@ from cotrain.tasks import TaskSpec
 
 # The public targets, in order, and the rules of each.
 STAGES: dict[str, tuple[Rule, ...]] = {
-    "data": ("prepare_data", "prepare_corpus", "embed_corpus", "build_index", "pretrain"),
+    "data": (
+        "prepare_data",
+        "prepare_corpus",
+        "embed_corpus",
+        "build_index",
+        "collect_trajectories",
+        "pretrain",
+    ),
     "sft": ("write_critiques", "train_sft"),
     "train": ("train_round",),
     "generate": ("generate_turns", "judge_turns"),

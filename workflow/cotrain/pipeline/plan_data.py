@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from cotrain.config.data import ARITHMETIC, FACTS, GENERATED, Arithmetic, Data, Facts
+from cotrain.config.data import ARITHMETIC, ENVIRONMENTS, FACTS, GENERATED, Arithmetic, Data, Facts
 from cotrain.config.study import Study
 from cotrain.data.catalogue import CATALOGUE, Kind, catalogue_name, check_kind, names_of
 from cotrain.errors import UserError
+from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.locations import find_file
 from cotrain.pipeline.plan import Plan
@@ -17,9 +18,16 @@ HUB_PREFIX = "hf:"
 OWN_DATASET = "data"
 
 
-def plan_datasets(plan: Plan, study: Study, roots: Sequence[Path]) -> dict[str, Ref]:
+def plan_datasets(
+    plan: Plan, study: Study, roots: Sequence[Path], environment: EnvironmentSpec | None
+) -> dict[str, Ref]:
     """By the name that tables give them, the training data first."""
-    datasets = _training_data(plan, study.data, roots)
+    if environment:
+        name, settings = environment.name, Data(source="", seed=study.data.seed)
+        listing = DataSpec(settings=settings, files={}, environment=environment)
+        datasets = {name: plan.add(listing, f"data {name}")}
+    else:
+        datasets = _training_data(plan, study.data, roots)
     (main,) = datasets.values()
     for name, source in study.evaluation.datasets.items():
         at = f"evaluation.datasets.{name}"
@@ -69,8 +77,9 @@ def _training_data(plan: Plan, data: Data, roots: Sequence[Path]) -> dict[str, R
 
 
 def _check_combinable(at: str, *sources: str) -> None:
-    for source in filter(GENERATED.__contains__, sources):
-        raise UserError(f"{at}: {source} cannot be combined with other data sets")
+    for source in sources:
+        if source in GENERATED or Data(source=source).is_environment:
+            raise UserError(f"{at}: {source} cannot be combined with other data sets")
 
 
 def _name(source: str) -> str:
@@ -99,7 +108,9 @@ def _spec(
         if files:
             raise UserError(f"{at}.{min(files)}_file: {source} makes all of its own problems")
     elif kind == "labelled_steps" or not source.startswith(HUB_PREFIX):
-        others = names_of(kind) + [*GENERATED, "hf:owner/name"] * (kind != "labelled_steps")
+        others = names_of(kind) + [*GENERATED, *ENVIRONMENTS, "hf:owner/name"] * (
+            kind != "labelled_steps"
+        )
         hint = f"; other sources are {', '.join(others)}"
         files["source"] = plan.add_file(find_file(source, roots, f"{at}.source", hint))
         source = ""

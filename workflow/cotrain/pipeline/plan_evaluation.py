@@ -9,6 +9,7 @@ from cotrain.core.roles import Role
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.specs import (
+    AgentSpec,
     DialogueSpec,
     GenerateSpec,
     JudgeSpec,
@@ -31,16 +32,23 @@ class EvaluationPlanner:
     meetings: list[Meeting] = field(default_factory=list)
     audits: list[StepAudit] = field(default_factory=list)
 
-    def add(self, run: Sequence[Snapshot], is_last: bool, dialogue: DialogueSpec | None) -> None:
+    def add(
+        self,
+        run: Sequence[Snapshot],
+        is_last: bool,
+        dialogue: DialogueSpec | None,
+        agent: AgentSpec | None,
+    ) -> None:
         """Examine the latest of a run's snapshots."""
         snapshot, crossplay = run[-1], self.settings.crossplay
         judges = EVALUATOR in snapshot.roles
-        self._measure(snapshot, self._main, "validation", dialogue)
+        self._measure(snapshot, self._main, "validation", dialogue, agent)
         if judges and crossplay.problems and (is_last or snapshot.round % crossplay.every == 0):
             self._cross(snapshot, run[: -1 : crossplay.every])
         if is_last or snapshot.round == 0:
+            agent = agent and agent.model_copy(update={"critics": {}})  # no test episode is shown
             for name in self.datasets:
-                self._measure(snapshot, name, "test", dialogue)
+                self._measure(snapshot, name, "test", dialogue, agent)
             if dialogue and self.settings.without_search:
                 self._measure(snapshot, self._main, "test", dialogue.without_search())
             for name in self.labelled if judges else ():
@@ -62,7 +70,12 @@ class EvaluationPlanner:
         return replace(role, policy=name, max_new_tokens=limit)
 
     def _measure(
-        self, snapshot: Snapshot, dataset: str, split: str, dialogue: DialogueSpec | None
+        self,
+        snapshot: Snapshot,
+        dataset: str,
+        split: str,
+        dialogue: DialogueSpec | None,
+        agent: AgentSpec | None = None,
     ) -> None:
         settings = self.settings
         problems = self.datasets[dataset] / f"{split}.parquet"
@@ -86,6 +99,7 @@ class EvaluationPlanner:
             temperature=settings.temperature,
             seed=snapshot.seed,
             dialogue=dialogue,
+            agent=agent,
         )
         generations = self.plan.add(spec, label)
         scoring = ScoreSpec(problems=problems, task=self.plan.task, generations=generations)

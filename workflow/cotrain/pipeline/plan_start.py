@@ -26,6 +26,7 @@ class StartPlanner:
     arm: ResolvedArm
     seed: int
     dialogue: DialogueSpec | None
+    experience: Ref | None
 
     def start(self, name: str) -> WeightsRef:
         """A policy's weights at round 0."""
@@ -45,6 +46,7 @@ class StartPlanner:
                 settings=policy.lab,
                 dialogue=self.dialogue and self.dialogue.as_demonstrated(),
                 prompts=self._prompts(self.arm.roles if self.dialogue else ()),
+                experience=self.experience,
             )
             label = f"lab model for {self.arm.method}" if self.dialogue else "lab model"
             return WeightsRef(base=self.plan.add(spec, label) / "policy")
@@ -78,10 +80,7 @@ class StartPlanner:
     def _after_sft(self, name: str, sft: Sft) -> WeightsRef:
         start = self._base(name)
         lora = _sft_lora(self.arm.policies[name], sft)
-        if self.dialogue and "data" in sft.model_fields_set:
-            raise UserError(f"{self._key(name)}.sft.data: leave it out; searching has dialogues")
-        # A dialogue teaches all of its roles, so that the arm's policies share one SFT job.
-        taught = list(self.arm.roles) if self.dialogue else _TAUGHT[sft.data]
+        title, taught = self._lessons(name, sft)
         seed = self.seed if sft.per_seed else 0
         critiques = self._critiques(name, sft.critiques, seed) if EVALUATOR in taught else None
         # What has been resolved into other fields, or is not used, must not split the key.
@@ -95,12 +94,27 @@ class StartPlanner:
             critiques=critiques,
             seed=seed,
             dialogue=self.dialogue and self.dialogue.as_demonstrated(),
+            experience=self.experience,
         )
-        label = f"{self.arm.method if self.dialogue else sft.data} SFT"
-        return tuned(start, lora, self.plan.add(spec, label) / "policy")
+        return tuned(start, lora, self.plan.add(spec, f"{title} SFT") / "policy")
+
+    def _lessons(self, name: str, sft: Sft) -> tuple[str, list[str]]:
+        """What to call a policy's SFT, and the roles that it teaches."""
+        at, given = f"{self._key(name)}.sft", sft.model_fields_set
+        if "trajectories" in given and not self.experience:
+            raise UserError(f"{at}.trajectories: leave it out; only an environment has them")
+        if "data" in given and (self.dialogue or self.experience):
+            cause = "searching has dialogues" if self.dialogue else "agents have trajectories"
+            raise UserError(f"{at}.data: leave it out; {cause}")
+        if self.experience:
+            own = [role for role, speaker in self.arm.roles.items() if speaker.policy == name]
+            return " and ".join(own if len(self.arm.roles) > 1 else ["flat"]), own
+        if self.dialogue:  # it teaches all of its roles, so that the arm's policies share one job
+            return self.arm.method, list(self.arm.roles)
+        return sft.data, _TAUGHT[sft.data]
 
     def _prompts(self, roles: Iterable[str]) -> dict[str, Prompt]:
-        return {role: self.arm.known_roles[role].prompt for role in roles}
+        return {self.arm.agents.get(r, r): self.arm.known_roles[r].prompt for r in roles}
 
     def _critiques(self, name: str, settings: Critiques, seed: int) -> Ref:
         generator = self.arm.roles[GENERATOR]

@@ -1,6 +1,5 @@
 """What each arm's dialogues can call."""
 
-import ast
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from cotrain.config.study import Study
 from cotrain.errors import UserError, suggest
 from cotrain.pipeline.arms import ResolvedArm
 from cotrain.pipeline.keys import Ref
-from cotrain.pipeline.locations import find_file
+from cotrain.pipeline.locations import find_definition
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.plan_retrieval import plan_search
 from cotrain.pipeline.specs import DialogueSpec, Toolbox, UserTool
@@ -46,15 +45,5 @@ def _chosen(arm: ResolvedArm, tools: Mapping[str, UserTool]) -> dict[str, UserTo
 
 
 def _tool(plan: Plan, name: str, place: str, roots: Sequence[Path]) -> UserTool:
-    """Checked without running the file, whose imports may be slow."""
-    file, _, function = place.rpartition(":")
-    if not file:
-        raise UserError(f"tools.{name}: write it as FILE.py:FUNCTION")
-    path = find_file(file, roots, f"tools.{name}")
-    try:
-        statements = ast.parse(path.read_bytes()).body
-    except (SyntaxError, ValueError) as error:
-        raise UserError(f"tools.{name}: {file} is not valid Python: {error}") from None
-    if function not in (node.name for node in statements if isinstance(node, ast.FunctionDef)):
-        raise UserError(f"tools.{name}: {file} defines no function '{function}'")
+    path, function = find_definition(place, "function", roots, f"tools.{name}")
     return UserTool(file=plan.add_copy(path), function=function)

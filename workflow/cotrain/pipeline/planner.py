@@ -7,21 +7,24 @@ from pathlib import Path
 from cotrain.config.study import BUILT_IN_NOTEBOOKS, Study
 from cotrain.data.catalogue import LOCAL_FOLDER
 from cotrain.errors import UserError
+from cotrain.methods import METHODS
+from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.arms import ResolvedArm, resolve_arms
 from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.locations import bundle, find_file
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.plan_data import plan_datasets, plan_labelled_sets
+from cotrain.pipeline.plan_environment import plan_environment, plan_trajectories
 from cotrain.pipeline.plan_evaluation import EvaluationPlanner
 from cotrain.pipeline.plan_start import StartPlanner
 from cotrain.pipeline.plan_tools import plan_dialogues
 from cotrain.pipeline.resources import resolve_resources
-from cotrain.pipeline.specs import PolicySpec, ReportSpec, RoundSpec, TablesSpec
+from cotrain.pipeline.specs import AgentSpec, PolicySpec, ReportSpec, RoundSpec, TablesSpec, Toolbox
 from cotrain.store.atomic import read_json
 from cotrain.tasks import TaskSpec
 from cotrain.tasks.formats import EVALUATOR
 
-_PREPARATION = ("prepare_data", "pretrain", "write_critiques", "train_sft")
+_PREPARATION = ("prepare_data", "collect_trajectories", "pretrain", "write_critiques", "train_sft")
 
 
 def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
@@ -44,20 +47,31 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         resources=resolve_resources(study),
         retrieval=study.retrieval,
     )
-    datasets = plan_datasets(plan, study, roots)
+    environment = plan_environment(plan, study, roots)
+    datasets = plan_datasets(plan, study, roots, environment)
     main = next(iter(datasets.values()))
+    experience = environment and plan_trajectories(plan, study, environment, main, roots)
     labelled = plan_labelled_sets(plan, study, roots, taken=datasets)
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
     arms = resolve_arms(study)
     dialogues = plan_dialogues(plan, study, arms, main, roots)
     for arm in arms:
         dialogue = dialogues.get(arm.name)
+        toolbox = dialogue.toolbox if dialogue else None
+        if environment:
+            toolbox = Toolbox(search=None, environment=environment)
         last_round = study.rounds if arm.learns else 0
         for seed in study.seeds:
             run = []
-            for snapshot in _run(StartPlanner(plan, roots, main, arm, seed, dialogue), last_round):
+            start = StartPlanner(plan, roots, main, arm, seed, dialogue, experience)
+            for snapshot in _run(start, last_round, toolbox):
                 run.append(snapshot)
-                evaluation.add(run, snapshot.round == last_round, dialogue)
+                evaluation.add(
+                    run,
+                    snapshot.round == last_round,
+                    dialogue,
+                    _agent(study, arm, snapshot, toolbox),
+                )
             plan.snapshots += run
     preparation = [
         (job.label, Ref(kind="job", name=job.key))
@@ -85,7 +99,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     return plan
 
 
-def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
+def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Iterator[Snapshot]:
     plan, arm, seed = start.plan, start.arm, start.seed
     policies = _policies(arm, start)
     weights = {name: policy.start for name, policy in policies.items()}
@@ -93,18 +107,21 @@ def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
     trained = None
     for number in range(last_round + 1):
         if number > 0:
+            kind = METHODS[arm.method]
+            assert issubclass(kind, RoundMethod)
             spec = RoundSpec(
                 data=start.data,
                 task=plan.task,
                 method=arm.method,
-                options=arm.options,
+                options=kind.options_in_round(arm.options, number),
                 roles=arm.round_roles,
                 policies=policies,
                 train=arm.train,
                 seed=seed,
                 round=number,
                 previous=trained,
-                toolbox=start.dialogue.toolbox if start.dialogue else None,
+                toolbox=toolbox,
+                experience=start.experience,
             )
             trained = plan.add(spec, f"{arm.name} seed {seed} round {number}")
             weights = weights | {name: spec.weights_after(name, trained) for name in policies}
@@ -116,6 +133,20 @@ def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
             policies=weights,
             training=trained,
         )
+
+
+def _agent(
+    study: Study, arm: ResolvedArm, snapshot: Snapshot, toolbox: Toolbox | None
+) -> AgentSpec | None:
+    if not (arm.agents and toolbox):
+        return None
+    trained = snapshot.training
+    return AgentSpec(
+        levels=arm.agents,
+        max_steps=study.evaluation.max_steps,
+        toolbox=toolbox,
+        critics={role: trained / "critics" / role for role in arm.critics} if trained else {},
+    )
 
 
 def _policies(arm: ResolvedArm, start: StartPlanner) -> dict[str, PolicySpec]:

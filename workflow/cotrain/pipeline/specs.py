@@ -12,9 +12,11 @@ from cotrain.config.data import Data
 from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
 from cotrain.config.training import Train
 from cotrain.core.roles import Prompt, Role
+from cotrain.core.segments import Level
 from cotrain.errors import UserError
 from cotrain.methods import METHODS
 from cotrain.methods.searching import DialogueMethod
+from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef
 from cotrain.pipeline.retrieval_specs import SearchSpec
 from cotrain.store.atomic import read_json
@@ -29,6 +31,7 @@ class UserTool(Section):
 class Toolbox(Section):
     search: SearchSpec | None  # without one, every search finds nothing
     user_tools: dict[str, UserTool] = Field(default_factory=dict)
+    environment: EnvironmentSpec | None = None
 
 
 class DialogueSpec(Section):
@@ -54,6 +57,15 @@ class DialogueSpec(Section):
         return self.model_copy(update={"toolbox": toolbox})
 
 
+class AgentSpec(Section):
+    """How agents are examined in an environment, whichever method trained them."""
+
+    levels: dict[str, Level]  # by role
+    max_steps: int
+    toolbox: Toolbox
+    critics: dict[str, Ref] = Field(default_factory=dict)  # whose values are to be shown
+
+
 class DataSpec(Spec):
     rule = "prepare_data"
 
@@ -64,6 +76,7 @@ class DataSpec(Spec):
     labelled_steps: bool = False  # solutions to judge, in place of problems to solve
     qa: bool = False  # answers are plain text
     parts: dict[str, Ref] = Field(default_factory=dict)  # prepared sets to merge, by name
+    environment: EnvironmentSpec | None = None  # whose variations are the problems
 
 
 class PretrainSpec(Spec):
@@ -74,6 +87,7 @@ class PretrainSpec(Spec):
     settings: LabModel
     dialogue: DialogueSpec | None = None
     prompts: dict[str, Prompt] = Field(default_factory=dict)  # of that dialogue
+    experience: Ref | None = None
 
 
 class CritiquesSpec(Spec):
@@ -103,10 +117,11 @@ class SftSpec(Spec):
     task: TaskSpec
     settings: Sft
     start: WeightsRef
-    prompts: dict[str, Prompt]
+    prompts: dict[str, Prompt]  # by role, or with `experience` by level
     critiques: Ref | None
     seed: int
     dialogue: DialogueSpec | None = None
+    experience: Ref | None = None
 
 
 class PolicySpec(Section):
@@ -131,6 +146,7 @@ class RoundSpec(Spec):
     round: int
     previous: Ref | None
     toolbox: Toolbox | None = None
+    experience: Ref | None = None
 
     def continues(self) -> str | None:
         return self.previous.name if self.previous else None
@@ -162,6 +178,7 @@ class GenerateSpec(Spec):
     temperature: float
     seed: int
     dialogue: DialogueSpec | None = None
+    agent: AgentSpec | None = None
 
 
 class Sitting(Section):

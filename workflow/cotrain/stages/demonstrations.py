@@ -1,4 +1,4 @@
-"""Dialogues for supervised tuning. A tutor plays the method itself, with real searches.
+"""Supervised rows for roles that speak many times. They go through the code that plays.
 
 So each role is taught in exactly the contexts that it will later be given.
 """
@@ -11,16 +11,25 @@ from cotrain.core.dialogue import Dialogue
 from cotrain.core.play import Episode, Tool, play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
+from cotrain.core.segments import Segment
+from cotrain.core.thread import DICTATE
 from cotrain.core.turns import Completion, Request
 from cotrain.engines.codec import Codec
 from cotrain.engines.learning.examples import Example
+from cotrain.methods.acting import retell
 from cotrain.methods.searching import DialogueMethod
+from cotrain.stages.toolbox import dictation
+from cotrain.tasks.agents import AgentTask
 from cotrain.tasks.qa import REASONER
 from cotrain.tasks.tutor import Tutor
+
+SEGMENTS_AT_ONCE = 256  # each turn holds its whole context, which adds up in a long episode
 
 
 @dataclass(frozen=True)
 class Demonstrator:
+    """A tutor plays a searching method, with real searches."""
+
     method: DialogueMethod
     prompts: Mapping[str, Prompt]
     codec: Codec
@@ -54,3 +63,24 @@ class Demonstrator:
             for turns in group_by(dialogue.turns, lambda turn: turn.sample):
                 examples[turns[0].role].append(Example.of([turn.completion for turn in turns]))
         return examples
+
+
+def segment_examples(
+    segments: Sequence[Segment], task: AgentTask, prompts: Mapping[str, Prompt], codec: Codec
+) -> list[Example]:
+    """In order, without those that the model's context cannot hold. `prompts` are by level."""
+    examples: dict[int, Example] = {}
+
+    async def play(episode: Episode) -> None:
+        segment = segments[place := int(episode.problem.id)]
+        thread = await retell(episode, task, segment.level, segment)
+        if not thread.overflowed:
+            examples[place] = Example.of([turn.completion for turn in thread.turns])
+
+    roles = {level: Role(prompt, "", level, 0) for level, prompt in prompts.items()}
+    tools = {DICTATE: dictation(lambda level: codec)}
+    for start in range(0, len(segments), SEGMENTS_AT_ONCE):
+        places = range(start, min(start + SEGMENTS_AT_ONCE, len(segments)))
+        problems = [Problem(str(place), "") for place in places]
+        play_all(play, problems, roles, {}, temperature=0, seed=0, tools=tools)
+    return [examples[place] for place in sorted(examples)]

@@ -1,4 +1,4 @@
-"""One snapshot's responses and critiques, or dialogues, on one split. Grading comes later."""
+"""One snapshot's responses and critiques, dialogues or episodes, on one split."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -16,6 +16,7 @@ from cotrain.evaluation import dialogues
 from cotrain.evaluation.examine import Examiner, planted, probes
 from cotrain.pipeline.specs import DialogueSpec, GenerateSpec
 from cotrain.stages.context import Context
+from cotrain.stages.generate_episodes import add_values, play_episodes
 from cotrain.stages.shards import in_shards
 from cotrain.stages.toolbox import open_tools
 from cotrain.store.atomic import write_json
@@ -40,16 +41,20 @@ SCHEMA = pa.schema(
 
 def run(spec: GenerateSpec, context: Context) -> None:
     players = {name: Player(context.plan.weights(ref)) for name, ref in spec.weights.items()}
-    toolbox = spec.dialogue.toolbox if spec.dialogue else None
+    toolbox = many_turns.toolbox if (many_turns := spec.dialogue or spec.agent) else None
     with (
         open_tools(toolbox, context, lambda role: load_codec(players[role].weights)) as tools,
         sampling_pool(players, context.compute, context.team) as pool,
     ):
         if spec.dialogue:
             pool.lead(partial(_converse, spec, spec.dialogue, context, tools))
+        elif spec.agent:
+            pool.lead(partial(play_episodes, spec, spec.agent, context, tools))
         else:
             pool.lead(partial(_generate, spec, context))
     if context.team.leads:
+        if spec.agent and spec.agent.critics:
+            add_values(spec, spec.agent, context)
         sizes = {role: count_parameters(player.weights) for role, player in players.items()}
         write_json(context.output("parameters.json"), sizes)
 

@@ -5,13 +5,17 @@ import logging
 
 from cotrain.config.data import ARITHMETIC, FACTS, Data, Source
 from cotrain.core.problem import Problem
+from cotrain.core.seeds import rng
 from cotrain.data.labelled_steps import read_labelled
 from cotrain.data.parquet import write_problems
 from cotrain.data.sources import read_source
 from cotrain.data.splits import SPLITS, held_out, make_splits, merge
+from cotrain.errors import UserError
 from cotrain.grading import final_answer
+from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.specs import DataSpec
 from cotrain.stages.context import Context
+from cotrain.stages.toolbox import open_environments
 from cotrain.store.atomic import atomic, write_json
 from cotrain.store.parquet import write_rows
 from cotrain.tasks.arithmetic import ArithmeticTask
@@ -33,6 +37,8 @@ def run(spec: DataSpec, context: Context) -> None:
             for name, part in spec.parts.items()
         }
         splits, counts = merge(parts, settings.seed)
+    elif spec.environment:
+        splits, counts = _variations(spec.environment, settings.seed, context)
     elif spec.training:
         seen = context.problems(spec.training)
         test, counts = held_out(_read(spec, context), seen, settings.seed)
@@ -75,6 +81,21 @@ def _prepare_labelled(spec: DataSpec, context: Context) -> None:
     write_rows(context.output("responses.parquet"), responses)
     sound = sum(solution.first_error is None for solution in solutions)
     write_json(context.output("counts.json"), {"read": len(solutions), "without_error": sound})
+
+
+def _variations(
+    environment: EnvironmentSpec, seed: int, context: Context
+) -> tuple[dict[str, list[Problem]], dict[str, int]]:
+    """Shuffled, so that the first few of a split are a fair sample of its task types."""
+    with open_environments(environment, context) as pool:
+        variations = sorted(pool.variations())
+    splits: dict[str, list[Problem]] = {split: [] for split in SPLITS}
+    for name, split, seen in rng(seed, "variations").sample(variations, len(variations)):
+        splits[split].append(Problem(name, name, subset="seen" if seen else "unseen"))
+    for split in (split for split, problems in splits.items() if not problems):
+        raise UserError(f"{environment.name} has no {split} variations with these settings")
+    counts = {split: len(problems) for split, problems in splits.items()}
+    return splits, counts | {"test_unseen": sum(p.subset == "unseen" for p in splits["test"])}
 
 
 def _generate_facts(settings: Data, context: Context) -> dict[str, list[Problem]]:

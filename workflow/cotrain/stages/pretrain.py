@@ -1,13 +1,15 @@
-"""Train the lab's tiny model from scratch, on flawed solutions and critiques, or dialogues."""
+"""Train the lab's tiny model from scratch, on flawed examples of every role's turns."""
 
 import logging
 from collections.abc import Sequence
+from typing import get_args
 
 import torch
 
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt
 from cotrain.core.seeds import rng
+from cotrain.core.segments import Level
 from cotrain.engines.lab_model import new_lab_model
 from cotrain.engines.learning.examples import NO_LOSS, Example, encode_example
 from cotrain.engines.learning.supervised import Recipe, fine_tune
@@ -15,14 +17,17 @@ from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.padding import model_inputs, pad_left
 from cotrain.pipeline.specs import PretrainSpec
 from cotrain.stages.context import Context
-from cotrain.stages.demonstrations import Demonstrator
+from cotrain.stages.demonstrations import Demonstrator, segment_examples
 from cotrain.stages.toolbox import open_tools
 from cotrain.store.atomic import write_json
 from cotrain.store.parquet import write_rows
+from cotrain.store.segments import read_segments
+from cotrain.tasks.agents import HouseTask
 from cotrain.tasks.arithmetic import ArithmeticTask
 from cotrain.tasks.facts import FactsTask, FactsTutor
 from cotrain.tasks.flaws import Flaws
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, OPENING
+from cotrain.tasks.qa import REASONER
 
 STEPS_BETWEEN_CHECKS = 100
 CHECKED_PROBLEMS = 200
@@ -36,13 +41,15 @@ log = logging.getLogger(__name__)
 def run(spec: PretrainSpec, context: Context) -> None:
     task, settings = spec.task.build(), spec.settings
     context.compute = context.compute.model_copy(update={"sharding": "none"})  # it is tiny
-    assert isinstance(task, ArithmeticTask | FactsTask)
+    assert isinstance(task, ArithmeticTask | FactsTask | HouseTask)
     policy = new_lab_model(task.vocabulary(), settings)
     training = context.problems(spec.data / "train.parquet")
     validation = context.problems(spec.data / "validation.parquet")[:CHECKED_PROBLEMS]
     needed = settings.max_steps * settings.batch_size // 2 + 1
     if isinstance(task, FactsTask):
         taught, checked = _dialogues(spec, policy, training[:needed], validation, context)
+    elif isinstance(task, HouseTask):
+        taught, checked = _episodes(spec, task, policy, context)
     else:
         flaws = Flaws(task, task.settings.slip_rate, settings.habits, settings.leniency)
         taught = _examples(policy, training[:needed], flaws, flaws)
@@ -53,7 +60,10 @@ def run(spec: PretrainSpec, context: Context) -> None:
 
     # Learning starts suddenly, at a step that varies, so a fixed count would be wasteful or short.
     def good_enough(step: int) -> bool:
-        return step % STEPS_BETWEEN_CHECKS == 0 and min(scores().values()) >= settings.target
+        return (
+            step % STEPS_BETWEEN_CHECKS == 0
+            and min(scores().values(), default=0) >= settings.target
+        )
 
     recipe = Recipe(
         steps=settings.max_steps,
@@ -66,7 +76,7 @@ def run(spec: PretrainSpec, context: Context) -> None:
     examples = [example for of_role in taught.values() for example in of_role]
     _, losses = fine_tune(policy, examples, recipe, context, context.entry.work, good_enough)
     final = scores()
-    if min(final.values()) < settings.target:
+    if min(final.values(), default=0) < settings.target:
         log.warning("the model missed lab.target within lab.max_steps: %s", final)
     policy.save(context.output("policy"))
     write_rows(context.output("steps.parquet"), losses)
@@ -80,15 +90,38 @@ def _dialogues(
     validation: Sequence[Problem],
     context: Context,
 ) -> tuple[Examples, Examples]:
-    """Those of validation make the likeliest choices, as the taught model does when greedy."""
+    """Validation takes no shortcut, or training would end before the boss can be looked up."""
     assert spec.dialogue is not None
     habits, leniency = spec.settings.habits, spec.settings.leniency
     with open_tools(spec.dialogue.toolbox, context, lambda role: policy.codec) as tools:
         shown = Demonstrator(spec.dialogue.build(spec.task), spec.prompts, policy.codec, tools)
-        return (
-            shown.examples(training, lambda p: FactsTutor(p, habits, leniency)),
-            shown.examples(validation, lambda p: FactsTutor(p, habits > 0.5, leniency > 0.5)),
-        )
+        taught = shown.examples(training, lambda p: FactsTutor(p, habits, leniency))
+        checked = shown.examples(validation, lambda p: FactsTutor(p, 0, leniency > 0.5))
+    for example in checked[REASONER]:  # its first word is the choice that it is taught to botch
+        first = next(place for place, label in enumerate(example.labels) if label != NO_LOSS)
+        example.labels[first] = NO_LOSS
+    return taught, checked
+
+
+def _episodes(
+    spec: PretrainSpec, task: HouseTask, policy: LoadedPolicy, context: Context
+) -> tuple[Examples, Examples]:
+    """Of all qualities and levels. The expert's among the last tenth are for checking."""
+    assert spec.experience is not None
+    segments = read_segments(context.plan.path(spec.experience))
+    taught, checked = {}, {}
+    for level in get_args(Level):
+        voice = task.voice(level)
+        prompts = {level: Prompt(voice.template, voice.opening)}
+        own = [segment for segment in segments if segment.level == level]
+        cut = len(own) * 9 // 10
+        expert = [segment for segment in own[cut:] if segment.source == "expert"]
+        taught[level] = segment_examples(own[:cut], task, prompts, policy.codec)
+        if expert:
+            checked[level] = segment_examples(
+                expert[:CHECKED_PROBLEMS], task, prompts, policy.codec
+            )
+    return taught, checked
 
 
 def _examples(

@@ -84,13 +84,12 @@ def _version(turn: Turn, versions: Mapping[str, int]) -> int:
 
 def _summary(turns: Sequence[Turn]) -> dict[str, float]:
     entropies = [value for turn in turns for value in turn.completion.uncertainties]
-    tokens = sum(len(turn.completion.token_ids) for turn in turns)
     notes = dict.fromkeys(name for turn in turns for name in turn.notes)
     return {
         "reward": fmean(sample_rewards(turns).values()),
         "entropy": fmean(entropies) if entropies else 0,
-        "length": tokens / len(turns),
-        "tokens": tokens,
+        "length": fmean(len(turn.completion.token_ids) for turn in turns),
+        "tokens": sum(turn.completion.generated_tokens for turn in turns),
         "truncated": fmean(turn.truncated for turn in turns),
         **{name: fmean(t.notes[name] for t in turns if name in t.notes) for name in notes},
     }

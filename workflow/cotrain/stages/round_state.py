@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner
 from cotrain.errors import UserError
 from cotrain.methods.base import RoundMethod
@@ -36,10 +37,12 @@ class Checkpoints:
         context: Context,
         method: RoundMethod,
         learners: Mapping[str, Learner],
+        critics: Mapping[str, Critic],
     ) -> None:
         self._context = context
         self._method = method
         self._learners = learners
+        self._critics = critics
         self._earlier: list[Path] = []  # the states of earlier rounds, latest first
         key = spec.continues()
         while key:
@@ -87,6 +90,9 @@ class Checkpoints:
             write_json(scratch / METHOD_STATE, state)
         for name, learner in self._learners.items():
             learner.save(scratch and scratch / "policies" / name, with_weights)
+        if scratch:
+            for role, critic in self._critics.items():
+                critic.save(scratch / "critics" / role, with_optimizer=True)
 
     def _prune(self) -> None:
         if self._context.team.leads:
@@ -99,6 +105,8 @@ class Checkpoints:
         versions = saved.pop("versions")
         for name, learner in self._learners.items():
             learner.restore(folder / "policies" / name, versions[name], with_weights)
+        for role, critic in self._critics.items():
+            critic.restore(folder / "critics" / role)
         if self._method.state():
             self._method.restore(read_json(folder / METHOD_STATE))
         return Position(**saved)

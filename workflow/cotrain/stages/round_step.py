@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cotrain.core.credit import Advantages
 from cotrain.core.play import Tool, play_all
@@ -11,6 +11,7 @@ from cotrain.core.roles import Role
 from cotrain.core.schedule import Step
 from cotrain.core.team import ALONE, Team
 from cotrain.core.turns import Sampler, Turn
+from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner, Statistics
 from cotrain.engines.sampling.pool import SamplingPool
 from cotrain.methods.base import RoundMethod
@@ -36,14 +37,15 @@ class Training:
     pool: SamplingPool
     team: Team = ALONE
     tools: Mapping[str, Tool] | None = None
+    critics: Mapping[str, Critic] = field(default_factory=dict)  # by role
 
     def play(self, step: Step, problems: Sequence[Problem]) -> Played:
         """The leader alone runs the method, so that all ranks learn from the same grades."""
         versions = {name: learner.version for name, learner in self.learners.items()}
         step = replace(step, versions=versions)
 
-        def lead(samplers: Mapping[str, Sampler]) -> Played:
-            turns = play_all(
+        def lead(samplers: Mapping[str, Sampler]) -> list[Turn]:
+            return play_all(
                 lambda episode: self.method.play(episode, step),
                 self.method.agenda(problems, step),
                 self.roles,
@@ -52,11 +54,19 @@ class Training:
                 seed=step.seed,
                 tools=self.tools,
             )
-            return Played(turns, self.method.credit(turns, step), versions)
 
-        played = self.team.broadcast(self.pool.lead(lead))
-        assert played is not None
-        return played
+        turns = self._appraised(self.pool.lead(lead) or [])
+        advantages = self.method.credit(turns, step) if self.team.leads else {}
+        return self.team.broadcast(Played(turns, advantages, versions))
+
+    def _appraised(self, turns: list[Turn]) -> list[Turn]:
+        """All ranks help to read the policies' states."""
+        if self.critics:
+            turns = self.team.broadcast(turns)
+        for role, critic in self.critics.items():
+            learner = self.learners[self.roles[role].policy]
+            critic.appraise([turn for turn in turns if turn.role == role], learner.states)
+        return turns
 
     def learn(self, step: Step, advantages: Advantages) -> dict[str, Statistics]:
         """Each policy takes one step, on the turns of those of its roles that are active."""

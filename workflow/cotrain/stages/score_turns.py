@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from cotrain.core.problem import Problem
-from cotrain.evaluation import dialogues
+from cotrain.evaluation import dialogues, episodes
 from cotrain.evaluation.audit import calibration_bins
 from cotrain.evaluation.examine import Response
 from cotrain.evaluation.metrics import Graded, judged_answers, measure
@@ -18,6 +18,7 @@ from cotrain.pipeline.specs import ScoreSpec
 from cotrain.stages.context import Context
 from cotrain.store.parquet import Row, read_rows, write_rows
 from cotrain.tasks import Task
+from cotrain.tasks.agents import AgentTask
 from cotrain.tasks.qa import QaTask
 
 T = TypeVar("T")
@@ -37,6 +38,9 @@ def run(spec: ScoreSpec, context: Context) -> None:
         graded = [dialogues.grade(row, problems[row["problem_id"]]) for row in rows]
         write_rows(context.output("responses.parquet"), graded, dialogues.GRADED_SCHEMA)
         measure_part, bins = partial(dialogues.measure, problems=problems), []
+    elif isinstance(task, AgentTask):  # the environment has scored them
+        write_rows(context.output("responses.parquet"), graded := rows, episodes.SCHEMA)
+        measure_part, bins = episodes.measure, []
     else:
         graded = [_grade(Response(**row), problems[row["problem_id"]], task) for row in rows]
         write_rows(context.output("responses.parquet"), list(map(_row, graded)))

@@ -1,4 +1,4 @@
-"""The tools that a job's dialogues can call. Only the leading rank has them."""
+"""The tools that a job's roles can call. Only the leading rank has them."""
 
 import logging
 import runpy
@@ -9,9 +9,13 @@ from typing import Any
 
 from cotrain.core.play import Tool
 from cotrain.core.problem import Problem
+from cotrain.core.thread import DICTATE
 from cotrain.engines.codec import Codec
+from cotrain.environments.calls import ENVIRONMENT
+from cotrain.environments.pool import EnvironmentPool
 from cotrain.errors import UserError
 from cotrain.methods.searching import SEARCH, TOKEN_ENDS
+from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.specs import Toolbox, UserTool
 from cotrain.retrieval.access import open_retriever, titles_of
 from cotrain.stages.context import Context
@@ -37,11 +41,23 @@ def _tools(
     tools: dict[str, Tool] = {
         SEARCH: lambda queries: [[] for _ in queries],
         TOKEN_ENDS: lambda batch: [codec_of(role).cuts(text) for role, text in batch],
+        DICTATE: dictation(codec_of),
         **{name: _load(name, tool, context) for name, tool in toolbox.user_tools.items()},
     }
     if toolbox.search:
         tools[SEARCH] = stack.enter_context(open_retriever(toolbox.search, context.plan)).search
+    if toolbox.environment:
+        tools[ENVIRONMENT] = stack.enter_context(open_environments(toolbox.environment, context))
     return tools
+
+
+def dictation(codec_of: Callable[[str], Codec]) -> Tool:
+    return lambda batch: [codec_of(role).dictate(request, text) for role, request, text in batch]
+
+
+def open_environments(spec: EnvironmentSpec, context: Context) -> EnvironmentPool:
+    locate, workers = context.plan.path, context.compute.environments
+    return EnvironmentPool(spec.target(locate), spec.arguments(locate), **workers.model_dump())
 
 
 def supporting_titles(

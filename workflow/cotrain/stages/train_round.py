@@ -2,12 +2,13 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cotrain.core.progress import Progress
 from cotrain.core.schedule import Schedule
 from cotrain.core.seeds import derive_seed
+from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import ModelLoader, load_codec
 from cotrain.engines.sampling.hosts import Player
@@ -22,6 +23,7 @@ from cotrain.stages.round_step import Training
 from cotrain.stages.toolbox import open_tools
 from cotrain.store.atomic import link_tree, read_json, write_json
 from cotrain.store.parquet import Row, join_files, read_rows, write_rows
+from cotrain.store.segments import read_segments
 
 log = logging.getLogger(__name__)
 
@@ -35,15 +37,19 @@ def run(spec: RoundSpec, context: Context) -> None:
     budget = train.token_budget or math.inf
     previous = context.plan.path(spec.previous) if spec.previous else None
     if previous and read_json(previous / "counts.json")["generated_tokens"] >= budget:
-        Checkpoints(spec, context, method, {}).carry_over()
+        Checkpoints(spec, context, method, {}, {}).carry_over()
         _stand_still(previous, context)
         return
 
     problems = context.problems(spec.data / "train.parquet")
     loader = ModelLoader(context.compute.sharding)
-    players = {name: _load(name, spec, context, loader) for name in spec.policies}
+    samples = method.generates()
+    players = {name: _load(name, spec, context, loader, samples) for name in spec.policies}
     learners = {name: player.learner for name, player in players.items() if player.learner}
-    checkpoints = Checkpoints(spec, context, method, learners)
+    critics = _critics(spec, method, learners)
+    if spec.experience:
+        method.stock(read_segments(context.plan.path(spec.experience)))
+    checkpoints = Checkpoints(spec, context, method, learners, critics)
     position = checkpoints.restore()
     schedule = Schedule(train, list(spec.roles), spec.seed)
     steps = schedule.round(spec.round)
@@ -51,9 +57,11 @@ def run(spec: RoundSpec, context: Context) -> None:
     weights_of = {name: players[role.policy].weights for name, role in spec.roles.items()}
     with (
         open_tools(spec.toolbox, context, lambda role: load_codec(weights_of[role])) as tools,
-        sampling_pool(players, context.compute, team, loader) as pool,
+        sampling_pool(players if samples else {}, context.compute, team, loader) as pool,
     ):
-        training = Training(method, spec.roles, train.temperature, learners, pool, team, tools)
+        training = Training(
+            method, spec.roles, train.temperature, learners, pool, team, tools, critics
+        )
         progress = Progress("step", len(steps), position.step - before)
         while position.step + 1 in steps and position.generated_tokens < budget:
             step = schedule.step(position.step + 1)
@@ -62,7 +70,7 @@ def run(spec: RoundSpec, context: Context) -> None:
             learned = training.learn(step, played.advantages)
 
             position.step = step.number
-            position.generated_tokens += sum(len(t.completion.token_ids) for t in played.turns)
+            position.generated_tokens += sum(t.completion.generated_tokens for t in played.turns)
             if team.leads:
                 summary = step_rows(step.number, played.turns, learned)
                 rows = rollout_rows(step.number, played.turns, played.advantages, played.versions)
@@ -82,6 +90,8 @@ def run(spec: RoundSpec, context: Context) -> None:
         team.wait()
     checkpoints.save_round_end(position)
     if team.leads:
+        for role, critic in critics.items():
+            critic.save(context.output("critics") / role, with_optimizer=False)
         _join_logs(context, range(steps.start, position.step + 1))
         counts = vars(position) | {"step": schedule.counted(position.step)}
         write_json(context.output("counts.json"), counts)
@@ -90,7 +100,9 @@ def run(spec: RoundSpec, context: Context) -> None:
 def _stand_still(previous: Path, context: Context) -> None:
     if context.team.leads:
         log.info("train.token_budget is spent, so the weights stay as they are")
-        link_tree(previous / "policies", context.output("policies"))
+        for name in ("policies", "critics"):
+            if (previous / name).exists():
+                link_tree(previous / name, context.output(name))
         _join_logs(context, range(0))
         write_json(context.output("counts.json"), read_json(previous / "counts.json"))
 
@@ -106,18 +118,31 @@ def _join_logs(context: Context, steps: range) -> None:
     write_rows(context.output("steps.parquet"), summaries, STEP_SCHEMA)
 
 
-def _load(name: str, spec: RoundSpec, context: Context, loader: ModelLoader) -> Player:
+def _load(
+    name: str, spec: RoundSpec, context: Context, loader: ModelLoader, samples: bool
+) -> Player:
     settings, locate = spec.policies[name], context.plan.weights
     weights = locate(spec.weights_after(name, spec.previous))
     if settings.frozen:
         return Player(weights)
     policy = loader.trainable(weights, settings.lora, derive_seed(spec.seed, "adapter", name))
     anchor = {"start": locate(settings.start), "previous": weights}.get(settings.reference)
-    reference = loader.reference(anchor, settings.lora) if anchor and spec.train.loss.kl else None
+    anchored = anchor if samples and spec.train.loss.kl else None  # KL needs the policy's samples
+    reference = loader.reference(anchored, settings.lora) if anchored else None
     learner = Learner(
         policy, reference, settings.optimizer, spec.train, context.compute, context.team
     )
     return Player(weights, settings.lora, learner)
+
+
+def _critics(
+    spec: RoundSpec, method: RoundMethod, learners: Mapping[str, Learner]
+) -> dict[str, Critic]:
+    return {
+        role: Critic(learner.policy.width, settings, derive_seed(spec.seed, "critic", role))
+        for role, settings in method.critics().items()
+        if (learner := learners.get(spec.roles[role].policy))
+    }
 
 
 def _rewards(summary: Sequence[Row]) -> str:

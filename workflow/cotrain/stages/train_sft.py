@@ -1,4 +1,4 @@
-"""Role SFT: worked solutions, critiques, a mix of the two, or dialogues."""
+"""Role SFT: worked solutions, critiques, a mix of the two, dialogues or trajectories."""
 
 import logging
 import math
@@ -10,12 +10,15 @@ from cotrain.engines.learning.examples import Example, encode_example
 from cotrain.engines.learning.supervised import Recipe, fine_tune
 from cotrain.engines.models import LoadedPolicy, ModelLoader
 from cotrain.errors import UserError
+from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.specs import DialogueSpec, SftSpec
 from cotrain.stages.context import Context
-from cotrain.stages.demonstrations import Demonstrator
+from cotrain.stages.demonstrations import Demonstrator, segment_examples
 from cotrain.stages.toolbox import open_tools, supporting_titles
 from cotrain.store.atomic import write_json
 from cotrain.store.parquet import read_rows, write_rows
+from cotrain.store.segments import read_segments
+from cotrain.tasks.agents import AgentTask
 from cotrain.tasks.formats import EVALUATOR, GENERATOR
 from cotrain.tasks.qa import REASONER
 
@@ -32,6 +35,8 @@ def run(spec: SftSpec, context: Context) -> None:
     policy = loader.trainable(start, settings.lora, derive_seed(spec.seed, "SFT adapter"))
     if spec.dialogue:
         encoded, counts = _dialogues(spec, spec.dialogue, policy, context)
+    elif spec.experience:
+        encoded, counts = _trajectories(spec, spec.experience, policy, context)
     else:
         encoded, counts = _single_turns(spec, policy, context)
     limit = min(settings.max_length, policy.codec.context_length)
@@ -79,6 +84,22 @@ def _dialogues(
     counts = {f"{role}_rows": len(examples) for role, examples in by_role.items()}
     counts["dropped_ungrounded"] = len(problems) - len(by_role[REASONER])
     return [example for examples in by_role.values() for example in examples], counts
+
+
+def _trajectories(
+    spec: SftSpec, experience: Ref, policy: LoadedPolicy, context: Context
+) -> tuple[list[Example], dict[str, int]]:
+    task, takes_all = spec.task.build(), spec.settings.trajectories == "all"
+    assert isinstance(task, AgentTask)
+    segments = [
+        segment
+        for segment in read_segments(context.plan.path(experience))
+        if segment.level in spec.prompts and (takes_all or segment.source in ("expert", "file"))
+    ]
+    examples = segment_examples(segments, task, spec.prompts, policy.codec)
+    if not examples:
+        raise UserError("every segment is longer than the model's context; set observation_words")
+    return examples, {"segments": len(segments), "dropped_overflow": len(segments) - len(examples)}
 
 
 def _single_turns(

@@ -21,7 +21,13 @@ def file_digest(path: Path) -> str:
 
 
 def input_digest(path: Path, memo: Path) -> str:
-    """The digest of a user's file, or of the weights, config and tokenizer in a folder."""
+    """The digest of a user's file, or of the weights, config and tokenizer in a folder.
+
+    Any other folder may hold thousands of games, so there only names and sizes count.
+    """
+    if path.is_dir() and not any(path.glob("*config.json")):
+        tree = (file for file in path.rglob("*") if file.is_file())
+        return digest_of({file.relative_to(path).as_posix(): file.stat().st_size for file in tree})
     if path.is_dir():
         files = (
             file for file in path.iterdir() if file.suffix in _MODEL_SUFFIXES and file.is_file()

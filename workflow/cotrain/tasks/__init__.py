@@ -6,11 +6,12 @@ from typing import Any, Protocol
 from pydantic import Field
 
 from cotrain.config.base import Section
-from cotrain.config.data import ARITHMETIC, FACTS, GENERATED, Arithmetic, Facts
+from cotrain.config.data import ARITHMETIC, FACTS, GENERATED, HOUSE, Arithmetic, Facts
 from cotrain.config.study import Study
 from cotrain.core.problem import Problem
 from cotrain.errors import UserError
 from cotrain.grading import Grade
+from cotrain.tasks.agents import AgentTask, HouseTask
 from cotrain.tasks.arithmetic import ArithmeticTask
 from cotrain.tasks.facts import FactsTask
 from cotrain.tasks.math import MathTask
@@ -19,7 +20,7 @@ from cotrain.tasks.steps import Review, Span
 
 
 class Task(Protocol):
-    """One that a generator solves in a single turn. `QaTask` is the other kind."""
+    """One that a generator solves in a single turn. The other kinds search, or act."""
 
     has_exact_steps: bool
 
@@ -54,11 +55,14 @@ class Task(Protocol):
         ...
 
 
-TASKS: dict[str, Callable[[Mapping[str, Any]], Task | QaTask]] = {
+AnyTask = Task | QaTask | AgentTask
+TASKS: dict[str, Callable[[Mapping[str, Any]], AnyTask]] = {
     "math": lambda settings: MathTask(),
     "qa": lambda settings: QaTask(),
     ARITHMETIC: lambda settings: ArithmeticTask(Arithmetic(**settings)),
     FACTS: lambda settings: FactsTask(Facts(**settings)),
+    "environment": lambda settings: AgentTask(**settings),
+    HOUSE: lambda settings: HouseTask(**settings),
 }
 
 
@@ -71,8 +75,14 @@ class TaskSpec(Section):
     @classmethod
     def of(cls, study: Study) -> "TaskSpec":
         source = study.data.source
-        if source == ARITHMETIC and study.retrieval:
-            raise UserError(f"retrieval: {ARITHMETIC} has nothing to search for")
+        if (source == ARITHMETIC or study.data.is_environment) and study.retrieval:
+            raise UserError(f"retrieval: {source} has nothing to search for")
+        if study.data.is_environment:
+            words = study.environment and study.environment.observation_words
+            name = HOUSE if source == HOUSE else "environment"
+            return cls(name=name, settings={"observation_words": words})
+        if study.environment:
+            raise UserError(f"environment: data.source is {source}, which is no environment")
         if source in GENERATED:
             return cls(name=source, settings=getattr(study.data, source).model_dump())
         return cls(name="qa" if study.retrieval else "math")
@@ -81,11 +91,15 @@ class TaskSpec(Section):
     def searches(self) -> bool:
         return isinstance(self.build(), QaTask)
 
-    def build(self) -> Task | QaTask:
+    @property
+    def acts(self) -> bool:
+        return isinstance(self.build(), AgentTask)
+
+    def build(self) -> AnyTask:
         return TASKS[self.name](self.settings)
 
     def single_turn(self) -> Task:
         """For the stages that only a generator and an evaluator have."""
         task = self.build()
-        assert not isinstance(task, QaTask)
+        assert not isinstance(task, QaTask | AgentTask)
         return task

@@ -25,7 +25,7 @@ from cotrain.engines.learning.objective import (
     with_entropy_bonus,
 )
 from cotrain.engines.learning.recompute import recompute_activations
-from cotrain.engines.learning.scorers import scorer_of
+from cotrain.engines.learning.scorers import end_states, scorer_of, with_last_read
 from cotrain.engines.models import LoadedPolicy
 from cotrain.errors import NonFiniteError
 
@@ -44,6 +44,7 @@ class _MicroBatch:
     advantages: torch.Tensor
     shares: torch.Tensor  # of the loss
     sampled: torch.Tensor  # the sampler's log-probabilities
+    stored: torch.Tensor  # whether no sampler drew it, so that only imitating it makes sense
     reference: torch.Tensor | None = None
     old: torch.Tensor | None = None  # the learner's own, before this step's first update
 
@@ -105,11 +106,21 @@ class Learner:
         own: dict[int, list[float]] = {}
         for group in self._own_groups(completions):
             chunk = [completions[index] for index in group] or [FILLER]
-            values = self._backend.scorer(chunk, self._train.temperature, entropies=True)
+            values = self._backend.scorer(chunk, self._train.temperature, read="entropies")
             rows = values.split([len(completion.token_ids) for completion in chunk])
             own |= {index: row.tolist() for index, row in zip(group, rows, strict=False)}
         found = ChainMap(*self._team.gather(own))
         return [found[index] for index in range(len(completions))]
+
+    def states(self, completions: Sequence[Completion]) -> torch.Tensor:
+        """As `end_states` gives them, in the host's memory of every rank."""
+        own: dict[int, torch.Tensor] = {}
+        for group in self._own_groups(list(map(with_last_read, completions))):
+            chunk = [completions[index] for index in group] or [FILLER]
+            rows = end_states(self._backend.scorer, chunk).cpu()
+            own |= {index: row.clone() for index, row in zip(group, rows, strict=False)}
+        found = ChainMap(*self._team.gather(own))
+        return torch.stack([found[index] for index in range(len(completions))])
 
     def backward(self, batch: Advantages) -> Statistics:
         """Add one batch's gradient to the parameters, without stepping."""
@@ -154,7 +165,10 @@ class Learner:
                 [turn.completion for turn in chunk] or [FILLER],
                 advantages=_joined([batch[turn] for turn in chunk]),
                 shares=_joined([[shares[turn]] * len(batch[turn]) for turn in chunk]),
-                sampled=_joined([turn.completion.logprobs for turn in chunk]),
+                sampled=_joined(
+                    [turn.completion.logprobs or [0] * len(batch[turn]) for turn in chunk]
+                ),
+                stored=_joined([[t.completion.stored] * len(batch[t]) for t in chunk]).bool(),
             )
             if self._reference is not None:
                 with torch.no_grad():
@@ -177,18 +191,24 @@ class Learner:
         logprobs = self._backend.scorer(part.completions, self._train.temperature)
         if part.old is None:
             part.old = logprobs.detach()
+        # The entropy bonus, the correction and the KL estimate all need samples of the policy.
         advantages = with_entropy_bonus(part.advantages, part.old, settings)
         advantages = advantages * importance_weights(part.old, part.sampled, settings)
-        losses = token_losses(logprobs, part.old, part.reference, advantages, settings)
+        advantages = part.advantages.where(part.stored, advantages)
+        reference, fresh = part.reference, ~part.stored
+        if reference is not None:
+            reference = reference.where(fresh, logprobs.detach())
+        losses = token_losses(logprobs, part.old, reference, advantages, settings)
         loss = (losses * part.shares).sum()
         if loss.requires_grad:
             self._backend.backward(loss)
         if part.completions == [FILLER]:
             return {}
-        sums = {"loss": loss, "sampler_gap": (part.old - part.sampled).abs().sum()}
-        if part.reference is not None:
-            sums["kl"] = kl_estimate(part.old, part.reference).sum()
-        return {name: value.item() for name, value in sums.items()} | {"tokens": len(logprobs)}
+        gap = (part.old - part.sampled)[fresh].abs().sum()
+        sums = {"loss": loss, "sampler_gap": gap, "tokens": fresh.sum()}
+        if reference is not None:
+            sums["kl"] = kl_estimate(part.old, reference)[fresh].sum()
+        return {name: value.item() for name, value in sums.items()}
 
 
 def _joined(rows: Sequence[Sequence[float]]) -> torch.Tensor:
@@ -204,4 +224,5 @@ def _statistics(ranks: Sequence[Mapping[str, float]]) -> Statistics:
     if not math.isfinite(totals.get("loss", 0)):
         raise NonFiniteError("the loss")
     tokens = totals.pop("tokens", 0)
-    return {name: value if name == "loss" else value / tokens for name, value in totals.items()}
+    loss = {"loss": totals.pop("loss")} if totals else {}
+    return loss | {name: value / tokens for name, value in totals.items() if tokens}

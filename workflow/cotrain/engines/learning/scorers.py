@@ -1,9 +1,10 @@
-"""The log-probabilities of completions' tokens, or their entropies, end to end in one vector."""
+"""For each of completions' tokens, end to end: its log-probability, entropy or hidden state."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -14,6 +15,8 @@ from cotrain.engines.devices import device, mixed_precision
 from cotrain.engines.learning.head import ChunkedHead, entropy
 from cotrain.engines.packing import Pack
 from cotrain.engines.padding import model_inputs, pad_left
+
+Reading = Literal["logprobs", "entropies", "states"]
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +31,20 @@ class PlainScorer(torch.nn.Module):
         self.model = model
 
     def forward(
-        self, completions: Sequence[Completion], temperature: float, entropies: bool = False
+        self, completions: Sequence[Completion], temperature: float, read: Reading = "logprobs"
     ) -> torch.Tensor:
         targets, mask = pad_left([c.token_ids for c in completions], torch.long, device())
         inputs = model_inputs([[*c.prompt_ids, *c.token_ids[:-1]] for c in completions], device())
         width = targets.shape[1]
         with mixed_precision():
+            if read == "states":
+                output = self.model(
+                    **inputs, use_cache=False, logits_to_keep=1, output_hidden_states=True
+                )
+                return output.hidden_states[-1][:, -width:][mask]
             logits = self.model(**inputs, use_cache=False, logits_to_keep=width).logits[:, -width:]
         logits = logits[mask].float() / temperature
-        if entropies:
+        if read == "entropies":
             return entropy(logits)
         return logits.log_softmax(-1).gather(-1, targets[mask][:, None])[:, 0]
 
@@ -57,7 +65,7 @@ class PackedScorer(torch.nn.Module):
         self.head = ChunkedHead(model.lm_head.weight)
 
     def forward(
-        self, completions: Sequence[Completion], temperature: float, entropies: bool = False
+        self, completions: Sequence[Completion], temperature: float, read: Reading = "logprobs"
     ) -> torch.Tensor:
         pack = Pack([(c.prompt_ids, c.token_ids[:-1]) for c in completions], device())
         targets = pack.ids.new_tensor([token for c in completions for token in c.token_ids])
@@ -71,7 +79,22 @@ class PackedScorer(torch.nn.Module):
                 pack=pack,
             ).last_hidden_state
         hidden = hidden[0].index_select(0, pack.outputs)
-        return self.head(hidden, None if entropies else targets, temperature)
+        if read == "states":
+            return hidden
+        return self.head(hidden, None if read == "entropies" else targets, temperature)
+
+
+@torch.no_grad()
+def end_states(scorer: Any, completions: Sequence[Completion]) -> torch.Tensor:
+    """[completions, 2, width]: at each one's last prompt token, and at its own last token."""
+    states = scorer(list(map(with_last_read, completions)), 1, read="states")
+    rows = states.split([len(completion.token_ids) + 1 for completion in completions])
+    return torch.stack([row[[0, -1]] for row in rows]).float()
+
+
+def with_last_read(completion: Completion) -> Completion:
+    """A scorer only predicts a completion's last token, so reading it takes one more."""
+    return replace(completion, token_ids=[*completion.token_ids, 0])
 
 
 def _adapter_first(layer: Any, x: torch.Tensor) -> torch.Tensor:

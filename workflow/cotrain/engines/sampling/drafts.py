@@ -1,6 +1,5 @@
 """A completion in the making. All engines end their turns by this one rule."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -21,8 +20,8 @@ class Draft:
 
     @property
     def limit(self) -> int:
-        context = min(self.codec.context_length, self.request.max_context or sys.maxsize)
-        return min(self.request.max_new_tokens, context - len(self.prompt_ids))
+        room = self.codec.room(self.request) - len(self.prompt_ids)
+        return min(self.request.max_new_tokens, room)
 
     def add(self, token: int, logprob: float) -> None:
         self.token_ids.append(token)

@@ -56,7 +56,7 @@ class Host(Protocol):
 def host_of(
     players: Mapping[str, Player], compute: Compute, team: Team, loader: ModelLoader | None
 ) -> Host:
-    if _wants_vllm(players, compute):
+    if players and _wants_vllm(players, compute):
         log.info("sampling with vLLM")
         return VllmHost(players, compute, team)
     return TransformersHost(players, compute, loader)

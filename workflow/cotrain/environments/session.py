@@ -1,0 +1,55 @@
+"""One episode's hold on an environment."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from cotrain.environments.calls import ENVIRONMENT, Call
+from cotrain.environments.protocol import Outcome, Subtask
+
+
+@dataclass
+class Session:
+    """An environment that is lost ends the episode, which keeps the score that it had."""
+
+    name: str
+    use: Callable[[str, Any], Awaitable[Any]]
+    goal: str = ""
+    latest: Outcome = field(default=Outcome("", 0, False))
+    restarts: int = 0
+    lost: bool = False
+
+    async def reset(self, variation: str) -> None:
+        self.goal, observation = await self._call("reset", variation) or ("", "")
+        self.latest = Outcome(observation, 0, False)
+
+    async def step(self, action: str) -> float:
+        """Returns the change in score."""
+        before = self.latest
+        self.latest = await self._call("step", action) or before
+        return self.latest.score - before.score
+
+    async def solve(self, variation: str) -> list[Subtask]:
+        return await self._call("solve", variation) or []
+
+    async def distractions(self) -> list[str]:
+        return await self._call("distractions") or []
+
+    async def release(self) -> None:
+        await self.use(ENVIRONMENT, Call(self.name, "release"))
+
+    @property
+    def over(self) -> bool:
+        return self.latest.done or self.lost
+
+    @property
+    def won(self) -> bool:
+        return self.latest.score == 1
+
+    async def _call(
+        self, method: Literal["reset", "step", "solve", "distractions"], argument: str = ""
+    ) -> Any:
+        reply = await self.use(ENVIRONMENT, Call(self.name, method, argument))
+        self.restarts += reply.restarts
+        self.lost = reply.lost
+        return reply.value

@@ -1,0 +1,48 @@
+"""What jobs know of a text environment."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from cotrain.config.base import Section
+from cotrain.config.data import ENVIRONMENTS
+from cotrain.config.environment import Trajectories
+from cotrain.pipeline.keys import Ref, Spec
+
+Locate = Callable[[Ref], Path]
+
+
+class EnvironmentSpec(Section):
+    name: str  # a built-in one's, or that of a class in `file`
+    file: Ref | None = None
+    games: Ref | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    def target(self, locate: Locate) -> str:
+        if self.file:
+            return f"{locate(self.file)}:{self.name}"
+        return f"{self._module}:{ENVIRONMENTS[self.name]}"
+
+    def arguments(self, locate: Locate) -> dict[str, Any]:
+        return self.options | ({"games": str(locate(self.games))} if self.games else {})
+
+    def check(self, locate: Locate) -> None:
+        """What shows without starting it. A user's own is started by the study's first job."""
+        if self.file is None:
+            import_module(self._module).check(**self.arguments(locate))
+
+    @property
+    def _module(self) -> str:
+        return f"cotrain.environments.{self.name}"
+
+
+class CollectSpec(Spec):
+    rule = "collect_trajectories"
+
+    data: Ref
+    environment: EnvironmentSpec | None  # unless the files are all
+    settings: Trajectories  # without file names
+    files: dict[str, Ref] = Field(default_factory=dict)  # by level
