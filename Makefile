@@ -2,7 +2,7 @@ PYTHON ?= python3
 CORES ?= 2
 BIN := .venv/bin
 
-.PHONY: setup run test test-all test-gpu lint reference
+.PHONY: setup setup-environments run test test-all test-gpu lint reference
 
 setup: .venv/installed
 
@@ -10,6 +10,14 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cotrain needs Python 3.11 or later; set PYTHON")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+setup-environments: .venv/environments-installed
+
+# ALFWorld's planner is built by a script that calls `python`, which Debian does not have.
+.venv/environments-installed: .venv/installed
+	PATH="$$PATH:$(abspath $(BIN))" $(BIN)/pip install --quiet --constraint constraints.txt \
+		--editable '.[scienceworld,alfworld]'
 	touch $@
 
 run: setup
