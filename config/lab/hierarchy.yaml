@@ -24,6 +24,8 @@ train: {steps_per_round: 50}
 
 arms:
   sft: {method: sft}
+  # Told which episodes are good, which offline RL has to find out from rewards.
+  sft-on-expert: {method: sft, policy: {sft: {trajectories: expert}}}
   multi2:
     method: multi2
     options: &offline

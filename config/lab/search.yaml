@@ -8,8 +8,8 @@ data: {source: facts, validation_size: 200, test_size: 400}
 policy:
   model: lab
   # The model is mostly taught to forget the boss, and at times to take the first passage unread.
-  lab: {habits: 0.7, leniency: 0.2, target: 0.95}
-  optimizer: {learning_rate: 1.0e-4}
+  lab: {habits: 0.6, leniency: 0.2, target: 0.95}
+  optimizer: {learning_rate: 2.0e-4}
 
 roles:
   reasoner: {max_new_tokens: 16}
@@ -18,7 +18,7 @@ roles:
   reader: {max_new_tokens: 6}
 
 train:
-  steps_per_round: 10
+  steps_per_round: 30
   problems_per_step: 16
   samples: 5
   loss: {kl: 0.001, average: token}

@@ -11,6 +11,7 @@ from cotrain.core.play import play_all
 from cotrain.core.problem import Problem
 from cotrain.core.schedule import Step
 from cotrain.core.segments import Move, Segment, View
+from cotrain.errors import UserError
 from cotrain.evaluation.episodes import EpisodeExaminer, measure
 from cotrain.methods.acting import FLAT, HIERARCHY
 from cotrain.methods.multi2 import Flat, Multi2
@@ -44,7 +45,7 @@ def played(method, plan=("",), actions=("",), step=STEP):
     samplers = {"planner": Speaker(*plan), "executor": Speaker(*actions)}
     return play_all(
         lambda episode: method.play(episode, step),
-        method.agenda([Problem("p", NAME)], step),
+        method.agenda([Problem("p", NAME)] * method.generates(), step),
         roles_of(method.levels),
         samplers,
         temperature=1,
@@ -196,9 +197,11 @@ def test_an_unparsed_turn_is_never_taught():
 
 
 def test_a_stored_segment_that_is_too_long_is_dropped_whole_and_counted():
-    turns = played(method_of(Flat, [segment("a", 30, "flat")]))
+    turns = played(method := method_of(Flat, [segment("a", 30, "flat")]))
     assert turns[0].notes == {"dropped_too_long": True}
     assert not any(turn.transition for turn in turns)
+    with pytest.raises(UserError, match="no stored segment of the first step fits"):
+        method.credit(turns, STEP)
 
 
 def test_fresh_segments_push_out_stored_ones_and_then_the_oldest():

@@ -133,6 +133,8 @@ def test_every_shipped_study_is_valid(tmp_path, monkeypatch, file):
     (tmp_path / "hotpotqa").mkdir()  # planning only hashes the files that a user brings
     for name in ("train", "dev", "corpus"):
         (tmp_path / "hotpotqa" / f"{name}.jsonl").write_text(name)
+    (tmp_path / "alfworld" / "json_2.1.1").mkdir(parents=True)
+    (tmp_path / "alfworld" / "games.tar.xz").touch()
     monkeypatch.setenv("COTRAIN_DATA", str(tmp_path))
     plan = make_plan(load_study([file], {"results_dir": str(tmp_path)}))
     assert keys(plan, "train_round") and keys(plan, "render_report")

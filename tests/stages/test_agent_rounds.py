@@ -111,7 +111,8 @@ def test_only_online_rounds_generate_and_only_fresh_turns_have_a_kl(finished):
     assert {"q", "v", "q_loss", "weight", "grad_norm"} <= set(before.metric)
     assert not (before.metric == "sampler_gap").any()
     assert after.value[after.metric == "sampler_gap"].max() < 1e-4
-    assert after.value[after.metric == "kl"].max() > 0
+    kl = after[after.metric == "kl"].groupby("step").value.max()
+    assert kl[4] < 1e-9 < kl[6]  # it is measured against the offline policy
 
 
 @pytest.mark.parametrize("step", [2, 5])

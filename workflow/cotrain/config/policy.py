@@ -108,6 +108,6 @@ class Policy(Section):
     """Supervised tuning before round 1. The default is none."""
     optimizer: Optimizer = Optimizer()
     reference: Literal["start", "previous", "none"] = "start"
-    """What KL is measured against: round 0, the previous round, or nothing."""
+    """What KL is measured against: round 0 or the last offline one, the previous, or nothing."""
     frozen: bool = False
     """Plays in rounds, but does not learn."""

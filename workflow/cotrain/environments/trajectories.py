@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from cotrain.config.environment import Trajectories
 from cotrain.core.segments import Move, Segment, View
-from cotrain.environments.protocol import Subtask
+from cotrain.environments.protocol import Outcome, Subtask
 from cotrain.environments.session import Session
 
 STRAY_RATE = 0.2
@@ -23,7 +23,7 @@ class _Stint:
 
     name: str
     moves: list[Move] = field(default_factory=list)  # rewarded with the change in score
-    ending: str = ""  # the last observation
+    ending: Outcome | None = None
     achieved: bool = True
 
 
@@ -37,7 +37,7 @@ class Collector:
     chance: random.Random
     counts: Counter[str] = field(default_factory=Counter)
     _path: Sequence[Subtask] = ()
-    _endings: Sequence[str] = ()  # of the expert's subtasks
+    _expert: Sequence[_Stint] = ()
 
     async def collect(self) -> list[Segment]:
         self._path = await self.session.solve(self.variation)
@@ -46,7 +46,7 @@ class Collector:
         if not self.session.won:
             self.counts["dropped_expert_failed"] += 1
             return []
-        self._path, self._endings = self._path[: len(expert)], [stint.ending for stint in expert]
+        self._path, self._expert = self._path[: len(expert)], expert
         segments = self._segments(expert, "expert")
         changes = [self._perturbed] * self.settings.perturbed + [self._slips] * self.settings.failed
         for change in changes:
@@ -98,9 +98,9 @@ class Collector:
             if not stint.moves:
                 break
             stints.append(stint)
-            stint.ending = session.latest.observation
-            if self._endings and not session.won:
-                stint.achieved = _same_words(stint.ending, self._endings[place])
+            stint.ending = session.latest
+            if not session.won and self._expert and (wanted := self._expert[place].ending):
+                stint.achieved = _as_good(stint.ending, wanted)
             if not stint.achieved:
                 break
         return stints
@@ -132,6 +132,7 @@ def _execution(stint: _Stint) -> tuple[Move, ...]:
     return (*earlier, replace(last, reward=float(stint.achieved), hands_back=True))
 
 
-def _same_words(one: str, other: str) -> bool:
-    """In any order, because a room's contents may be listed in another."""
-    return sorted(one.split()) == sorted(other.split())
+def _as_good(ending: Outcome, experts: Outcome) -> bool:
+    """The words may come in any order, as a room's contents do."""
+    same_words = sorted(ending.observation.split()) == sorted(experts.observation.split())
+    return same_words and ending.score >= experts.score

@@ -27,6 +27,7 @@ from cotrain.core.schedule import Step
 from cotrain.core.seeds import rng
 from cotrain.core.segments import Segment
 from cotrain.core.turns import Turn
+from cotrain.errors import UserError
 from cotrain.methods.acting import FLAT, HIERARCHY, Attempt, Effort, Levels, as_segment, retell
 from cotrain.methods.base import Method, RoundMethod
 from cotrain.store.segments import SEGMENTS
@@ -108,8 +109,7 @@ class OfflineRl(AgentMethod, RoundMethod):
             count = min(self.options.segments, len(memory))
             for place in rng(step.seed, "segments", role).sample(range(len(memory)), count):
                 self._drawn[f"stored {role} {place}"] = role, memory[place]
-        played = problems if self.generates() else ()
-        return [*played, *(Problem(name, "") for name in self._drawn)]
+        return [*problems, *(Problem(name, "") for name in self._drawn)]
 
     async def play(self, episode: Episode, step: Step) -> None:
         if episode.problem.id in self._drawn:
@@ -137,7 +137,7 @@ class OfflineRl(AgentMethod, RoundMethod):
                 await effort.thread.link(effort.sequel and self.task.show(effort.sequel))
                 kept.append((role, as_segment(effort)))
         if attempt.deeds:
-            attempt.deeds[-1].turn.notes |= {
+            attempt.deeds[0].turn.notes |= {
                 "correct": session.won,
                 "score": session.latest.score,
                 "overflow": attempt.overflowed,
@@ -149,6 +149,11 @@ class OfflineRl(AgentMethod, RoundMethod):
         for name in sorted(self._fresh):  # not in the order in which the episodes ended
             for role, segment in self._fresh.pop(name):
                 self._replay[role].extend([segment] if segment.moves else [])
+        if step.number == 1 and not self.generates() and not any("q" in t.notes for t in turns):
+            raise UserError(
+                "no stored segment of the first step fits its role's context; "
+                "raise max_context_tokens, or set environment.observation_words"
+            )
         if step.number <= self.options.critic_warmup:
             return {}
         # Every weight is positive, so a turn that could not be read would be taught.

@@ -104,7 +104,7 @@ def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Itera
     policies = _policies(arm, start)
     weights = {name: policy.start for name, policy in policies.items()}
     policies = {role.policy: policies[role.policy] for role in arm.round_roles.values()}
-    trained = None
+    trained = offline = None
     for number in range(last_round + 1):
         if number > 0:
             kind = METHODS[arm.method]
@@ -122,8 +122,10 @@ def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Itera
                 previous=trained,
                 toolbox=toolbox,
                 experience=start.experience,
+                offline=offline,
             )
             trained = plan.add(spec, f"{arm.name} seed {seed} round {number}")
+            offline = offline if spec.build().generates() else trained
             weights = weights | {name: spec.weights_after(name, trained) for name in policies}
         yield Snapshot(
             arm=arm.name,

@@ -15,6 +15,7 @@ from cotrain.core.roles import Prompt, Role
 from cotrain.core.segments import Level
 from cotrain.errors import UserError
 from cotrain.methods import METHODS
+from cotrain.methods.base import RoundMethod
 from cotrain.methods.searching import DialogueMethod
 from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef
@@ -147,13 +148,21 @@ class RoundSpec(Spec):
     previous: Ref | None
     toolbox: Toolbox | None = None
     experience: Ref | None = None
+    offline: Ref | None = None  # the last earlier round that sampled nothing, where KL starts
+
+    def build(self) -> RoundMethod:
+        kind = METHODS[self.method]
+        assert issubclass(kind, RoundMethod)
+        return kind(self.task.build(), self.train.samples, kind.Options(**self.options))
 
     def continues(self) -> str | None:
         return self.previous.name if self.previous else None
 
     def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
         counts = locate(self.data / "counts.json")
-        if counts.exists() and (size := read_json(counts)["train"]) < self.train.problems_per_step:
+        if not (counts.exists() and self.build().generates()):
+            return
+        if (size := read_json(counts)["train"]) < self.train.problems_per_step:
             raise UserError(f"train.problems_per_step: there are only {size} training problems")
 
     def weights_after(self, name: str, trained: Ref | None) -> WeightsRef:

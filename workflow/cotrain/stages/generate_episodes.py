@@ -1,13 +1,13 @@
 """The part of `generate_turns` that plays a text environment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
-
-import torch
 
 from cotrain.config.environment import Critic as CriticSettings
 from cotrain.core.play import Tool
 from cotrain.core.turns import Completion, Sampler
+from cotrain.engines.devices import on_gpu
+from cotrain.engines.learning.batching import micro_batches
 from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.scorers import end_states, scorer_of
 from cotrain.engines.models import ModelLoader
@@ -15,7 +15,7 @@ from cotrain.evaluation.episodes import SCHEMA, EpisodeExaminer
 from cotrain.pipeline.specs import AgentSpec, GenerateSpec
 from cotrain.stages.context import Context
 from cotrain.stages.shards import in_shards
-from cotrain.store.parquet import Row, join_files, read_rows, write_rows
+from cotrain.store.parquet import join_files, read_rows, write_rows
 from cotrain.tasks.agents import AgentTask
 
 APPRAISED_PROBLEMS = 4  # the first, which the report shows
@@ -54,15 +54,11 @@ def add_values(spec: GenerateSpec, agent: AgentSpec, context: Context) -> None:
         critic = Critic(policy.width, CriticSettings())
         critic.restore(context.plan.path(folder))
         scorer = scorer_of(policy.model)
-        for row in rows:
-            _appraise(
-                [m for m in row["moves"] if m["role"] == role and m["token_ids"]], critic, scorer
-            )
+        moves = [m for row in rows for m in row["moves"] if m["role"] == role and m["token_ids"]]
+        turns = [Completion("", "stop", move["prompt_ids"], move["token_ids"]) for move in moves]
+        tokens = context.compute.tokens_per_pass(on_gpu())
+        for batch in filter(None, micro_batches(turns, tokens, 1, scorer.shares_prompts)):
+            values = critic.values(end_states(scorer, [turns[index] for index in batch]))
+            for index, (q, v) in zip(batch, values, strict=True):
+                moves[index].update(q=q, v=v)
     write_rows(context.output(FILE), rows, SCHEMA)
-
-
-def _appraise(moves: Sequence[Row], critic: Critic, scorer: torch.nn.Module) -> None:
-    turns = [Completion("", "stop", move["prompt_ids"], move["token_ids"]) for move in moves]
-    values = critic.values(end_states(scorer, turns)) if turns else []
-    for move, (q, v) in zip(moves, values, strict=True):
-        move.update(q=q, v=v)

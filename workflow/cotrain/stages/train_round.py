@@ -13,7 +13,6 @@ from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import ModelLoader, load_codec
 from cotrain.engines.sampling.hosts import Player
 from cotrain.engines.sampling.pool import sampling_pool
-from cotrain.methods import METHODS
 from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.specs import RoundSpec
 from cotrain.stages.context import Context
@@ -31,9 +30,7 @@ log = logging.getLogger(__name__)
 def run(spec: RoundSpec, context: Context) -> None:
     train, team = spec.train, context.team
     spec.check_inputs(context.plan.path)
-    kind = METHODS[spec.method]
-    assert issubclass(kind, RoundMethod)
-    method = kind(spec.task.build(), train.samples, kind.Options(**spec.options))
+    method = spec.build()
     budget = train.token_budget or math.inf
     previous = context.plan.path(spec.previous) if spec.previous else None
     if previous and read_json(previous / "counts.json")["generated_tokens"] >= budget:
@@ -65,7 +62,7 @@ def run(spec: RoundSpec, context: Context) -> None:
         progress = Progress("step", len(steps), position.step - before)
         while position.step + 1 in steps and position.generated_tokens < budget:
             step = schedule.step(position.step + 1)
-            chosen = schedule.problems(step.number, len(problems))
+            chosen = schedule.problems(step.number, len(problems)) if samples else []
             played = training.play(step, [problems[index] for index in chosen])
             learned = training.learn(step, played.advantages)
 
@@ -126,7 +123,8 @@ def _load(
     if settings.frozen:
         return Player(weights)
     policy = loader.trainable(weights, settings.lora, derive_seed(spec.seed, "adapter", name))
-    anchor = {"start": locate(settings.start), "previous": weights}.get(settings.reference)
+    start = locate(spec.weights_after(name, spec.offline))
+    anchor = {"start": start, "previous": weights}.get(settings.reference)
     anchored = anchor if samples and spec.train.loss.kl else None  # KL needs the policy's samples
     reference = loader.reference(anchored, settings.lora) if anchored else None
     learner = Learner(

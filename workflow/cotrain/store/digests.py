@@ -8,6 +8,7 @@ from typing import Any
 from cotrain.store.atomic import read_json, write_json
 
 LARGE_FILE_BYTES = 8 << 20
+_MODEL_CONFIGS = ("config.json", "adapter_config.json")
 _MODEL_SUFFIXES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".tiktoken", ".txt"}
 
 
@@ -25,8 +26,8 @@ def input_digest(path: Path, memo: Path) -> str:
 
     Any other folder may hold thousands of games, so there only names and sizes count.
     """
-    if path.is_dir() and not any(path.glob("*config.json")):
-        tree = (file for file in path.rglob("*") if file.is_file())
+    if path.is_dir() and not any((path / name).exists() for name in _MODEL_CONFIGS):
+        tree = (file for file in path.rglob("[!.]*") if file.is_file())
         return digest_of({file.relative_to(path).as_posix(): file.stat().st_size for file in tree})
     if path.is_dir():
         files = (
