@@ -181,12 +181,13 @@ def test_a_users_own_environment_and_trajectory_files(finished, tmp_path):
     changes = {
         "data.source": f"{tmp_path}/corridor.py:Corridor",
         "environment.unseen_tasks": [],
+        "evaluation.samples": 0,
         "environment.options": {"length": 2},
         "environment.trajectories": {"files": str(tmp_path), "variations": 2, "failed": 0},
         "policy.model": str(folders(finished, "pretrain")[0] / "policy"),
     }
     plan = house_plan(tmp_path, changes, only_arms=["multi2"], rounds=1)
-    run(plan, through="evaluate")
+    run(plan, through="report")
     segments = read_segments(folders(plan, "collect_trajectories")[0])
     assert [s.level for s in segments if s.source == "file"] == ["high", "low"]
     assert sum(s.source == "expert" for s in segments) == 6
@@ -228,6 +229,7 @@ def test_mistakes_show_before_any_job(tmp_path, monkeypatch, changes, message):
     ("changes", "message"),
     [
         ({"arms.grpo.method": "multi2"}, "multi2 needs an environment"),
+        ({"evaluation.samples": 0}, "must be at least 1, except in an environment"),
         ({"environment": {}}, "which is no environment"),
         ({"policy.sft.trajectories": "all"}, "only an environment has them"),
     ],

@@ -100,8 +100,8 @@ class CrossPlay(Section):
 
 
 class Evaluation(Section):
-    samples: PositiveInt = 4
-    """Sampled responses to each problem, besides the greedy one."""
+    samples: NonNegativeInt = 4
+    """Sampled responses to each problem, besides the greedy one. Environments allow 0."""
     judged_samples: NonNegativeInt | None = None
     """How many of them the evaluator judges. The default is all."""
     temperature: PositiveFloat = 1

@@ -30,13 +30,15 @@ def check(
     for name in names:
         if name not in _SIMPLIFICATIONS:
             hint = suggest(name, _SIMPLIFICATIONS)
-            raise UserError(f"environment.simplifications: '{name}' is unknown; {hint}")
+            raise UserError(f"environment.options.simplifications: '{name}' is unknown; {hint}")
     if "easy" in names and len(names) > 1:
-        raise UserError("environment.simplifications: 'easy' cannot be combined with others")
+        raise UserError(
+            "environment.options.simplifications: 'easy' cannot be combined with others"
+        )
     electrical = [task for task in chosen if "power-component" in task or "conductivity" in task]
     if electrical and "noElectricalAction" in names:
         raise UserError(
-            f"environment.simplifications: {electrical[0]} cannot be done with noElectricalAction"
+            f"environment.options.simplifications: {electrical[0]} cannot be done with noElectricalAction"
         )
     find_java()
 

@@ -127,13 +127,15 @@ def measure(rows: Sequence[Row]) -> Iterator[Metric]:
     samples = (row for row in rows if row["kind"] == "sample")
     sampled = {own[0]["problem_id"]: own for own in group_by(samples, lambda r: r["problem_id"])}
     won = {name: row["correct"] for name, row in greedy.items()}
-    yield from accuracies(
-        EXECUTOR, won, {name: [row["correct"] for row in own] for name, own in sampled.items()}
-    )
+    if sampled:
+        wins = {name: [row["correct"] for row in own] for name, own in sampled.items()}
+        yield from accuracies(EXECUTOR, won, wins)
+        scores = {name: fmean(row["score"] for row in own) for name, own in sampled.items()}
+        yield over_problems(EXECUTOR, "sampled_score", scores)
+    else:
+        yield over_problems(EXECUTOR, "accuracy", won)
     yield over_problems(EXECUTOR, "success", won)
     yield over_problems(EXECUTOR, "score", {name: row["score"] for name, row in greedy.items()})
-    scores = {name: fmean(row["score"] for row in own) for name, own in sampled.items()}
-    yield over_problems(EXECUTOR, "sampled_score", scores)
     for name in ("steps", "invalid_actions", "unparsed_turns"):
         yield mean_of(EXECUTOR, name, [row[name] for row in greedy.values()])
     yield mean_of(EXECUTOR, "tokens_mean", [row["tokens"] for row in greedy.values()])

@@ -36,6 +36,8 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     if (study.evaluation.judged_samples or 0) > study.evaluation.samples:
         raise UserError("evaluation.judged_samples: cannot exceed evaluation.samples")
     task = TaskSpec.of(study)
+    if not (study.evaluation.samples or task.acts):
+        raise UserError("evaluation.samples: must be at least 1, except in an environment")
     if study.evaluation.without_search and not task.searches:
         raise UserError("evaluation.without_search: the study has no `retrieval`")
     plan = Plan(
