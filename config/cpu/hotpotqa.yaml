@@ -34,7 +34,7 @@ arms:
     method: mars
     options: {search_turns: 2, top_k: 2, passage_words: 60, bin_tokens: 192, reward: f1}
 
-evaluation: {samples: 1, test_problems: 64}
+evaluation: {samples: 1, validation_problems: 4, test_problems: 32}
 compute: {micro_batch: 1, micro_batch_tokens: 1024, gradient_checkpointing: false, sampling_batch: 32}
 resources:
   embed_corpus: {threads: 2, gpu: 0, mem_mb: 4000}

@@ -172,7 +172,7 @@ def test_an_unknown_variation_is_refused(world, variation):
         ({"tasks": []}, "no task is left"),
         ({"simplifications": "openDoor"}, "did you mean 'openDoors'"),
         ({"simplifications": "easy,openDoors"}, "cannot be combined"),
-        ({"simplifications": "noElectricalAction"}, "power-component cannot be done"),
+        ({"simplifications": "noElectricalAction"}, "rules out power-component"),
     ],
 )
 def test_bad_options_are_refused(options, message):

@@ -38,7 +38,7 @@ def check(
     electrical = [task for task in chosen if "power-component" in task or "conductivity" in task]
     if electrical and "noElectricalAction" in names:
         raise UserError(
-            f"environment.options.simplifications: {electrical[0]} cannot be done with noElectricalAction"
+            f"environment.options.simplifications: noElectricalAction rules out {electrical[0]}"
         )
     find_java()
 
