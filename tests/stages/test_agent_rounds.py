@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import load_file
 
 from cotrain.config.load import load_study
+from cotrain.doctor.access import check_models
 from cotrain.errors import UserError
 from cotrain.pipeline.planner import make_plan
 from cotrain.store.segments import read_segments
@@ -200,7 +201,28 @@ def test_snakemake_collects_and_doctor_reads_the_study(tmp_path):
     assert "collect_trajectories: trajectories" in snakemake(
         tmp_path, "data", *as_config(settings), study=STUDY
     )
-    assert "the study keeps" in cotrain(tmp_path, "doctor", "--configfile", STUDY)
+    assert "house has what it needs" in cotrain(tmp_path, "doctor", "--configfile", STUDY)
+
+
+def test_an_unknown_task_stops_snakemake_before_any_job(tmp_path):
+    settings = as_config(overrides(tmp_path, {"environment.tasks": ["wsh"]}))
+    output = snakemake(tmp_path, "data", *settings, study=STUDY, succeeds=False)
+    assert "did you mean 'wash'" in output and not (tmp_path / "store/prepare_data").exists()
+
+
+def test_games_count_at_any_depth_and_are_not_taken_for_a_model(tmp_path):
+    game = tmp_path / "games/train/task/trial/game.tw-pddl"
+    game.parent.mkdir(parents=True)
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/config.json").write_text("{}")
+    changes = {"data.source": "alfworld", "environment.games": str(tmp_path / "games")}
+    plans = []
+    for file in (game, game.with_name(".DS_Store"), game.with_name("other.tw-pddl")):
+        file.write_text("{}")
+        plans.append(house_plan(tmp_path, changes | {"policy.model": str(tmp_path / "model")}))
+    first, hidden, added = (keys(plan, "prepare_data") for plan in plans)
+    assert first == hidden != added
+    assert not any(f"{tmp_path}/games" in finding.text for finding in check_models(plans[-1]))
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,8 @@ def play_all(
         for problem in problems
     ]
 
-    limits = [tool.capacity for tool in (tools or {}).values() if isinstance(tool, Scarce)]
+    used: list[object] = list((tools or {}).values())
+    limits = [tool.capacity for tool in used if isinstance(tool, Scarce)]
     places = asyncio.Semaphore(min([len(episodes), *limits]))
 
     async def play_in_turn(episode: Episode) -> None:

@@ -1,4 +1,4 @@
-"""Whether the study's models and teachers can be reached. No weights are downloaded."""
+"""Whether the study's models, teachers and environment can be reached, without a download."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -8,6 +8,8 @@ from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf
 
 from cotrain.doctor.findings import Finding, first_line
 from cotrain.errors import UserError
+from cotrain.pipeline.environment_specs import EnvironmentSpec
+from cotrain.pipeline.keys import find
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import CritiquesSpec
 from cotrain.store.atomic import read_json
@@ -39,13 +41,30 @@ def check_models(plan: Plan) -> Iterator[Finding]:
     on_hub = (weights for job in plan.jobs.values() for weights in job.spec().hub_models())
     for model, revision in dict.fromkeys((w.base.name, w.revision) for w in on_hub):
         yield _check_hub_model(plan.store, model, revision)
-    for folder in filter(Path.is_dir, plan.files.values()):
+    environment = _environment(plan)
+    games = environment and environment.games and plan.files[environment.games.name]
+    for folder in (path for path in plan.files.values() if path.is_dir() and path != games):
         if lacking := _lacking(folder):
             yield Finding("problem", f"{folder} lacks {lacking}", "copy or save it again, whole")
         else:
             yield Finding("ok", f"{folder} is complete")
     if any(job.rule == "pretrain" for job in plan.jobs.values()):
         yield Finding("ok", "the lab model is trained by the study itself")
+
+
+def check_environment(plan: Plan) -> Iterator[Finding]:
+    if (environment := _environment(plan)) is None or environment.file:
+        return
+    try:
+        environment.check(plan.path)
+    except UserError as error:
+        yield Finding("problem", str(error), "see docs/installing.md and docs/agents.md")
+    else:
+        yield Finding("ok", f"{environment.name} has what it needs")
+
+
+def _environment(plan: Plan) -> EnvironmentSpec | None:
+    return next(find(EnvironmentSpec, [job.spec() for job in plan.jobs.values()]), None)
 
 
 def check_teachers(plan: Plan, pending: Collection[str]) -> Iterator[Finding]:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from numbers import Real
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
-from cotrain.environments.protocol import Outcome, Start, Subtask, Variation
+from cotrain.environments.protocol import Outcome, Split, Start, Subtask, Variation
 from cotrain.errors import UserError, suggest
 
 REQUIRED = ("variations", "reset", "step", "solve")
@@ -132,7 +132,7 @@ def _variation(value: Any) -> Variation:
     split = _text(split, f"the split of {name!r}")
     if split not in SPLITS:
         raise _MalformedError(f"the split of {name!r}", "train, validation or test", split)
-    return Variation(name, split, _flag(seen, "seen"))
+    return Variation(name, cast(Split, split), _flag(seen, "seen"))
 
 
 def _variations(value: Any) -> list[Variation]:

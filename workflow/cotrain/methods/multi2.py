@@ -121,7 +121,7 @@ class OfflineRl(AgentMethod, RoundMethod):
         thread = await retell(episode, self.task, role, segment)
         thread.turns[0].notes["dropped_too_long"] = thread.overflowed
         if not thread.overflowed:  # a part of it would lack the reward
-            await thread.link(segment.sequel and self.task.show(segment.sequel))
+            await thread.link(self.task.show(segment.sequel) if segment.sequel else None)
 
     async def _explore(self, episode: Episode, step: Step) -> None:
         online = self.options.online
@@ -134,7 +134,7 @@ class OfflineRl(AgentMethod, RoundMethod):
             role, rewarded = effort.thread.role, _reward(effort, session.won) > 0
             wanted = rewarded or chance.random() < online.keep_unrewarded
             if wanted and role in self._replay and not session.lost:
-                await effort.thread.link(effort.sequel and self.task.show(effort.sequel))
+                await effort.thread.link(self.task.show(effort.sequel) if effort.sequel else None)
                 kept.append((role, as_segment(effort)))
         if attempt.deeds:
             attempt.deeds[0].turn.notes |= {

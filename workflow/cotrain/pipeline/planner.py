@@ -52,7 +52,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     environment = plan_environment(plan, study, roots)
     datasets = plan_datasets(plan, study, roots, environment)
     main = next(iter(datasets.values()))
-    experience = environment and plan_trajectories(plan, study, environment, main, roots)
+    experience = plan_trajectories(plan, study, environment, main, roots) if environment else None
     labelled = plan_labelled_sets(plan, study, roots, taken=datasets)
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
     arms = resolve_arms(study)

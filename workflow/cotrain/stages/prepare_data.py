@@ -92,8 +92,8 @@ def _variations(
     splits: dict[str, list[Problem]] = {split: [] for split in SPLITS}
     for name, split, seen in rng(seed, "variations").sample(variations, len(variations)):
         splits[split].append(Problem(name, name, subset="seen" if seen else "unseen"))
-    for split in (split for split, problems in splits.items() if not problems):
-        raise UserError(f"{environment.name} has no {split} variations with these settings")
+    if empty := [name for name, problems in splits.items() if not problems]:
+        raise UserError(f"{environment.name} has no {empty[0]} variations with these settings")
     counts = {split: len(problems) for split, problems in splits.items()}
     return splits, counts | {"test_unseen": sum(p.subset == "unseen" for p in splits["test"])}
 

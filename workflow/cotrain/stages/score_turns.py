@@ -34,13 +34,14 @@ def run(spec: ScoreSpec, context: Context) -> None:
     rows = read_rows(context.plan.path(spec.generations / "responses.parquet"))
     measure_part: Callable[[Sequence[Any]], Iterable[Metric]]
     graded: Sequence[Any]
+    bins = []
     if isinstance(task, QaTask):
         graded = [dialogues.grade(row, problems[row["problem_id"]]) for row in rows]
         write_rows(context.output("responses.parquet"), graded, dialogues.GRADED_SCHEMA)
-        measure_part, bins = partial(dialogues.measure, problems=problems), []
+        measure_part = partial(dialogues.measure, problems=problems)
     elif isinstance(task, AgentTask):  # the environment has scored them
-        write_rows(context.output("responses.parquet"), graded := rows, episodes.SCHEMA)
-        measure_part, bins = episodes.measure, []
+        write_rows(context.output("responses.parquet"), rows, episodes.SCHEMA)
+        graded, measure_part = rows, episodes.measure
     else:
         graded = [_grade(Response(**row), problems[row["problem_id"]], task) for row in rows]
         write_rows(context.output("responses.parquet"), list(map(_row, graded)))
