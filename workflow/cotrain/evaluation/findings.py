@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import pandas as pd
@@ -134,13 +133,14 @@ class Findings:
                 _clause(Interval(row.delta, row.low, row.high), titles[row.metric])
                 for row in rows.itertuples()
             ]
-            yield dataset, reduce(_and, clauses)
+            yield dataset, clauses[0] + "".join(_after(*pair) for pair in pairwise(clauses))
 
 
-def _and(first: str, second: str) -> str:
-    if first.startswith(UNDETECTED) and second.startswith(UNDETECTED):
-        return f"{first} or{second.removeprefix(UNDETECTED)}"
-    return f"{first} and {second.removeprefix('is ') if first.startswith('is ') else second}"
+def _after(before: str, clause: str) -> str:
+    """A clause drops the opening words that it shares with the one before."""
+    if before.startswith(UNDETECTED) and clause.startswith(UNDETECTED):
+        return f" or{clause.removeprefix(UNDETECTED)}"
+    return f" and {clause.removeprefix('is ') if before.startswith('is ') else clause}"
 
 
 def _clause(interval: Interval, title: str) -> str:

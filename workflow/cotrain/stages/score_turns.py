@@ -43,10 +43,10 @@ def run(spec: ScoreSpec, context: Context) -> None:
         write_rows(context.output("responses.parquet"), rows, episodes.SCHEMA)
         graded, measure_part = rows, episodes.measure
     else:
-        graded = [_grade(Response(**row), problems[row["problem_id"]], task) for row in rows]
-        write_rows(context.output("responses.parquet"), list(map(_row, graded)))
-        measure_part = partial(measure, task=task)
-        bins = calibration_bins([item.judged for item in judged_answers(graded)])
+        answers = [_grade(Response(**row), problems[row["problem_id"]], task) for row in rows]
+        write_rows(context.output("responses.parquet"), list(map(_row, answers)))
+        graded, measure_part = answers, partial(measure, task=task)
+        bins = calibration_bins([item.judged for item in judged_answers(answers)])
     write_rows(context.output("calibration.parquet"), [part._asdict() for part in bins], BIN_SCHEMA)
 
     parts = _by_subset(graded, [problems[row["problem_id"]].subset for row in rows])
