@@ -8,8 +8,6 @@ import sys
 
 import pandas as pd
 import pytest
-import torch
-from safetensors.torch import load_file
 
 from cotrain.config.load import load_study
 from cotrain.doctor.access import check_models
@@ -163,9 +161,8 @@ def test_two_ranks_learn_what_one_does(finished, started, sharding):
         job = [sys.executable, ROOT / "tests/ranks/rigged_job.py", plan.freeze(), key, "--gpus", 2]
         call(job, plan.workdir, env=os.environ | {"RIG_RULE": "train_round"})
     for ours, theirs in zip(*(folders(p, "train_round") for p in (plan, finished)), strict=False):
-        for file in theirs.glob("*/*/*.safetensors"):
-            found = load_file(ours / file.relative_to(theirs))
-            torch.testing.assert_close(found, load_file(file), atol=2e-3, rtol=0)
+        logs = (pd.read_parquet(folder / "steps.parquet") for folder in (ours, theirs))
+        pd.testing.assert_frame_equal(*logs, rtol=1e-3, atol=1e-5)  # values, weights and norms
 
 
 def test_a_users_own_environment_and_trajectory_files(finished, tmp_path):
