@@ -13,7 +13,25 @@ class Problem:
     subset: str | None = None  # of a mixed set, the part that it is reported under
     supporting_ids: tuple[str, ...] = ()  # of the passages that its answer rests on,
     supporting_titles: tuple[str, ...] = ()  # or else their titles
+    choices: tuple[str, ...] = ()  # the texts that `question` lists; `answer` is then a letter
+    tests: tuple[str, ...] = ()  # Python snippets that a right program runs without an error
+    test_setup: str | None = None  # Python that the tests need besides the program
+    entry_point: str | None = None  # the function to complete, if `question` is its source
 
     @property
     def answers(self) -> tuple[str, ...]:
         return () if self.answer is None else (self.answer, *self.aliases)
+
+    @property
+    def has_gold(self) -> bool:
+        return self.answer is not None or bool(self.tests)
+
+    def without_gold(self) -> "Problem":
+        """Only what a solver is shown. Fields are named to keep, so that no new one leaks."""
+        return Problem(
+            id=self.id,
+            question=self.question,
+            subset=self.subset,
+            choices=self.choices,
+            entry_point=self.entry_point,
+        )

@@ -14,10 +14,10 @@ from cotrain.errors import UserError
 from cotrain.store.atomic import atomic
 
 FORMAT_KEY = b"cotrain_format"
-FORMAT = b"2"
-READABLE_FORMATS = (b"1", FORMAT)  # the first lacks `subset` and the lists
-TEXTS = ("id", "question", "answer", "solution", "subset")
-LISTS = ("aliases", "supporting_ids", "supporting_titles")
+FORMAT = b"3"
+READABLE_FORMATS = (b"1", b"2", FORMAT)  # earlier ones only lack columns
+TEXTS = ("id", "question", "answer", "solution", "subset", "test_setup", "entry_point")
+LISTS = ("aliases", "supporting_ids", "supporting_titles", "choices", "tests")
 SCHEMA = pa.schema(
     dict.fromkeys(TEXTS, pa.string()) | dict.fromkeys(LISTS, pa.list_(pa.string())),
     metadata={FORMAT_KEY: FORMAT},
