@@ -155,6 +155,19 @@ def test_a_run_leaves_no_descriptor_open(isolated):
     assert psutil.Process().num_fds() == before
 
 
+def test_a_run_leaves_no_orphan_to_be_reaped(isolated):
+    code = """
+import ctypes, psutil
+from cotrain.config.sandbox import Sandbox
+from cotrain.sandbox import run_script
+ctypes.CDLL(None).prctl(36, 1)  # adopt orphans, as a container's first process does
+run_script('', Sandbox())
+run_script('while True: print(1)', Sandbox(output_kb=1))
+print(psutil.Process().children())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
 def wait_until(condition):
     for _ in range(3000):
         if result := condition():
@@ -173,7 +186,12 @@ def ended(child):
 @contextmanager
 def sleeping_script(settings):
     """A parent, once its script is running, and all of its descendants."""
-    source = "import ctypes, time; ctypes.CDLL(None).prctl(15, b'asleep'); time.sleep(999)"
+    source = """
+import ctypes, resource, time
+ctypes.CDLL(None).prctl(1, 0)  # an attempt to outlive the parent
+resource.setrlimit(resource.RLIMIT_NOFILE, (33, 33))  # a sign that shows from outside
+time.sleep(999)
+"""
     code = (
         "from cotrain.config.sandbox import Sandbox; from cotrain.sandbox import run_script;"
         f"run_script({source!r}, {settings!r})"
@@ -183,7 +201,7 @@ def sleeping_script(settings):
         def asleep():
             try:
                 family = psutil.Process(parent.pid).children(recursive=True)
-                return any(child.name() == "asleep" for child in family) and family
+                return any(c.rlimit(psutil.RLIMIT_NOFILE)[0] == 33 for c in family) and family
             except psutil.NoSuchProcess:
                 return False
 

@@ -33,6 +33,8 @@ def command(bwrap: str, filter_descriptor: int) -> list[str]:
     return [
         bwrap,
         *("--unshare-all", "--die-with-parent", "--new-session", "--hostname", "sandbox"),
+        # Its own init would be orphaned by every run, and many containers reap no orphans.
+        "--as-pid-1",
         *("--cap-drop", "ALL", "--seccomp", str(filter_descriptor)),
         *(word for pair in variables.items() for word in ("--setenv", *pair)),
         # There is no /dev, because root owns the real devices and could change their modes.

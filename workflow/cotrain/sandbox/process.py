@@ -15,6 +15,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, Literal
 
+import psutil
+
 from cotrain.config.sandbox import Sandbox
 from cotrain.sandbox import bubblewrap
 from cotrain.sandbox.guest.start import READY
@@ -71,7 +73,7 @@ class Guest:
 
     @property
     def out_of_time(self) -> bool:
-        return self.signal_number in (signal.SIGPROF, signal.SIGXCPU, signal.SIGKILL)
+        return self.report.startswith("timeout") or self.signal_number == signal.SIGKILL
 
     def text(self, written: bytearray) -> str:
         text = written.decode(errors="replace")
@@ -172,6 +174,13 @@ def _collect(guests: list[Guest], settings: Sandbox) -> Limit | None:
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is not None:
+        return
+    # The interpreter goes first, so that bubblewrap reaps it and then ends by itself.
+    with suppress(psutil.Error, subprocess.TimeoutExpired):
+        for child in psutil.Process(process.pid).children():
+            child.kill()
+            process.wait(5)
     if process.poll() is None:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()

@@ -13,6 +13,8 @@ DENIED = {
     "fork": (57, None),
     "vfork": (58, None),
     "io_uring_setup": (425, 425),
+    # It could cancel the signal that ends it with its parent.
+    "prctl": (157, 167),
     # Memory that RLIMIT_AS does not count.
     "memfd_create": (319, 279),
     "memfd_secret": (447, 447),

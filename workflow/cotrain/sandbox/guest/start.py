@@ -62,7 +62,7 @@ def _confine(seconds: float, memory_bytes: int, file_bytes: int, call_filter: by
     if call_filter:
         _stand_in_for_bubblewrap(call_filter)
     for kind, most in (
-        (resource.RLIMIT_CPU, math.ceil(seconds) + 1),  # for a program that stops the timer
+        (resource.RLIMIT_CPU, math.ceil(seconds + 0.5)),  # for C code, or a stopped timer
         (resource.RLIMIT_AS, memory_bytes),
         (resource.RLIMIT_FSIZE, file_bytes),
         (resource.RLIMIT_NOFILE, OPEN_FILES),
@@ -72,10 +72,10 @@ def _confine(seconds: float, memory_bytes: int, file_bytes: int, call_filter: by
         inherited = resource.getrlimit(kind)[1]
         limit = most if inherited == resource.RLIM_INFINITY else min(most, inherited)
         resource.setrlimit(kind, (limit, limit))
-    # The default action ends the process, even in the middle of a long call into C.
-    _signal.signal(_signal.SIGPROF, _signal.SIG_DFL)
+    # The first process of a namespace ignores a signal for which it has no handler.
+    _signal.signal(_signal.SIGPROF, lambda *_: finish("timeout"))
     _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
-    _signal.setitimer(_signal.ITIMER_PROF, seconds)
+    _signal.setitimer(_signal.ITIMER_PROF, seconds, 0.01)
 
 
 def _stand_in_for_bubblewrap(call_filter: bytes) -> None:
