@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import threading
 from dataclasses import replace
@@ -8,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from cotrain.config.data import Columns, Source
 from cotrain.data.catalogue import CATALOGUE, File
+from cotrain.data.sources import read_source
 
 
 @pytest.fixture(autouse=True)
@@ -50,3 +53,17 @@ def real_file():
         return Path(folder, name)
 
     return real_file
+
+
+@pytest.fixture
+def read_rows(tmp_path):
+    """Reads a file that holds the given rows as JSON Lines, or the given text as CSV."""
+
+    def read_rows(content, columns=None, **options):
+        is_csv = isinstance(content, str)
+        path = tmp_path / ("data.csv" if is_csv else "data.jsonl")
+        path.write_text(content if is_csv else "\n".join(map(json.dumps, content)))
+        source = Source(source=str(path), columns=Columns(**columns or {}))
+        return read_source(source, tmp_path, **options)["train"]
+
+    return read_rows

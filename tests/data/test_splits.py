@@ -57,6 +57,8 @@ def test_report():
         "overlap_train_validation": 2,
         "overlap_validation_test": 2,
         "without_solution": 1,
+        "without_gold": 0,
+        "train_without_gold": 0,
     }
 
 

@@ -52,9 +52,8 @@ def data(
 
     columns = Columns(question=question_column, answer=answer_column, solution=solution_column)
     downloads = Path("results", "store", "downloads")
-    splits = read_source(
-        Source(source=file, columns=columns), downloads, need_answers=False, qa=None
-    )
+    source = Source(source=file, columns=columns)
+    splits = read_source(source, downloads, need_answers=False, check_answers=False, qa=None)
     for split, problems in splits.items():
         named = {"split": split} if len(splits) > 1 else {}
         _print_rows(problem_row(problem) | named for problem in problems)

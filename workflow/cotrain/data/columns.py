@@ -24,6 +24,7 @@ EQUATION = "equation"
 QUESTION_IN_PARTS = (("body", "question"), ("instruction", "input"))  # SVAMP's and Alpaca's
 DECIMAL_COMMA = re.compile(r"[-−]?(0,\d+|\d[\d.\s]*,(?!\d{3}$)\d+)")  # but not 1,000
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
+NO_ANSWERS_NEEDED = "arms with `train.labels: vote` or `judge` need none"
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -84,9 +85,17 @@ def refuse_spreadsheet_error(answer: str) -> None:
 
 
 def to_problems(
-    table: Table, columns: Columns, *, need_answers: bool, drop_unusable: bool = False
+    table: Table,
+    columns: Columns,
+    *,
+    need_answers: bool,
+    check_answers: bool = False,
+    drop_unusable: bool = False,
 ) -> list[Problem]:
-    """One problem a row, in order. A row that cannot be used is an error, unless it is dropped."""
+    """One problem a row, in order. A row that cannot be used is an error, unless it is dropped.
+
+    Answers that are needed are always checked; with `check_answers`, so is any that is given.
+    """
     layout = find_layout(table, columns)
     if need_answers and not (layout.answer or layout.solution):
         raise no_column(table, "answer")
@@ -95,7 +104,7 @@ def to_problems(
 
     def read_row(row: dict[str, Any]) -> Problem:
         problem = _problem(row, layout)
-        if need_answers:
+        if need_answers or (check_answers and problem.answer):
             check_answer(problem.answer)
         return problem
 
@@ -137,18 +146,32 @@ def _question_parts(columns: Columns) -> list[str]:
     return [columns.question] if isinstance(columns.question, str) else columns.question or []
 
 
-def find_layout(table: Table, columns: Columns, answer_names: Sequence[str] = ANSWER) -> Layout:
-    named = {name: _named_column(table, name) for name in named_columns(columns)}
-    free = replace(table, columns=[name for name in table.columns if name not in named.values()])
+def unnamed(table: Table, columns: Columns) -> Table:
+    """Without the columns that the user's settings have given a meaning."""
+    named = {_named_column(table, name) for name in named_columns(columns)}
+    return replace(table, columns=[name for name in table.columns if name not in named])
+
+
+def find_layout(
+    table: Table,
+    columns: Columns,
+    answer_names: Sequence[str] = ANSWER,
+    *,
+    question_names: Sequence[str] = QUESTION,
+    solution_names: Sequence[str] = (*SOLUTION, EQUATION),
+    id_names: Sequence[str] = ID,
+) -> Layout:
+    free = unnamed(table, columns)
+    parts = [_named_column(table, name) for name in _question_parts(columns)]
 
     def column(override: str | None, usual: Sequence[str]) -> str | None:
-        return named[override] if override else find_column(free, usual)
+        return _named_column(table, override) if override else find_column(free, usual)
 
     return Layout(
-        question=[named[name] for name in _question_parts(columns)] or _usual_question(free),
+        question=parts or _usual_question(free, question_names),
         answer=column(columns.answer, answer_names),
-        solution=column(columns.solution, (*SOLUTION, EQUATION)),
-        id=column(columns.id, ID),
+        solution=column(columns.solution, solution_names),
+        id=column(columns.id, id_names),
     )
 
 
@@ -158,8 +181,8 @@ def _named_column(table: Table, name: str) -> str:
     raise UserError(f"{table.name}: there is no column '{name}'; {suggest(name, table.columns)}")
 
 
-def _usual_question(table: Table) -> list[str]:
-    column = find_column(table, QUESTION)
+def _usual_question(table: Table, usual: Sequence[str]) -> list[str]:
+    column = find_column(table, usual)
     if column is None:
         raise no_column(table, "question")
     for names in QUESTION_IN_PARTS:
@@ -174,13 +197,19 @@ def no_column(table: Table, role: str) -> UserError:
     return UserError(
         f"{table.name}: no {role} column among {found}; "
         f"name one '{role}' in the header, or set `columns.{role}`"
+        + (f"; {NO_ANSWERS_NEEDED}" if role == "answer" else "")
     )
 
 
-def _problem(row: dict[str, Any], layout: Layout) -> Problem:
+def question_text(row: dict[str, Any], layout: Layout) -> str:
     question = " ".join(filter(None, (column_text(row, column) for column in layout.question)))
     if not question:
         raise UserError(f"the question in '{layout.question[-1]}' is empty")
+    return question
+
+
+def _problem(row: dict[str, Any], layout: Layout) -> Problem:
+    question = question_text(row, layout)
     answer, solution = column_text(row, layout.answer), column_text(row, layout.solution)
     if layout.solution and name_key(layout.solution) == EQUATION:
         answer = tidy_numbers(answer)
@@ -209,7 +238,7 @@ def _check_answer(answer: str | None, layout: Layout, separator: str | None) -> 
     if answer is None:
         raise UserError(
             f"there is no answer column, and '{layout.solution}' has no \\boxed{{}} or #### "
-            "answer; set `columns.answer`"
+            f"answer; set `columns.answer`; {NO_ANSWERS_NEEDED}"
         )
     refuse_spreadsheet_error(answer)
     # Spreadsheets use semicolons where the comma is the decimal mark, which the grader's is not.

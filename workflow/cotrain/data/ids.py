@@ -43,4 +43,7 @@ def content_order(problem: Problem) -> tuple[tuple[str, ...], ...]:
         problem.aliases,
         problem.supporting_ids,
         problem.supporting_titles,
+        problem.choices,
+        problem.tests,
+        (problem.test_setup or "", problem.entry_point or ""),
     )

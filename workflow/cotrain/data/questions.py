@@ -43,10 +43,18 @@ def has_several_answers(table: Table, columns: Columns) -> bool:
 
 
 def to_questions(
-    table: Table, columns: Columns, *, need_answers: bool, drop_unusable: bool = False
+    table: Table,
+    columns: Columns,
+    *,
+    need_answers: bool,
+    check_answers: bool = False,
+    drop_unusable: bool = False,
 ) -> list[Problem]:
-    """One problem a row, in order. A row that cannot be used is an error, unless it is dropped."""
-    reader = _RowReader(table, columns, need_answers)
+    """One problem a row, in order. A row that cannot be used is an error, unless it is dropped.
+
+    Answers that are needed are always checked; with `check_answers`, so is any that is given.
+    """
+    reader = _RowReader(table, columns, need_answers, check_answers or need_answers)
     # Search-R1's files are published ones, which users cannot repair.
     return read_rows(table, columns, reader.problem, drop_unusable or reader.is_search_r1)
 
@@ -57,13 +65,13 @@ def _is_list_of_texts(cell: Any) -> bool:
 
 
 class _RowReader:
-    def __init__(self, table: Table, columns: Columns, need_answers: bool) -> None:
+    def __init__(self, table: Table, columns: Columns, need_answers: bool, check: bool) -> None:
         self.is_search_r1 = search_r1.is_search_r1(table)
         self._layout = find_layout(table, columns, ANSWERS)
         self._aliases = find_column(table, ALIASES)
         self._subset = find_column(table, SUBSET)
         self._reads_target = self.is_search_r1 and not columns.answer
-        self._need_answers = need_answers
+        self._need_answers, self._check = need_answers, check
         if need_answers and not (self._layout.answer or self._reads_target):
             raise no_column(table, "answer")
 
@@ -103,9 +111,8 @@ class _RowReader:
         answers = distinct_texts(cell, column)
         if self._aliases:
             answers += distinct_texts(row[self._aliases], self._aliases)
-        if self._need_answers:
-            if not answers:
-                raise UserError(f"the answer in '{column}' is empty")
-            if isinstance(cell, str):
-                refuse_spreadsheet_error(answers[0])
+        if self._need_answers and not answers:
+            raise UserError(f"the answer in '{column}' is empty")
+        if self._check and answers and isinstance(cell, str):
+            refuse_spreadsheet_error(answers[0])
         return tuple(dict.fromkeys(answers))

@@ -1,6 +1,7 @@
 """From a study's `source` to problems, under the source's own splits."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from cotrain.data.catalogue import CATALOGUE, NEEDS_RETRIEVAL, catalogue_name, c
 from cotrain.data.columns import named_columns, to_problems
 from cotrain.data.downloads import fetch
 from cotrain.data.files import Table, read_table
+from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices, to_multiple_choice
+from cotrain.data.programs import PROGRAM_HEADER, has_tests, to_programs
 from cotrain.data.questions import has_several_answers, is_search_set, to_questions
 from cotrain.data.support import METADATA, SUPPORT
 from cotrain.errors import UserError, suggest
@@ -24,12 +27,17 @@ def read_source(
     downloads: Path,
     *,
     need_answers: bool = True,
+    check_answers: bool = True,
     qa: bool | None = False,
+    code: bool = False,
     test_only: bool = False,
 ) -> dict[str, list[Problem]]:
     """Keyed by those of "train", "validation" and "test" that the source has; a file is "train".
 
-    With `qa` they are questions with plain text for answers; if it is None, the source decides.
+    With `code` they are programs to write, and with `qa` questions with plain text for answers;
+    if `qa` is None, the source decides both. Multiple-choice questions are known by their columns.
+    Without `need_answers` an answer may be missing; without `check_answers` too, it may be one
+    that cannot be graded against.
     With `test_only`, a catalogue set that has a test split is spared its other downloads.
     """
     if (source.subset or source.revision) and not source.source.startswith(HUB_PREFIX):
@@ -37,18 +45,29 @@ def read_source(
             f"{source.source}: `subset` and `revision` are only for {HUB_PREFIX}owner/name sources"
         )
     if name := catalogue_name(source.source):
+        if code:
+            raise UserError(f"{name} holds no programs; give a file, or remove `data.task: code`")
         qa = CATALOGUE[name].kind == "questions" if qa is None else qa
         check_kind(name, "questions" if qa else "problems")
         tables = _catalogue_tables(name, downloads, test_only)
     else:
         tables = _tables(source, downloads, qa)
-        qa = _reads_as_questions(next(iter(tables.values())), source.columns, qa)
-    read = to_questions if qa else to_problems
-    drop = name is not None and CATALOGUE[name].drop_unusable
-    return {
-        split: read(table, source.columns, need_answers=need_answers, drop_unusable=drop)
-        for split, table in tables.items()
-    }
+        first = next(iter(tables.values()))
+        if code or _reads_as_programs(first, source.columns, qa):
+            return {split: to_programs(table, source.columns) for split, table in tables.items()}
+        if has_choices(first, source.columns):
+            return {
+                split: to_multiple_choice(table, source.columns, need_answers=need_answers)
+                for split, table in tables.items()
+            }
+        qa = _reads_as_questions(first, source.columns, qa)
+    read = partial(
+        to_questions if qa else to_problems,
+        need_answers=need_answers,
+        check_answers=check_answers,
+        drop_unusable=name is not None and CATALOGUE[name].drop_unusable,
+    )
+    return {split: read(table, source.columns) for split, table in tables.items()}
 
 
 def problem_row(problem: Problem) -> dict[str, Any]:
@@ -58,6 +77,14 @@ def problem_row(problem: Problem) -> dict[str, Any]:
         for name, value in asdict(problem).items()
         if value or name in ALWAYS_SHOWN
     }
+
+
+def _reads_as_programs(table: Table, columns: Columns, qa: bool | None) -> bool:
+    if columns.answer or not has_tests(table):
+        return False
+    if qa is not None:
+        raise UserError(f"{table.name} holds programs to write and tests; set `data.task: code`")
+    return True
 
 
 def _reads_as_questions(table: Table, columns: Columns, qa: bool | None) -> bool:
@@ -82,7 +109,8 @@ def _tables(source: Source, downloads: Path, qa: bool | None) -> dict[str, Table
             f"{source.source}: not a file, a hub data set ({HUB_PREFIX}owner/name) or a "
             f"catalogue name; {suggest(source.source.lower(), names)}"
         )
-    return {"train": read_table(path, named_columns(source.columns), NEEDED_FIELDS)}
+    expected = (*named_columns(source.columns), *CHOICE_HEADER, *PROGRAM_HEADER)
+    return {"train": read_table(path, expected, NEEDED_FIELDS)}
 
 
 def _catalogue_tables(name: str, downloads: Path, test_only: bool) -> dict[str, Table]:

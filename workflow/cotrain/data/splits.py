@@ -26,6 +26,8 @@ REPORT_KEYS = (
     "overlap_train_validation",
     "overlap_validation_test",
     "without_solution",
+    "without_gold",
+    "train_without_gold",
 )
 
 
@@ -92,6 +94,8 @@ def _disjoint(given: Splits, seed: int) -> tuple[Splits, Report]:
 
 
 def _question_key(problem: Problem) -> str:
+    if problem.tests:  # in code, case and spacing have meaning
+        return problem.question
     # Not NFKC, which would make x² and x2 the same question.
     return " ".join(unicodedata.normalize("NFC", problem.question).casefold().split())
 
@@ -116,11 +120,15 @@ def _distinct(problems: Iterable[Problem], seed: int) -> list[Problem]:
     return [_best_copy(groups[key]) for key in order]
 
 
+def _gold(problem: Problem) -> str | tuple[str, ...] | None:
+    return problem.tests or problem.answer
+
+
 def _best_copy(copies: list[Problem]) -> Problem:
     """One with the most common answer, and with a solution if there is one."""
-    votes = Counter(copy.answer for copy in copies if copy.answer is not None)
+    votes = Counter(_gold(copy) for copy in copies if copy.has_gold)
     return min(
-        copies, key=lambda copy: (-votes[copy.answer or ""], not copy.solution, content_order(copy))
+        copies, key=lambda copy: (-votes[_gold(copy)], not copy.solution, content_order(copy))
     )
 
 
@@ -156,7 +164,7 @@ def _with_ids_apart(splits: Splits) -> Splits:
 
 
 def _report(read: list[Problem], splits: Splits, removed: Report) -> Report:
-    answers = ({copy.answer for copy in copies} - {None} for copies in _by_question(read).values())
+    answers = (set(map(_gold, copies)) - {None} for copies in _by_question(read).values())
     return {
         **dict.fromkeys(REPORT_KEYS, 0),
         **{name: len(problems) for name, problems in splits.items()},
@@ -164,4 +172,6 @@ def _report(read: list[Problem], splits: Splits, removed: Report) -> Report:
         "read": len(read),
         "conflicting_answers": sum(len(distinct) > 1 for distinct in answers),
         "without_solution": sum(not problem.solution for problem in chain(*splits.values())),
+        "without_gold": sum(not problem.has_gold for problem in chain(*splits.values())),
+        "train_without_gold": sum(not problem.has_gold for problem in splits.get("train", ())),
     }

@@ -1,0 +1,108 @@
+import csv
+import gzip
+import io
+import json
+
+import pytest
+
+from cotrain.config.data import Source
+from cotrain.core.problem import Problem
+from cotrain.data.sources import read_source
+from cotrain.data.splits import held_out, make_splits
+from cotrain.errors import UserError
+
+ASSERTS = ["assert twice(1) == 2", "assert twice('a') == \"aa\""]
+MBPP = {"task_id": 7, "text": "Double it.", "code": "def twice(x):\r\n\treturn 2 * x "}
+MBPP |= {"test_list": ASSERTS, "test_setup_code": "one = 1"}
+PROMPT = '\ndef twice(x):\n    """Double it."""\n'
+CHECK = "def check(candidate):\n    assert candidate(1) == 2\n"
+HUMANEVAL = {"task_id": "Own/0", "prompt": PROMPT, "canonical_solution": "    return 2 * x\n"}
+HUMANEVAL |= {"test": CHECK, "entry_point": "twice"}
+
+
+def as_csv(rows):
+    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+@pytest.mark.parametrize("save", [list, as_csv])
+@pytest.mark.parametrize("options", [{"code": True}, {"qa": None}])
+def test_layouts(read_rows, save, options):
+    assert read_rows(save([MBPP]), **options) == [
+        Problem(
+            "7",
+            "Double it.\nYour code should pass this test:\nassert twice(1) == 2",
+            solution="def twice(x):\n\treturn 2 * x ",
+            tests=tuple(ASSERTS),
+            test_setup="one = 1",
+        )
+    ]
+    assert read_rows(save([HUMANEVAL]), **options) == [
+        Problem(
+            "Own/0",
+            PROMPT,
+            solution=f"{PROMPT}    return 2 * x\n",
+            tests=(f"{CHECK}\ncheck(twice)",),
+            test_setup=PROMPT,
+            entry_point="twice",
+        )
+    ]
+
+
+def test_imports_precede_the_setup(read_rows):
+    [problem] = read_rows([MBPP | {"test_imports": ["import math", "import re"]}], code=True)
+    assert problem.test_setup == "import math\nimport re\none = 1"
+
+
+def test_gzipped(tmp_path):
+    path = tmp_path / "a.jsonl.gz"
+    path.write_bytes(gzip.compress(f"{json.dumps(HUMANEVAL)}\n".encode() * 2))
+    assert len(read_source(Source(source=str(path)), tmp_path, code=True)["train"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (MBPP | {"test_list": []}, "row 1: there are no tests"),
+        (MBPP | {"test_list": ["assert 1", "assert ("]}, "row 1: test 2 .* not valid Python"),
+        (MBPP | {"test_list": ["# later"]}, "row 1: .* only a comment"),
+        (MBPP | {"test_list": "[twice(1) == 2]"}, "row 1: .* must hold a list"),
+        (MBPP | {"test_setup_code": "one ="}, "row 1: the tests' setup is not valid"),
+        (HUMANEVAL | {"test": " "}, "row 1: there are no tests"),
+        (HUMANEVAL | {"test": "def check(:"}, "row 1: 'test' is not valid Python"),
+        (HUMANEVAL | {"test": "assert twice(1)"}, "row 1: .* function check"),
+        (HUMANEVAL | {"entry_point": "thrice"}, "row 1: .* entry point 'thrice'"),
+        (HUMANEVAL | {"canonical_solution": "return 2 * x"}, "row 1: .* indentation"),
+        ({"question": "q", "answer": "1"}, "no tests among 'question', 'answer'"),
+    ],
+)
+def test_refusals(read_rows, row, message):
+    with pytest.raises(UserError, match=f"data.jsonl.*{message}"):
+        read_rows([row], code=True, need_answers=False)
+
+
+@pytest.mark.parametrize("row", [MBPP, HUMANEVAL])
+def test_a_study_of_another_task_is_told(read_rows, row):
+    with pytest.raises(UserError, match=r"set `data\.task: code`"):
+        read_rows([row], need_answers=False)
+
+
+def test_programs_that_differ_in_case_or_spacing_stay_apart(read_rows):
+    tests = [[f"assert twice('{text}')"] for text in ("a b", "A b", "a  b")]
+    rows = [MBPP | {"test_list": test} for test in (*tests, [*tests[0], "assert 1"], tests[0])]
+    kept, report = held_out({"train": read_rows(rows, code=True)}, [], seed=0)
+    assert sorted(list(problem.tests) for problem in kept) == sorted(tests)
+    assert (report["duplicates"], report["conflicting_answers"]) == (2, 1)
+
+
+def test_sanitized_mbpp(real_file, tmp_path):
+    given = read_source(Source(source=str(real_file("mbpp/sanitized.jsonl"))), tmp_path, code=True)
+    _, report = make_splits(given, validation_size=40, test_size=59, seed=0)
+    assert {name: count for name, count in report.items() if count} == {
+        "read": 399,
+        "train": 300,
+        "validation": 40,
+        "test": 59,
+    }

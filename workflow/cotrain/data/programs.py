@@ -1,0 +1,155 @@
+"""From the columns of MBPP and HumanEval to programs to write. Nothing here runs any code."""
+
+import ast
+import re
+import warnings
+from functools import partial
+from typing import Any
+
+from cotrain.config.data import Columns
+from cotrain.core.problem import Problem
+from cotrain.data.columns import (
+    Layout,
+    cell_text,
+    column_text,
+    find_column,
+    find_layout,
+    one_text,
+    question_text,
+    read_rows,
+)
+from cotrain.data.ids import question_id
+from cotrain.data.list_cells import parse_list
+from cotrain.data.table import ID, QUESTION, Table
+from cotrain.errors import UserError
+
+TEST_LIST = "test_list"
+TEST = "test"
+ENTRY_POINT = "entry_point"
+SETUP = ("test_imports", "test_setup_code")
+CODE = ("canonical_solution", "code", "solution")
+PROGRAM_HEADER = (TEST_LIST, ENTRY_POINT, "task_id")
+SHOULD_PASS = "Your code should pass this test:"
+
+Row = dict[str, Any]
+
+
+def has_tests(table: Table) -> bool:
+    """Whether it has the layout of MBPP or HumanEval."""
+    if find_column(table, [TEST_LIST]):
+        return True
+    return bool(find_column(table, [TEST]) and find_column(table, [ENTRY_POINT, CODE[0]]))
+
+
+def to_programs(table: Table, columns: Columns) -> list[Problem]:
+    """One problem a row, in order. A row that cannot be used is an error."""
+    if columns.answer:
+        raise UserError(f"{table.name}: programs are graded by tests; remove `columns.answer`")
+    asserts, test, entry = (find_column(table, [name]) for name in (TEST_LIST, TEST, ENTRY_POINT))
+    if asserts:
+        setup = [column for name in SETUP if (column := find_column(table, [name]))]
+        read = partial(_mbpp, layout=_layout(table, columns), asserts=asserts, setup=setup)
+    elif test and entry:
+        read = partial(_humaneval, layout=_layout(table, columns), test=test, entry=entry)
+    else:
+        found = ", ".join(repr(column[:40]) for column in table.columns)
+        raise UserError(
+            f"{table.name}: no tests among {found}; programs need '{TEST_LIST}' as in MBPP, "
+            f"or '{TEST}' and '{ENTRY_POINT}' as in HumanEval"
+        )
+    return read_rows(table, columns, read, drop_unusable=False)
+
+
+def _layout(table: Table, columns: Columns) -> Layout:
+    return find_layout(
+        table,
+        columns,
+        answer_names=(),
+        question_names=(*QUESTION, "text"),
+        solution_names=CODE,
+        id_names=(*ID, "task_id"),
+    )
+
+
+def _mbpp(row: Row, layout: Layout, asserts: str, setup: list[str]) -> Problem:
+    tests = _snippets(row[asserts], asserts)
+    if not tests:
+        raise UserError(f"there are no tests in '{asserts}'")
+    for number, test in enumerate(tests, 1):
+        if not _statements(test, f"test {number} in '{asserts}'"):
+            raise UserError(f"test {number} in '{asserts}' is only a comment")
+    preamble = "\n".join(part for column in setup for part in _snippets(row[column], column))
+    _statements(preamble, "the tests' setup")
+    # The description does not name the function; only a test does.
+    question = f"{question_text(row, layout)}\n{SHOULD_PASS}\n{tests[0]}"
+    return Problem(
+        id=column_text(row, layout.id) or question_id(question),
+        question=question,
+        solution=_column_code(row, layout.solution) or None,
+        tests=tuple(tests),
+        test_setup=preamble or None,
+    )
+
+
+def _humaneval(row: Row, layout: Layout, test: str, entry: str) -> Problem:
+    prompt = "\n".join(filter(None, (_column_code(row, column) for column in layout.question)))
+    name, checks = column_text(row, entry), _column_code(row, test)
+    if not checks:
+        raise UserError(f"there are no tests in '{test}'")
+    if not _defines(checks, "check", f"'{test}'"):
+        raise UserError(f"'{test}' does not define the function check(candidate)")
+    if not _defines(prompt, name, f"'{layout.question[-1]}'"):
+        raise UserError(f"'{layout.question[-1]}' does not define the entry point '{name}'")
+    if prompt.rpartition("\n")[2].strip():  # a spreadsheet trimmed the cell
+        prompt += "\n"
+    body = _column_code(row, layout.solution)
+    if re.match(r"\n*[^\s#]", body) and not prompt.endswith(" ") and f"def {name}" not in body:
+        raise UserError(f"'{layout.solution}' has lost the indentation of its first line")
+    return Problem(
+        id=column_text(row, layout.id) or question_id(prompt),
+        question=prompt,
+        solution=prompt + body if body else None,
+        tests=(f"{checks.rstrip()}\n\ncheck({name})",),
+        test_setup=prompt,
+        entry_point=name,
+    )
+
+
+def _column_code(row: Row, column: str | None) -> str:
+    return _code(row[column], column) if column else ""
+
+
+def _code(cell: Any, column: str) -> str:
+    """With Unix line ends, but not trimmed as other cells are."""
+    if not one_text(cell, column):
+        return ""
+    if not isinstance(cell, str):
+        raise UserError(f"'{column}' must hold Python code, not {cell_text(cell)[:60]}")
+    return re.sub(r"\r+\n?", "\n", cell)
+
+
+def _snippets(cell: Any, column: str) -> list[str]:
+    """Of a list, a list written as text, or a single piece of code; without blank ones."""
+    items = cell if isinstance(cell, list) else [cell]
+    if isinstance(cell, str) and (text := cell.strip()).startswith("["):
+        # Taken for code, a broken list could be a test that every program passes.
+        if (parsed := parse_list(text)) is None:
+            raise UserError(f"'{column}' must hold a list of texts, not {text[:60]!r}")
+        items = parsed
+    pieces = filter(None, (_code(item, column) for item in items))
+    # A lone line has no indentation to keep.
+    return [piece if "\n" in piece.strip() else piece.strip() for piece in pieces]
+
+
+def _defines(source: str, name: str, what: str) -> bool:
+    statements = _statements(source, what)
+    return any(isinstance(node, ast.FunctionDef) and node.name == name for node in statements)
+
+
+def _statements(source: str, what: str) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of escapes such as "\d"
+            return ast.parse(source).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        cause = str(error).replace("<unknown>, ", "its ") or "it is nested too deeply"
+        raise UserError(f"{what} is not valid Python: {cause}") from None
