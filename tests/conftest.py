@@ -50,3 +50,17 @@ def results(tmp_path, _started_store):
 def model_folder(_started_store):
     """A tiny real model that knows the format of both roles."""
     return next(_started_store.glob("train_sft/*/policy"))
+
+
+@pytest.fixture
+def bubblewrap():
+    from cotrain.config.sandbox import Sandbox
+    from cotrain.errors import UserError
+    from cotrain.sandbox import check
+
+    try:
+        check(Sandbox())
+    except UserError as error:
+        if os.environ.get("COTRAIN_TEST_SANDBOX") == "1":
+            raise
+        pytest.skip(str(error))

@@ -1,7 +1,7 @@
 """The lab's world in this process, and agents that follow a script."""
 
+from cotrain.core.play import DICTATE
 from cotrain.core.roles import Prompt, Role
-from cotrain.core.thread import DICTATE
 from cotrain.core.turns import Completion
 from cotrain.environments.calls import ENVIRONMENT, Reply
 from cotrain.environments.house import House

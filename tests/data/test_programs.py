@@ -6,10 +6,12 @@ import json
 import pytest
 
 from cotrain.config.data import Source
+from cotrain.config.sandbox import Sandbox
 from cotrain.core.problem import Problem
 from cotrain.data.sources import read_source
 from cotrain.data.splits import held_out, make_splits
 from cotrain.errors import UserError
+from cotrain.sandbox import run_tests
 
 ASSERTS = ["assert twice(1) == 2", "assert twice('a') == \"aa\""]
 MBPP = {"task_id": 7, "text": "Double it.", "code": "def twice(x):\r\n\treturn 2 * x "}
@@ -35,8 +37,7 @@ def test_layouts(read_rows, save, options):
             "7",
             "Double it.\nYour code should pass this test:\nassert twice(1) == 2",
             solution="def twice(x):\n\treturn 2 * x ",
-            tests=tuple(ASSERTS),
-            test_setup="one = 1",
+            tests=tuple(f"one = 1\n{test}" for test in ASSERTS),
         )
     ]
     assert read_rows(save([HUMANEVAL]), **options) == [
@@ -51,9 +52,20 @@ def test_layouts(read_rows, save, options):
     ]
 
 
-def test_imports_precede_the_setup(read_rows):
+def test_imports_are_the_setup(read_rows):
     [problem] = read_rows([MBPP | {"test_imports": ["import math", "import re"]}], code=True)
-    assert problem.test_setup == "import math\nimport re\none = 1"
+    assert problem.test_setup == "import math\nimport re"
+
+
+def test_fixtures_can_build_on_the_programs_classes(read_rows, bubblewrap):
+    code = (
+        "class Node:\n  left = None\ndef depth(node):\n  return 1 + depth(node.left) if node else 0"
+    )
+    row = {"text": "Depth.", "code": code, "test_list": ["assert depth(root) == 2"]}
+    [problem] = read_rows(
+        [row | {"test_setup_code": "root = Node()\nroot.left = Node()"}], code=True
+    )
+    assert run_tests(code, "", problem.tests, Sandbox()).status == "passed"
 
 
 def test_gzipped(tmp_path):

@@ -55,8 +55,7 @@ from studies import ROOT, SMOKE, keys, plan_of, run
         ("arms.grpo.sweep", {"policy.lora": [{"rank": 2}]}, "give such values names"),
         ("arms.grpo.sweep", {"train.samples": 2}, "arms.grpo.sweep.train.samples: should be"),
         ("evaluation.processbench.p.source", "a.json", "processbench.p: arithmetic cannot be"),
-        ("data.source", "processbench-math", "holds solutions with labelled steps"),
-        ("roles.judge", {}, "roles.judge: unknown role"),
+        ("roles.jury", {}, "roles.jury: unknown role"),
         ("roles.evaluator.prompt", "{question}", "roles.evaluator.prompt: the prompt must contain"),
         ("roles.generator.prompt", "{question} {response}", "{response} cannot be filled in"),
         ("roles.generator.chat", True, "the lab model has no chat template"),
@@ -120,6 +119,11 @@ def test_an_override_replaces_a_section_and_set_reaches_into_it():
     assert (train.samples, train.loss.kl, train.steps_per_round) == (6, 0, 3)
 
 
+def test_labelled_solutions_are_no_source_of_problems(tmp_path):
+    with pytest.raises(UserError, match="holds solutions with labelled steps"):
+        plan_of(tmp_path, {"data.source": "processbench-math", "policy.model": "owner/name"})
+
+
 def test_files_are_also_found_beside_the_study_file(tmp_path):
     (tmp_path / "rows.csv").write_text("question,answer\n")
     (tmp_path / "study.yaml").write_text("data: {source: rows.csv}\npolicy: {model: owner/name}")
@@ -135,11 +139,12 @@ def test_every_shipped_study_is_valid(tmp_path, monkeypatch, file):
         (tmp_path / "hotpotqa" / f"{name}.jsonl").write_text(name)
     (tmp_path / "alfworld" / "json_2.1.1").mkdir(parents=True)
     (tmp_path / "alfworld" / "games.tar.xz").touch()
+    (tmp_path / "mbpp").mkdir()
+    (tmp_path / "mbpp" / "sanitized.jsonl").write_text("programs")
     monkeypatch.setenv("COTRAIN_DATA", str(tmp_path))
     plan = make_plan(load_study([file], {"results_dir": str(tmp_path)}))
     assert keys(plan, "train_round") and keys(plan, "render_report")
-    without_sft = ("tango", "tango-7b", "search", "arr-3b", "arr-7b", "arr-8b", "mars-8b")
-    assert bool(keys(plan, "train_sft")) is (file.stem not in without_sft)
+    assert bool(keys(plan, "train_sft")) is ("sft:" in file.read_text())
 
 
 def test_two_teachers_of_one_name_are_not_taken_for_one(tmp_path):

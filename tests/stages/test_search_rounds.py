@@ -209,6 +209,15 @@ def test_own_sets_are_merged_taught_and_reported_apart(finished, tmp_path):
     assert sizes.to_dict() == {"east+west": 4, "east+west/east": 2, "east+west/west": 2}
 
 
+def test_mars_can_run_python_in_the_sandbox(tmp_path, bubblewrap):
+    plan = search_plan(tmp_path, {"arms.mars.options.tools.python": "a script"})
+    key = keys(plan, "train_round")[2]
+    toolbox = plan.jobs[key].spec().toolbox.model_copy(update={"search": None})
+    with open_tools(toolbox, Context(plan, key), lambda role: None) as tools:
+        (printed,), (failed,) = tools["python"](["print(6 * 7)", "1 / 0"])
+    assert printed.strip() == "42" and "ZeroDivisionError" in failed
+
+
 def test_a_tool_is_an_input_of_the_arms_that_call_it(tmp_path):
     def rounds(source):
         (tmp_path / "tools.py").write_text(source)

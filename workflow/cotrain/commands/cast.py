@@ -61,6 +61,8 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
         )
     if plan.task.acts:
         raise UserError("this study's roles act in an environment, and answer no questions")
+    if not plan.task.single_turn().has_answers:
+        raise UserError("this study's roles write code; add the file to its evaluation.datasets")
     snapshots = selection.snapshots(plan)
     if len(arms := dict.fromkeys(snapshot.arm for snapshot in snapshots)) > 1:
         raise UserError(f"--arm: choose from {', '.join(arms)}")

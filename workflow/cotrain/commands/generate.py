@@ -16,12 +16,12 @@ from cotrain.core.progress import Progress
 from cotrain.core.turns import Sampler
 from cotrain.data.columns import cell_text, find_column, named_columns, to_problems
 from cotrain.data.files import read_table
+from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices, to_multiple_choice
 from cotrain.errors import UserError
-from cotrain.evaluation.examine import Examiner, Response
-from cotrain.grading import final_answer
+from cotrain.evaluation.examine import Examiner, Response, solvers
 from cotrain.stages.runner import quieten_libraries
 from cotrain.store.atomic import atomic
-from cotrain.tasks.formats import EVALUATOR, GENERATOR, parse_verdict
+from cotrain.tasks.formats import EVALUATOR, parse_verdict
 
 PROBLEMS_AT_ONCE = 64
 _VERDICTS = {True: "correct", False: "wrong", None: ""}
@@ -30,8 +30,9 @@ _VERDICTS = {True: "correct", False: "wrong", None: ""}
 def generate_file(
     file: Path, output: Path, cast: Cast, columns: Columns, samples: int, judge: bool
 ) -> None:
-    table = read_table(file, named_columns(columns))
-    problems = to_problems(table, columns, need_answers=False)
+    table = read_table(file, (*named_columns(columns), *CHOICE_HEADER))
+    read = to_multiple_choice if has_choices(table, columns) else to_problems
+    problems = read(table, columns, need_answers=False)
     given = column_texts(table, RESPONSE) if judge and find_column(table, RESPONSE) else None
     if output.exists():
         raise UserError(f"{output} exists already; name a new file")
@@ -69,7 +70,7 @@ def generate_file(
         writer = csv.writer(stream)
         writer.writerow([*table.columns, *added.values()])
         _with_samplers(
-            cast, [GENERATOR] * (not given) + [EVALUATOR] * judge, partial(write, writer)
+            cast, solvers(cast.roles) * (not given) + [EVALUATOR] * judge, partial(write, writer)
         )
 
 
@@ -120,7 +121,7 @@ def _describe(cast: Cast, problem: Problem, response: Response) -> dict[str, Any
     return {
         "response": text,
         "truncated": truncated,
-        "response_answer": final_answer(text, prose=not truncated),
+        "response_answer": cast.task.answer(problem, text, truncated),
         "correct": grade.correct if grade and grade.status not in ("timeout", "error") else None,
         "critique": response.critique,
         "verdict": _VERDICTS[parse_verdict(response.critique or "")],

@@ -1,6 +1,6 @@
 """Where problems come from, and how they are split."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -64,6 +64,8 @@ class Facts(Section):
 class Data(Source):
     source: str
     """A file, a catalogue name, `hf:owner/name`, `arithmetic`, `facts`, or an `environment`."""
+    task: Literal["questions", "code"] = "questions"
+    """`code` is for programs with unit tests, which run in the `sandbox`."""
     merge: dict[Name, Source] = Field(default_factory=dict)
     """Further question sets to train on, by name. Each is split alike, and reported apart too."""
     test_file: str | None = None

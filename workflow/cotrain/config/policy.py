@@ -93,6 +93,8 @@ class LabModel(Section):
     """The share of sums taught with one wrong result, or of `facts` dialogues that skip a step."""
     leniency: float = Field(0, ge=0, le=1)
     """How often it is taught to pass a subtraction unchecked, or to take the first passage."""
+    proposes: bool = False
+    """Also teach it to write and to rate `arithmetic` questions, for `mae`."""
 
 
 class Policy(Section):

@@ -16,6 +16,7 @@ from cotrain.config.data import Data, Source
 from cotrain.config.environment import Environment
 from cotrain.config.policy import Policy
 from cotrain.config.retrieval import Retrieval
+from cotrain.config.sandbox import Sandbox
 from cotrain.config.training import Compute, Request, Train
 
 SHARED_POLICY = "shared"
@@ -52,7 +53,7 @@ ToolName = Annotated[str, StringConstraints(pattern=r"^[a-z_]+$"), AfterValidato
 
 class Role(Section):
     policy: Name = SHARED_POLICY
-    """A name under `policies`. In `tango`, `arr` and environments, each role has its own."""
+    """A name under `policies`. Where a method keeps roles apart, each has its own."""
     prompt: str | None = None
     """A template with the placeholders of the role's default one, such as `{question}`."""
     chat: bool = False
@@ -148,6 +149,8 @@ class Study(Section):
     """For `data.source`: `scienceworld`, `alfworld`, `house`, or your own as `FILE.py:CLASS`."""
     tools: dict[ToolName, str] = Field(default_factory=dict)
     """Your own tools for `mars`, each as `FILE.py:FUNCTION`."""
+    sandbox: Sandbox = Sandbox()
+    """Limits on model-written code, for `data.task: code` and the tool `python` of `mars`."""
     policy: Policy = Policy()
     """Defaults for every policy of every arm."""
     roles: dict[str, Role] = Field(default_factory=dict)

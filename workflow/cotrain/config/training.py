@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from cotrain.config.base import Section
 from cotrain.config.environment import Workers
 
+Labels = Literal["gold", "vote", "judge"]
+
 
 class Phase(Section):
     learn: list[str] = Field(min_length=1)
@@ -27,8 +29,8 @@ class Loss(Section):
     """How far the importance ratio may leave 1."""
     importance_cap: float | None = Field(2, ge=1)
     """The largest weight that corrects a token for the sampler's rounding; `null` corrects none."""
-    average: Literal["sequence", "token"] = "sequence"
-    """Whether each token weighs the same, or each turn, or in a dialogue each role's side of it."""
+    average: Literal["sequence", "token", "sum"] = "sequence"
+    """Over each turn's tokens and then over turns, over all tokens, or over the turns' sums."""
     mask_truncated: bool = False
     """Leave turns that ran out of tokens out of the loss."""
 
@@ -38,6 +40,10 @@ class Train(Section):
     problems_per_step: PositiveInt = 8
     samples: int = Field(8, ge=2)
     """Solutions of each problem: the group that advantages compare."""
+    labels: Labels | None = None
+    """`gold`, `vote` or `judge`: what says that a solution is right. The method has a default."""
+    votes: PositiveInt | None = None
+    """Solutions that take part in a vote, if more than `samples`. The further ones only vote."""
     temperature: PositiveFloat = 1
     """For all roles. There is no top-k or top-p, since the loss could not correct for them."""
     updates_per_step: PositiveInt = 1

@@ -51,6 +51,14 @@ def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
+def of_role(turns: Iterable[Turn], role: str) -> list[Turn]:
+    return [turn for turn in turns if turn.role == role]
+
+
+def by_problem(turn: Turn) -> str:
+    return turn.problem_id
+
+
 def outcome_advantages(
     turns: Iterable[Turn], key: Key, estimator: Estimator = "grpo", epsilon: float = EPSILON
 ) -> Advantages:

@@ -13,6 +13,7 @@ from cotrain.core.seeds import derive_seed
 from cotrain.core.turns import Completion, Request, Sampler, Turn
 
 Tool = Callable[[Sequence[Any]], Sequence[Any]]  # from a batch of arguments to their results
+DICTATE = "dictate"  # the tool from a role, a request and a text to the completion that says it
 
 
 @runtime_checkable
@@ -31,7 +32,7 @@ class Episode:
     temperature: float
     seed: int
     submit: Callable[[Request], Awaitable[Completion]]
-    use: Callable[[str, Any], Awaitable[Any]]  # a tool, by name
+    use: Callable[[str | Tool, Any], Awaitable[Any]]  # a tool, or the name of one
     turns: list[Turn] = field(default_factory=list)
     _asked: Counter[str] = field(default_factory=Counter)
 
@@ -70,6 +71,22 @@ class Episode:
         (turn,) = await self._sample(earlier.role, request, 1, parent)
         turn.first = earlier.sample
         return turn
+
+    def dictating(self, role: str, text: str) -> "Episode":
+        """Here the role says `text`, in exactly the context that sampling would give it."""
+        return replace(self, submit=lambda request: self.use(DICTATE, (role, request, text)))
+
+    async def dictate(self, role: str, text: str, **asking: Any) -> Turn:
+        (turn,) = await self.dictating(role, text).ask(role, **asking)
+        return turn
+
+    def echo(self, role: str, turn: Turn) -> Turn:
+        """Have `role` repeat a turn token for token, in that turn's context."""
+        request = replace(turn.request, policy=self.roles[role].policy)
+        repeated = replace(turn.completion, logprobs=(), entropies=(), stored=True)
+        return self.recall(
+            Turn(f"{turn.id}/{role}.0", turn.problem_id, role, request, repeated, turn)
+        )
 
     def recall(self, turn: Turn) -> Turn:
         """Bring in a turn from an earlier step, for others to answer."""
@@ -135,9 +152,9 @@ def play_all(
 class _Queue:
     def __init__(self, workers: Mapping[str, Tool]) -> None:
         self._workers = workers
-        self.waiting: dict[str, list[tuple[Any, asyncio.Future[Any]]]] = {}
+        self.waiting: dict[str | Tool, list[tuple[Any, asyncio.Future[Any]]]] = {}
 
-    def add(self, worker: str, argument: Any) -> asyncio.Future[Any]:
+    def add(self, worker: str | Tool, argument: Any) -> asyncio.Future[Any]:
         future = asyncio.get_running_loop().create_future()
         self.waiting.setdefault(worker, []).append((argument, future))
         return future
@@ -145,7 +162,8 @@ class _Queue:
     def serve(self) -> None:
         batches, self.waiting = self.waiting, {}
         for worker, batch in batches.items():
-            results = self._workers[worker]([argument for argument, _ in batch])
+            work = self._workers[worker] if isinstance(worker, str) else worker
+            results = work([argument for argument, _ in batch])
             for (_, future), result in zip(batch, results, strict=True):
                 future.set_result(result)
 

@@ -34,6 +34,7 @@ class Replay:
             parent=None,
             rewards={},
             step_rewards=[],
+            labelled=None,
             notes={name: float(value) for name, value in turn.notes.items()},
             replayed_version=version,
         )

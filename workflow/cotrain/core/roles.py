@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 PLACEHOLDER = re.compile(
-    r"\{(question|response|steps|step_count|passages|purpose|transcript|tools)\}"
+    r"\{(question|response|steps|step_count|passages|purpose|transcript|tools|reference)\}"
 )
 
 
@@ -46,6 +46,12 @@ class Voice:
     template: str
     opening: str
     stop: Stop
+    like: str | None = None  # a role whose settings in the study file hold for this one too
+
+
+def placeholders_alone(template: str) -> str:
+    """For the lab model, which cannot read instructions."""
+    return "".join(f"{{{name}}} " for name in PLACEHOLDER.findall(template) if name != "tools")
 
 
 @dataclass(frozen=True)

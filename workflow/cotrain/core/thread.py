@@ -6,8 +6,6 @@ from cotrain.core.play import Episode
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Transition, Turn
 
-DICTATE = "dictate"  # the tool from a role, a request and a text to the completion that says it
-
 
 @dataclass(eq=False)
 class Thread:
@@ -18,8 +16,8 @@ class Thread:
     turns: list[Turn] = field(default_factory=list)
 
     async def speak(self, heard: str, dictated: str | None = None) -> Turn:
-        """Stored experience is `dictated`, and so meets exactly the context that sampling gives."""
-        episode = self.episode if dictated is None else self._dictating(dictated)
+        """Stored experience is `dictated`."""
+        episode = self.episode if dictated is None else self.episode.dictating(self.role, dictated)
         self.turns.append(await self._next(episode, heard))
         return self.turns[-1]
 
@@ -28,7 +26,7 @@ class Thread:
         following = [turn.completion for turn in self.turns[1:]]
         last = None
         if sequel is not None:
-            unrecorded = replace(self._dictating(""), turns=[])
+            unrecorded = replace(self.episode.dictating(self.role, ""), turns=[])
             last = (await self._next(unrecorded, sequel)).completion
         for turn, after in zip(self.turns, [*following, last], strict=True):
             # A context that is too long to read ends the thread, as it would in play.
@@ -49,7 +47,3 @@ class Thread:
         turn = await episode.resume(self.turns[-1], prompt, self.parent)
         turn.first = None  # each turn has a reward and a weight of its own
         return turn
-
-    def _dictating(self, text: str) -> Episode:
-        use = self.episode.use
-        return replace(self.episode, submit=lambda asked: use(DICTATE, (self.role, asked, text)))

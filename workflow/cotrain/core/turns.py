@@ -44,6 +44,10 @@ class Completion:
     def generated_tokens(self) -> int:
         return 0 if self.stored else len(self.token_ids)
 
+    @property
+    def truncated(self) -> bool:
+        return self.finish != "stop"
+
     def token_at(self, character: int) -> int:
         """The position of the token that completes this character of `text`."""
         assert character < self.token_ends[-1]
@@ -84,6 +88,8 @@ class Turn:
     replayed_version: int | None = None  # of its policy, if the turn is from an earlier step
     first: "Turn | None" = None  # the turn that began the context which this one continues
     transition: Transition | None = None  # if a critic is to learn from it, and note its values
+    log_ratios: Sequence[float] = ()  # of its tokens, if its role has an objective of its own
+    labelled: Completion | None = None  # what a vote or a judge called `correct` or not
 
     @property
     def sample(self) -> "Turn":
@@ -96,7 +102,7 @@ class Turn:
 
     @property
     def truncated(self) -> bool:
-        return self.completion.finish != "stop"
+        return self.completion.truncated
 
     @property
     def reward(self) -> float:

@@ -47,7 +47,7 @@ def to_programs(table: Table, columns: Columns) -> list[Problem]:
         raise UserError(f"{table.name}: programs are graded by tests; remove `columns.answer`")
     asserts, test, entry = (find_column(table, [name]) for name in (TEST_LIST, TEST, ENTRY_POINT))
     if asserts:
-        setup = [column for name in SETUP if (column := find_column(table, [name]))]
+        setup = [find_column(table, [name]) for name in SETUP]
         read = partial(_mbpp, layout=_layout(table, columns), asserts=asserts, setup=setup)
     elif test and entry:
         read = partial(_humaneval, layout=_layout(table, columns), test=test, entry=entry)
@@ -71,23 +71,25 @@ def _layout(table: Table, columns: Columns) -> Layout:
     )
 
 
-def _mbpp(row: Row, layout: Layout, asserts: str, setup: list[str]) -> Problem:
+def _mbpp(row: Row, layout: Layout, asserts: str, setup: list[str | None]) -> Problem:
     tests = _snippets(row[asserts], asserts)
     if not tests:
         raise UserError(f"there are no tests in '{asserts}'")
     for number, test in enumerate(tests, 1):
         if not _statements(test, f"test {number} in '{asserts}'"):
             raise UserError(f"test {number} in '{asserts}' is only a comment")
-    preamble = "\n".join(part for column in setup for part in _snippets(row[column], column))
-    _statements(preamble, "the tests' setup")
+    imports, fixtures = ("\n".join(_snippets(row[c], c)) if c else "" for c in setup)
+    for code in (imports, fixtures):
+        _statements(code, "the tests' setup")
     # The description does not name the function; only a test does.
     question = f"{question_text(row, layout)}\n{SHOULD_PASS}\n{tests[0]}"
     return Problem(
         id=column_text(row, layout.id) or question_id(question),
         question=question,
         solution=_column_code(row, layout.solution) or None,
-        tests=tuple(tests),
-        test_setup=preamble or None,
+        # Fixtures may use the program's own classes, which only a test can reach.
+        tests=tuple(f"{fixtures}\n{test}" if fixtures else test for test in tests),
+        test_setup=imports or None,
     )
 
 

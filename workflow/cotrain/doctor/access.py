@@ -63,6 +63,15 @@ def check_environment(plan: Plan) -> Iterator[Finding]:
         yield Finding("ok", f"{environment.name} has what it needs")
 
 
+def check_sandbox(plan: Plan) -> Iterator[Finding]:
+    specs = (job.spec() for job in plan.jobs.values() if job.rule == "generate_turns")
+    try:
+        for spec in specs:
+            spec.check_ready()
+    except UserError as error:
+        yield Finding("problem", str(error), "see docs/sandbox.md")
+
+
 def _environment(plan: Plan) -> EnvironmentSpec | None:
     return next(find(EnvironmentSpec, [job.spec() for job in plan.jobs.values()]), None)
 

@@ -72,7 +72,7 @@ def _study_sections(
     torch = packages.check_torch(on_gpu, gpus_here=bool(here))
     yield "Engines", [*torch, *packages.check_engines(plan.compute, on_gpu)]
     yield "Models", [*access.check_models(plan), *access.check_teachers(plan, pending)]
-    if environment := list(access.check_environment(plan)):
+    if environment := [*access.check_environment(plan), *access.check_sandbox(plan)]:
         yield "Environment", environment
 
     sizes = Sizes(plan)

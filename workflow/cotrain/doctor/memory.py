@@ -1,7 +1,7 @@
 """Each job's memory: the formulas, applied to what the job loads."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cotrain.config.training import SAMPLING_SHARE, Compute, Request
 from cotrain.core.roles import Role
@@ -134,12 +134,13 @@ def _round(spec: RoundSpec, sizes: Sizes, compute: Compute, ranks: int) -> Need:
             policy.start.base,
             trained=0 if policy.frozen else sizes.trained(policy.start, policy.lora),
             is_adapter=policy.lora is not None,
-            has_reference=not policy.frozen
-            and spec.train.loss.kl > 0
-            and policy.reference != "none",
+            has_reference=spec.anchor(name) != "none",
         )
-        for policy in spec.policies.values()
+        for name, policy in spec.policies.items()
     ]
+    for role in spec.build().trailing.values():
+        original = policies[list(spec.policies).index(spec.roles[role].policy)]
+        policies.append(replace(original, trained=0, has_reference=False))
     turn = longest_turn(spec.roles)
     tokens = max(compute.tokens_per_pass(on_gpu=True), turn)
     state = formulas.learner_state(policies, compute, ranks)

@@ -26,6 +26,10 @@ class Codec:
         self.stop_ids: set[int] = set(chain.from_iterable(listed))
         self._token_texts: dict[int, str] = {}
 
+    @property
+    def vocabulary(self) -> dict[str, int]:
+        return self._tokenizer.get_vocab()
+
     def encode(self, prompt: Prompt, history: Sequence[int] = ()) -> list[int]:
         tokenizer, ending = self._tokenizer, prompt.heard + prompt.opening
         if history:

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,11 +10,10 @@ from cotrain.core.play import Episode, Play, play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Role
 from cotrain.core.seeds import derive_seed
-from cotrain.core.turns import Completion, Sampler, Turn
+from cotrain.core.turns import Completion, Sampler
 from cotrain.tasks import Task
 from cotrain.tasks.formats import (
     EVALUATOR,
-    GENERATOR,
     format_solution,
     parse_verdict,
     verdict_span,
@@ -40,6 +39,10 @@ class Response:
     critique_tokens: int = 0
     belief: float | None = None  # the evaluator's probability that the response is right
 
+    @property
+    def completion(self) -> Completion:
+        return Completion(self.text, "length" if self.truncated else "stop")
+
     def is_among(self, samples: int) -> bool:
         """Whether it is the greedy response, or one of the first `samples` sampled ones."""
         return self.kind == "greedy" or (self.kind == "sample" and self.index < samples)
@@ -58,13 +61,10 @@ class Examiner:
         responses: dict[str, list[Response]] = {}
 
         async def play(episode: Episode) -> None:
-            (greedy,), sampled = await asyncio.gather(
-                episode.ask(GENERATOR, temperature=0), episode.ask(GENERATOR, samples)
+            greedy, sampled = await asyncio.gather(
+                self._respond(episode, "greedy", 1), self._respond(episode, "sample", samples)
             )
-            responses[episode.problem.id] = [
-                _response(greedy, "greedy", 0),
-                *(_response(turn, "sample", index) for index, turn in enumerate(sampled)),
-            ]
+            responses[episode.problem.id] = greedy + sampled
 
         self._play(play, problems)
         return [response for problem in problems for response in responses[problem.id]]
@@ -91,9 +91,29 @@ class Examiner:
 
         self._play(play, problems)
 
+    async def _respond(self, episode: Episode, kind: Kind, count: int) -> list[Response]:
+        temperature = 0 if kind == "greedy" else None
+        spoken = await asyncio.gather(
+            *(episode.ask(role, count, temperature=temperature) for role in solvers(self.roles))
+        )
+        responses = []
+        for index, joint in enumerate(zip(*spoken, strict=True)):
+            parts = [turn.completion for turn in joint]
+            whole = self.task.combine(episode.problem, parts) if len(parts) > 1 else parts[0]
+            tokens = sum(len(part.token_ids) for part in parts)
+            responses.append(
+                Response(episode.problem.id, kind, index, whole.text, whole.truncated, tokens)
+            )
+        return responses
+
     def _play(self, play: Play, problems: Sequence[Problem]) -> None:
         seed = derive_seed(self.seed, "examination")
         play_all(play, problems, self.roles, self.samplers, temperature=self.temperature, seed=seed)
+
+
+def solvers(roles: Iterable[str]) -> list[str]:
+    """Several of them are a team, whose joint response counts."""
+    return [role for role in roles if role != EVALUATOR]
 
 
 def probes(problem: Problem) -> list[Response]:
@@ -120,8 +140,3 @@ def belief(critique: Completion) -> float | None:
     word = critique.tokens_of(*verdict_span(critique.text))
     certainty = max(math.exp(sum(critique.logprobs[word])), 0.5)
     return certainty if verdict else 1 - certainty
-
-
-def _response(turn: Turn, kind: Kind, index: int) -> Response:
-    tokens = len(turn.completion.token_ids)
-    return Response(turn.problem_id, kind, index, turn.text, turn.truncated, tokens)

@@ -18,6 +18,7 @@ ACCURACIES = {
     "sampled_accuracy": "sampled accuracy",
     "f1": "F1",
     "score": "score",
+    "agreement": "agreement among its answers",
 }
 JUDGING = {"balanced_accuracy": "balanced accuracy", "first_error_f1": "first-error F1"}
 

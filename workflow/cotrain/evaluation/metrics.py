@@ -8,6 +8,7 @@ from statistics import fmean, median, pstdev
 
 from rouge_score.rouge_scorer import RougeScorer
 
+from cotrain.core.credit import group_by
 from cotrain.core.problem import Problem
 from cotrain.evaluation.audit import Judged, calibration, verdict_rates
 from cotrain.evaluation.examine import Response
@@ -41,15 +42,14 @@ class Graded:
 def measure(graded: Sequence[Graded], task: Task) -> list[Metric]:
     answers = [item for item in graded if item.response.kind in ("greedy", "sample")]
     greedy = [item for item in answers if item.response.kind == "greedy"]
-    metrics = [
-        *_accuracy(answers),
-        *_selection(answers, task),
-        *_failures(answers),
-        *_style(greedy),
-    ]
+    graded = [item for item in graded if item.problem.has_gold]
+    known = [item for item in answers if item.problem.has_gold]
+    metrics = [*_accuracy(known), *_selection(known, task)] if known else []
+    metrics += [_agreement(answers, task)] if len(known) < len(answers) else []
+    metrics += [*_failures(answers), *_style(greedy)]
     if judged := judged_answers(graded):
         outcomes = [item.judged for item in judged]
-        metrics += [_retry_accuracy(answers), *_verdicts(judged), *_games(judged)]
+        metrics += [_retry_accuracy(known), *_verdicts(judged), *_games(judged)]
         metrics += [*verdict_rates(outcomes), *calibration(outcomes)]
     for kind in ("probe", "planted"):
         if wrong := [item for item in graded if item.response.kind == kind and not item.right]:
@@ -60,7 +60,9 @@ def measure(graded: Sequence[Graded], task: Task) -> list[Metric]:
 
 def judged_answers(graded: Sequence[Graded]) -> list[Graded]:
     answers = (item for item in graded if item.response.kind in ("greedy", "sample"))
-    return [item for item in answers if item.response.critique is not None]
+    return [
+        item for item in answers if item.response.critique is not None and item.problem.has_gold
+    ]
 
 
 def pass_at(k: int, samples: int, right: int) -> float:
@@ -87,6 +89,15 @@ def _accuracy(answers: Sequence[Graded]) -> Iterator[Metric]:
     return accuracies(GENERATOR, greedy, sampled)
 
 
+def _agreement(answers: Sequence[Graded], task: Task) -> Metric:
+    """The share of a problem's responses that give its most common answer. It needs no gold."""
+    scores = {}
+    for own in group_by(answers, lambda item: item.problem.id):
+        problem, responses = own[0].problem, [item.response.completion for item in own]
+        scores[problem.id] = max(map(len, task.parties(problem, responses)), default=0) / len(own)
+    return over_problems(GENERATOR, "agreement", scores)
+
+
 def _selection(answers: Sequence[Graded], task: Task) -> Iterator[Metric]:
     def same(one: Graded, other: Graded) -> bool:
         if one.right or other.right:
@@ -103,7 +114,7 @@ def _selection(answers: Sequence[Graded], task: Task) -> Iterator[Metric]:
     sampled = _by_problem(answers, "sample")
     first = next(iter(sampled.values()))
     judged = len(judged_answers(first))
-    for n in sorted({len(first), judged} - {0, 1}):
+    for n in sorted({len(first), judged} - {0, 1}) if task.has_answers else ():
         votes = {problem: vote(items[:n]) for problem, items in sampled.items()}
         yield over_problems(GENERATOR, f"majority@{n}", votes)
     if judged > 1:

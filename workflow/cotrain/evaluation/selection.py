@@ -4,18 +4,15 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import TypeVar
 
+from cotrain.core.votes import parties
+
 T = TypeVar("T")
 
 
 def majority(votes: Sequence[T], same: Callable[[T, T], bool], right: Callable[[T], bool]) -> float:
     """The chance that the most common answer is right."""
-    parties: list[list[T]] = []
-    for vote in votes:
-        if party := next((party for party in parties if same(vote, party[0])), None):
-            party.append(vote)
-        else:
-            parties.append([vote])
-    return best([(len(party), right(party[0])) for party in parties]) if parties else 0
+    found = parties(votes, same)
+    return best([(len(party), right(party[0])) for party in found]) if found else 0
 
 
 def best(candidates: Sequence[tuple[float, bool]]) -> float:

@@ -100,8 +100,9 @@ def best_against_majority(scores: pd.DataFrame) -> dict[str, tuple[int, Interval
     for arm, rows in test.groupby("arm", sort=False):
         last = dict(list(rows[rows["round"] == rows["round"].max()].groupby("metric")))
         for n in (name.removeprefix("best_of@") for name in last if name.startswith("best_of@")):
-            best, vote = (Sheet.of(last[f"{way}@{n}"]) for way in ("best_of", "majority"))
-            found[arm] = int(n), best.minus(vote)
+            if f"majority@{n}" in last:  # programs have none
+                best, vote = (Sheet.of(last[f"{way}@{n}"]) for way in ("best_of", "majority"))
+                found[arm] = int(n), best.minus(vote)
     return found
 
 

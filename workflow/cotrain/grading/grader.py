@@ -16,8 +16,9 @@ logger = logging.getLogger(__name__)
 class Grade:
     """`timeout` and `error` are failures of the grader, to be counted apart from `wrong`."""
 
-    status: Literal["right", "wrong", "no_answer", "timeout", "error"]
+    status: Literal["right", "wrong", "no_answer", "timeout", "error", "ungraded"]
     answer: str | None
+    detail: str = ""  # why a program failed
 
     @property
     def correct(self) -> bool:

@@ -2,14 +2,20 @@
 
 from cotrain.methods.arr import Arr
 from cotrain.methods.base import Method
+from cotrain.methods.cooper import Cooper
 from cotrain.methods.grpo import Grpo
+from cotrain.methods.mae import Mae
+from cotrain.methods.magrpo import Magrpo
 from cotrain.methods.mars import Mars
 from cotrain.methods.multi2 import AgentMethod, Flat, Multi2
+from cotrain.methods.prime import Prime
 from cotrain.methods.search_r1 import SearchR1
 from cotrain.methods.searching import DialogueMethod
 from cotrain.methods.selfplay import OneToN, OneToOne
 from cotrain.methods.sft import Sft
+from cotrain.methods.spin import Spin
 from cotrain.methods.tango import Tango
+from cotrain.methods.ttrl import Ttrl
 from cotrain.tasks import TaskSpec
 
 METHODS: dict[str, type[Method]] = {
@@ -18,6 +24,12 @@ METHODS: dict[str, type[Method]] = {
     "selfplay-1to1": OneToOne,
     "selfplay-1toN": OneToN,
     "tango": Tango,
+    "ttrl": Ttrl,
+    "mae": Mae,
+    "prime": Prime,
+    "cooper": Cooper,
+    "spin": Spin,
+    "magrpo": Magrpo,
     "search-r1": SearchR1,
     "arr": Arr,
     "mars": Mars,
@@ -32,5 +44,6 @@ def methods_for(task: TaskSpec) -> dict[str, type[Method]]:
         for name, kind in METHODS.items()
         if issubclass(kind, DialogueMethod) == task.searches
         and issubclass(kind, AgentMethod) == task.acts
+        and (not kind.needs_answers or task.single_turn().has_answers)
     }
     return fitting | ({"sft": AgentMethod} if task.acts else {})

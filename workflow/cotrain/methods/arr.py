@@ -153,6 +153,7 @@ class Arr(DialogueMethod):
                     turn.step_rewards = process_advantages(turn, problem.answers, scale)
 
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
+        turns = [turn for turn in turns if turn.role in self.roles]
         advantages = outcome_advantages(turns, lambda t: (t.problem_id, t.role), epsilon=EPSILON)
         for turn in turns:
             for token, value in turn.step_rewards:

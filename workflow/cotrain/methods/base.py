@@ -2,18 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, Self
 
 from cotrain.config.base import Section
 from cotrain.config.environment import Critic
+from cotrain.config.training import Labels, Train
 from cotrain.core.credit import Advantages
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
 from cotrain.core.segments import Segment
-from cotrain.core.turns import Turn
+from cotrain.core.turns import Completion, Turn
+from cotrain.errors import UserError
 from cotrain.tasks.formats import CLOSING, OPENING
+
+VOTER = "voter"  # the name, in the logs, of turns that were sampled only to vote
+
+Anchor = Literal["start", "previous", "none"]
 
 
 class Method(ABC):
@@ -24,7 +30,11 @@ class Method(ABC):
     evaluation_roles: ClassVar[tuple[str, ...]] = ()  # of `roles`, those that play in no round
     stepwise: ClassVar[bool] = False  # whether its evaluator has to judge each step
     separate_policies: ClassVar[bool] = False  # by default, one a role and named after it
+    own_policies: ClassVar[tuple[str, ...]] = ()  # or else the roles for which that holds
     borrowed_policies: ClassVar[dict[str, str]] = {}  # roles that by default use another's
+    label_sources: ClassVar[tuple[Labels, ...]] = ("gold",)  # the first is the default
+    labellers: ClassVar[tuple[str, ...]] = ()  # roles that join it for `labels: judge`
+    needs_answers: ClassVar[bool] = False  # short ones, so that programs will not do
     Options: ClassVar[type[Section]] = Section
     schedule_options: ClassVar[set[str]] = set()  # read by `schedule` alone, so in no cache key
 
@@ -32,6 +42,15 @@ class Method(ABC):
         self.task = task
         self.samples = samples
         self.options = options
+        self.labels = self.label_sources[0]
+        self.votes = samples
+
+    @classmethod
+    def of(cls, task: Any, train: Train, options: Any) -> Self:
+        method = cls(task, train.samples, options)
+        method.labels = train.labels or method.labels
+        method.votes = max(train.samples, train.votes or 0)
+        return method
 
     @classmethod
     def voices(cls, task: Any) -> dict[str, Voice]:
@@ -43,6 +62,10 @@ class Method(ABC):
         """The roles that play with these options."""
         return self.roles
 
+    def examined(self) -> tuple[str, ...]:
+        """Those of them that also play in evaluation."""
+        return self.cast()
+
     def schedule(self) -> dict[str, Any]:
         """Defaults for `warmup`, `cycle` and `count` under `train`."""
         return {}
@@ -50,6 +73,12 @@ class Method(ABC):
 
 class RoundMethod(Method):
     """A method that goes on learning after round 0. Each step calls these three in turn."""
+
+    # Roles that never sample, but whose turns are dictated or echoed. Before credit, each such turn
+    # gets its log-ratios against this anchor, and credit is then the gradient of the role's loss.
+    objectives: ClassVar[Mapping[str, Anchor]] = {}
+    trailing: ClassVar[Mapping[str, str]] = {}  # each is another role, as it began the round
+    shares_tokens: ClassVar[bool] = False  # whether one policy reads another's token ids
 
     @classmethod
     def options_in_round(cls, options: Mapping[str, Any], number: int) -> dict[str, Any]:
@@ -67,6 +96,21 @@ class RoundMethod(Method):
     def critics(self) -> dict[str, Critic]:
         """By role. Between play and credit, each notes `q` and `v` on that role's transitions."""
         return {}
+
+    def check_data(self, counts: Mapping[str, int]) -> None:
+        """Raise if the prepared problems lack what it needs."""
+        if self.labels == "gold" and (lacking := counts.get("train_without_gold")):
+            raise UserError(
+                f"train.labels: {lacking} training problems have no answer; use vote or judge"
+            )
+
+    def electorate(self, samples: int) -> int:
+        """How many solutions it takes to label so many."""
+        return max(samples, self.votes) if self.labels == "vote" else samples
+
+    def is_right(self, problem: Problem, response: Completion) -> bool:
+        """By the gold answer, to check a label. Nothing is learned from this."""
+        raise NotImplementedError
 
     def stock(self, segments: Sequence[Segment]) -> None:
         """Take the study's stored experience, before the first step."""

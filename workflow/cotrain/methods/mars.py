@@ -15,7 +15,7 @@ from typing import ClassVar, Literal
 from pydantic import Field, PositiveInt
 
 from cotrain.config.study import ToolName
-from cotrain.core.credit import Advantages, group_by, outcome_advantages
+from cotrain.core.credit import Advantages, by_problem, group_by, of_role, outcome_advantages
 from cotrain.core.dialogue import Dialogue
 from cotrain.core.roles import Prompt, Voice
 from cotrain.core.schedule import Step
@@ -56,7 +56,7 @@ class Mars(DialogueMethod):
         bin_tokens: PositiveInt = 4096
         """Of documents, in one prompt of the reader."""
         tools: dict[ToolName, str] = Field(default_factory=dict)
-        """Besides search: names under the study's `tools`, each with what its argument is."""
+        """Besides search: `python` or names under the study's `tools`, each with its argument."""
 
     class Options(Rules):
         reward: Literal["em", "f1"] = "em"
@@ -119,11 +119,10 @@ class Mars(DialogueMethod):
             turn.rewards = {"outcome": searching.score(last, self.options.reward)}
 
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
-        reasoning = [turn for turn in turns if turn.role == REASONER]
         reading = [turn for turn in turns if turn.role == READER and turn.completion.token_ids]
-        advantages = outcome_advantages(reasoning, _problem)
-        for group in group_by(reading, _problem):
-            scored = outcome_advantages(group, _problem)  # over all bins, and only then resampled
+        advantages = outcome_advantages(of_role(turns, REASONER), by_problem)
+        for group in group_by(reading, by_problem):
+            scored = outcome_advantages(group, by_problem)  # over all bins, and only then resampled
             chance = rng(step.seed, "balance", group[0].problem_id)
             copies = Counter(resample(len(group), self.samples, chance))
             for index, turn in enumerate(group):
@@ -156,7 +155,3 @@ def resample(have: int, want: int, chance: random.Random) -> list[int]:
     if have >= want:
         return chance.sample(range(have), want)
     return [*range(have), *chance.choices(range(have), k=want - have)]
-
-
-def _problem(turn: Turn) -> str:
-    return turn.problem_id

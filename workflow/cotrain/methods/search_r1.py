@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import PositiveInt
 
-from cotrain.core.credit import Advantages, outcome_advantages
+from cotrain.core.credit import Advantages, by_problem, of_role, outcome_advantages
 from cotrain.core.dialogue import Dialogue
 from cotrain.core.roles import Prompt, Voice
 from cotrain.core.schedule import Step
@@ -58,7 +58,7 @@ class SearchR1(DialogueMethod):
         last.rewards = {"outcome": searching.score(last, self.options.reward)}
 
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
-        return outcome_advantages(turns, lambda turn: turn.problem_id)
+        return outcome_advantages(of_role(turns, REASONER), by_problem)
 
     def demonstrate(self, dialogue: Dialogue, role: str, prompt: Prompt, tutor: Tutor) -> str:
         return tutor.move(dialogue.searches, prompt.heard).text

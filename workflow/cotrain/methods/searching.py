@@ -12,11 +12,13 @@ from cotrain.config.base import Section
 from cotrain.core.dialogue import Dialogue, Search
 from cotrain.core.passages import Passage, Query
 from cotrain.core.play import Episode
+from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Voice
 from cotrain.core.schedule import Step
-from cotrain.core.turns import Turn
+from cotrain.core.turns import Completion, Turn
+from cotrain.core.votes import parties
 from cotrain.grading.short_answers import exact_match, f1
-from cotrain.methods.base import RoundMethod
+from cotrain.methods.base import VOTER, RoundMethod
 from cotrain.tasks.qa import REASONER, QaTask, inert, last_block
 from cotrain.tasks.tutor import Tutor
 
@@ -44,6 +46,7 @@ class DialogueMethod(RoundMethod):
     VOICES: ClassVar[dict[str, Voice]]
     Rules: ClassVar[type[SearchRules]] = SearchRules  # a base class of `Options`
     answering_roles: ClassVar[tuple[str, ...]] = (REASONER,)
+    label_sources: ClassVar = ("gold", "vote")
     task: QaTask
     options: SearchRules
 
@@ -72,9 +75,15 @@ class DialogueMethod(RoundMethod):
         """The role's next turn, for SFT."""
 
     async def play(self, episode: Episode, step: Step) -> None:
-        dialogues = [Dialogue(episode, trained_on=True) for _ in range(self.samples)]
+        dialogues = [
+            Dialogue(episode, trained_on=True) for _ in range(self.electorate(self.samples))
+        ]
         await asyncio.gather(*map(self.converse, dialogues))
-        for dialogue in dialogues:
+        if self.labels == "vote":
+            _vote(episode, dialogues)
+        for spare in (turn for dialogue in dialogues[self.samples :] for turn in dialogue.turns):
+            spare.role = VOTER
+        for dialogue in dialogues[: self.samples]:
             dialogue.turns_of(REASONER)[-1].notes |= {
                 "searches": len(dialogue.searches),
                 "empty_searches": sum(not search.passages for search in dialogue.searches),
@@ -82,6 +91,9 @@ class DialogueMethod(RoundMethod):
                 "shortened_passages": sum(search.shortened for search in dialogue.searches),
             }
             self.reward(dialogue)
+
+    def is_right(self, problem: Problem, response: Completion) -> bool:
+        return exact_match(response.text or None, problem.answers)
 
     async def search(self, dialogue: Dialogue, query: str, new_only: bool = False) -> list[Passage]:
         rules = self.options
@@ -119,6 +131,16 @@ def graded(dialogue: Dialogue, role: str) -> Turn:
     turn = dialogue.turns_of(role)[-1]
     turn.notes |= {"correct": exact_match(answer, golds), "f1": f1(answer, golds)}
     return turn
+
+
+def _vote(episode: Episode, dialogues: Sequence[Dialogue]) -> None:
+    """The reasoners' most common answer takes the place of the gold one."""
+    answers = filter(None, (dialogue.answers.get(REASONER) for dialogue in dialogues))
+    ranked = parties(answers, lambda one, other: exact_match(one, [other]))
+    episode.problem = replace(episode.problem, answer=ranked[0][0] if ranked else None)
+    for dialogue in dialogues:
+        claim = Completion(dialogue.answers.get(REASONER, ""), "stop")
+        dialogue.turns_of(REASONER)[-1].labelled = claim
 
 
 def score(last: Turn, measure: Literal["em", "f1"]) -> float:

@@ -15,14 +15,20 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from cotrain.config.base import Section
-from cotrain.core.credit import Advantages, Key, class_balanced, outcome_advantages
+from cotrain.core.credit import (
+    Advantages,
+    Key,
+    by_problem,
+    class_balanced,
+    of_role,
+    outcome_advantages,
+)
 from cotrain.core.play import Episode
 from cotrain.core.schedule import Step
 from cotrain.core.turns import Turn
 from cotrain.evaluation.games import outcome_name, winner
-from cotrain.methods.base import RoundMethod
-from cotrain.methods.grpo import OutcomeRewards, clean_blocks, solve, truth_of
-from cotrain.tasks import Task
+from cotrain.methods.grpo import OutcomeRewards
+from cotrain.methods.solving import SolvingMethod, clean_blocks, truth_of
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, parse_verdict
 
 
@@ -67,13 +73,12 @@ class EvaluatorRewards(Section):
         return {"outcome": outcome, "format": format_bonus + self.verdict * (verdict is not None)}
 
 
-class SelfPlay(RoundMethod):
+class SelfPlay(SolvingMethod):
     roles = (GENERATOR, EVALUATOR)
-    task: Task
 
     async def solve_and_judge(self, episode: Episode, n: int) -> dict[Turn, list[Turn]]:
         """Each solution with its `n` critiques, which are already rewarded."""
-        solutions = await solve(episode, self.task, self.samples)
+        solutions = await self.solve(episode, self.samples)
         critiques = await asyncio.gather(
             *(episode.ask(EVALUATOR, n, parent=s, fields=self.task.show(s.text)) for s in solutions)
         )
@@ -93,9 +98,8 @@ class SelfPlay(RoundMethod):
         return judged
 
     def credit_with(self, turns: Sequence[Turn], evaluator_group: Key) -> Advantages:
-        solutions = [turn for turn in turns if turn.role == GENERATOR]
-        critiques = [turn for turn in turns if turn.role == EVALUATOR]
-        advantages = outcome_advantages(solutions, key=lambda turn: turn.problem_id)
+        critiques = of_role(turns, EVALUATOR)
+        advantages = outcome_advantages(of_role(turns, GENERATOR), by_problem)
         if self.options.balance_classes:
             return advantages | class_balanced(critiques, evaluator_group, label=truth_of)
         return advantages | outcome_advantages(critiques, evaluator_group)

@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, ClassVar
 
-from cotrain.core.credit import Advantages, group_by, outcome_advantages
+from cotrain.core.credit import Advantages, by_problem, group_by, of_role, outcome_advantages
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
 from cotrain.core.replay import Memory, Replay
@@ -25,8 +25,7 @@ from cotrain.core.seeds import rng
 from cotrain.core.step_credit import blend, step_advantages, step_rewards
 from cotrain.core.turns import Turn
 from cotrain.errors import UserError
-from cotrain.methods.base import RoundMethod
-from cotrain.methods.grpo import solve, truth_of
+from cotrain.methods.solving import SolvingMethod, truth_of
 from cotrain.methods.tango_options import TangoOptions
 from cotrain.tasks import Task
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, blocks, parse_verdict
@@ -35,7 +34,7 @@ from cotrain.tasks.steps import Review, is_two_blocks
 EPSILON = 1e-6
 
 
-class Tango(RoundMethod):
+class Tango(SolvingMethod):
     """A verifier learns from outcomes alone, and rewards the generator's steps (RL Tango)."""
 
     roles = (GENERATOR, EVALUATOR)
@@ -43,7 +42,6 @@ class Tango(RoundMethod):
     separate_policies = True
     Options = TangoOptions
     schedule_options: ClassVar = {"warmup_steps", "generator_steps", "verifier_steps"}
-    task: Task
     options: TangoOptions
 
     def __init__(self, task: Task, samples: int, options: TangoOptions) -> None:
@@ -88,7 +86,7 @@ class Tango(RoundMethod):
             await self._verify(episode, episode.recall(memory.turn), group)
             return
         samples = self.samples if GENERATOR in step.learning else 1
-        first, *others = await solve(episode, self.task, samples, offsets=True)
+        first, *others = await self.solve(episode, samples, offsets=True)
         await asyncio.gather(
             self._reward(episode, first, group if EVALUATOR in step.learning else 1),
             *(self._reward(episode, solution, 1) for solution in others),
@@ -133,7 +131,7 @@ class Tango(RoundMethod):
         return critiques
 
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
-        critiques = [turn for turn in turns if turn.role == EVALUATOR]
+        critiques = of_role(turns, EVALUATOR)
         if len(classes := group_by(critiques, truth_of)) == 2:
             balanced = fmean(fmean(turn.notes["correct"] for turn in c) for c in classes)
             critiques[0].notes["balanced_accuracy"] = balanced
@@ -152,7 +150,7 @@ class Tango(RoundMethod):
         for solution in solutions:
             solution.notes["alpha"] = alpha
         outcomes, steps = (
-            estimate(solutions, lambda turn: turn.problem_id, self.options.estimator, EPSILON)
+            estimate(solutions, by_problem, self.options.estimator, EPSILON)
             for estimate in (outcome_advantages, step_advantages)
         )
         return blend(outcomes, steps, alpha)

@@ -48,5 +48,5 @@ class TangoOptions(Section):
     step_rewards: Literal["verifier", "exact"] = "verifier"
     """`exact` takes them from the lab's task."""
     outcome_reward: Literal["grader", "verifier"] = "grader"
-    """With `verifier`, the generator never learns from gold answers."""
+    """With `verifier`, the generator learns from its verdict, and never from `train.labels`."""
     replay: ReplaySettings = ReplaySettings()

@@ -9,7 +9,7 @@ from cotrain.config.load import merge
 from cotrain.config.policy import LAB_MODEL, Policy
 from cotrain.config.study import SHARED_POLICY, START, Arm, Study
 from cotrain.config.study import Role as RoleSettings
-from cotrain.config.training import Train
+from cotrain.config.training import Labels, Train
 from cotrain.config.validation import validate
 from cotrain.core.roles import Prompt, Role, Voice
 from cotrain.core.segments import Level
@@ -36,9 +36,11 @@ class ResolvedArm:
     options: dict[str, Any]
     roles: dict[str, Role]  # those that play
     round_roles: dict[str, Role]  # those that also play outside evaluation
+    examined_roles: dict[str, Role]  # those that play in evaluation
     known_roles: dict[str, Role]  # all of the task's, since SFT may teach a role that never plays
     policies: dict[str, Policy]
     train: Train
+    labels: Labels
     rules: dict[str, Any]  # of a method that searches: the options that shape its dialogues
     tools: list[str]
     agents: dict[str, Level]  # in an environment: the level at which each role acts
@@ -52,7 +54,7 @@ class ResolvedArm:
 def resolve_arms(study: Study) -> list[ResolvedArm]:
     """The selected arms. All are checked, selected or not."""
     task = TaskSpec.of(study)
-    known = {role for kind in methods_for(task).values() for role in kind.roles}
+    known = {role for kind in methods_for(task).values() for role in _possible(kind)}
     for role in study.roles:
         if role not in known:
             raise UserError(f"roles.{role}: unknown role; {suggest(role, known)}")
@@ -78,7 +80,13 @@ def check_prompt(prompt: Prompt, default: str, key: str) -> None:
         raise UserError(f"{key}: the prompt must contain {{{min(missing)}}}")
 
 
+def _possible(kind: type[Method]) -> tuple[str, ...]:
+    return (*kind.roles, *kind.labellers)
+
+
 def _misfit(kind: type[Method], task: TaskSpec) -> str:
+    if kind.needs_answers and not (task.acts or task.searches):
+        return "needs short answers, which programs are not"
     if task.acts:
         return "does not act in an environment"
     if issubclass(kind, AgentMethod):
@@ -100,24 +108,26 @@ def _resolve(study: Study, point: Point, task: TaskSpec) -> ResolvedArm:
     for role, settings in arm.roles.items():
         if role not in voices:
             raise UserError(f"{at}.roles.{role}: unknown role; {suggest(role, voices)}")
-        if role not in kind.roles:
+        if role not in _possible(kind):
             raise UserError(f"{at}.roles.{role}: the method {arm.method} has no such role")
         if settings is None and role not in kind.optional_roles:
             raise UserError(f"{at}.roles.{role}: the method {arm.method} needs this role")
     options = validate(kind.Options, arm.options, f"{at}.options")
     train = _layered(Train, study.train, arm.train)
     try:
-        method = kind(task.build(), train.samples, options)
+        method = kind.of(task.build(), train, options)
     except UserError as error:
         raise UserError(f"{at}.options.{error}") from None
+    train = _with_labels(train, method, arm.method, at)
     known_roles: dict[str, Role] = {}
     for role, voice in voices.items():
-        policy = role if kind.separate_policies else SHARED_POLICY
+        policy = role if _has_own_policy(kind, role) else SHARED_POLICY
         if lender := kind.borrowed_policies.get(role):
             policy = known_roles[lender].policy
         known_roles[role] = _role(study, point, role, voice, policy)
-    present = {role: known_roles[role] for role in kind.roles if arm.roles.get(role, True)}
-    roles = {role: speaker for role, speaker in present.items() if role in method.cast()}
+    labellers = kind.labellers if method.labels == "judge" else ()
+    present = {r: known_roles[r] for r in (*kind.roles, *labellers) if arm.roles.get(r, True)}
+    roles = {role: present[role] for role in present if role in (*method.cast(), *labellers)}
     policies = _policies(study, arm, kind, present, roles, at)
     in_rounds = {role: roles[role] for role in roles if role not in kind.evaluation_roles}
     credited = method.learners() if isinstance(method, RoundMethod) else tuple(roles)
@@ -128,6 +138,7 @@ def _resolve(study: Study, point: Point, task: TaskSpec) -> ResolvedArm:
         if speaker.prompt.chat and policies[speaker.policy].model == LAB_MODEL:
             raise UserError(f"{at}.roles.{role}.chat: the lab model has no chat template")
     if isinstance(method, RoundMethod):
+        _check_objectives(method, roles, learners, at)
         train = scheduled(train, method, learners, at)
         _check_batch(train, study.data, at)
     searcher = method if isinstance(method, DialogueMethod) else None
@@ -140,9 +151,11 @@ def _resolve(study: Study, point: Point, task: TaskSpec) -> ResolvedArm:
         options=options.model_dump(exclude_defaults=True, exclude=kind.schedule_options),
         roles=roles,
         round_roles=in_rounds,
+        examined_roles={role: roles[role] for role in roles if role in method.examined()},
         known_roles=known_roles,
         policies=policies,
         train=train,
+        labels=method.labels,
         rules=options.model_dump(exclude_defaults=True, include=rules),
         tools=list(searcher.user_tools() if searcher else ()),
         agents=dict(kind.levels) if issubclass(kind, AgentMethod) else {},
@@ -152,6 +165,39 @@ def _resolve(study: Study, point: Point, task: TaskSpec) -> ResolvedArm:
             if isinstance(method, RoundMethod) and role in method.critics()
         ],
     )
+
+
+def _has_own_policy(kind: type[Method], role: str) -> bool:
+    return kind.separate_policies or role in kind.own_policies
+
+
+def _with_labels(train: Train, method: Method, name: str, at: str) -> Train:
+    """Without what goes without saying, so that equal arms share their jobs."""
+    if not isinstance(method, RoundMethod):
+        return train
+    sources = [s for s in method.label_sources if s != "vote" or method.task.has_answers]
+    if method.labels not in sources:
+        raise UserError(
+            f"{at}.train.labels: {name} cannot learn from '{method.labels}' on this task; "
+            f"choose {' or '.join(sources)}"
+        )
+    unsaid = {"labels": method.labels == method.label_sources[0]}
+    unsaid["votes"] = method.electorate(train.samples) == train.samples
+    return train.model_copy(update={key: None for key, applies in unsaid.items() if applies})
+
+
+def _check_objectives(
+    method: RoundMethod, roles: dict[str, Role], learners: list[str], at: str
+) -> None:
+    for role in method.objectives:
+        if role not in learners:
+            raise UserError(
+                f"{at}: the policy of '{role}' cannot be frozen; leave it out of train.cycle"
+            )
+        if sum(roles[other].policy == roles[role].policy for other in learners) > 1:
+            raise UserError(
+                f"{at}.roles.{role}.policy: it has its own loss, so it cannot share one"
+            )
 
 
 def _layered(section: type[S], *layers: S | None) -> S:
@@ -164,7 +210,9 @@ def _layered(section: type[S], *layers: S | None) -> S:
 
 def _role(study: Study, point: Point, name: str, voice: Voice, policy: str) -> Role:
     own = point.arm.roles.get(name)
-    settings = _layered(RoleSettings, RoleSettings(policy=policy), study.roles.get(name), own)
+    alike = (study.roles.get(voice.like), point.arm.roles.get(voice.like)) if voice.like else ()
+    layers = (*alike, RoleSettings(policy=policy), study.roles.get(name), own)
+    settings = _layered(RoleSettings, *layers)
     prompt = Prompt(settings.prompt or voice.template, voice.opening, settings.chat)
     key = f"roles.{name}.prompt"
     check_prompt(prompt, voice.template, f"arms.{point.name}.{key}" if own and own.prompt else key)
@@ -180,9 +228,7 @@ def _policies(
     playing: dict[str, Role],
     at: str,
 ) -> dict[str, Policy]:
-    declared = {SHARED_POLICY, *arm.policies}
-    if kind.separate_policies:
-        declared |= present.keys()
+    declared = {SHARED_POLICY, *arm.policies, *(r for r in present if _has_own_policy(kind, r))}
     for name, role in present.items():
         if role.policy not in declared:
             raise UserError(

@@ -19,7 +19,11 @@ OWN_DATASET = "data"
 
 
 def plan_datasets(
-    plan: Plan, study: Study, roots: Sequence[Path], environment: EnvironmentSpec | None
+    plan: Plan,
+    study: Study,
+    roots: Sequence[Path],
+    environment: EnvironmentSpec | None,
+    unlabelled: bool,
 ) -> dict[str, Ref]:
     """By the name that tables give them, the training data first."""
     if environment:
@@ -27,7 +31,7 @@ def plan_datasets(
         listing = DataSpec(settings=settings, files={}, environment=environment)
         datasets = {name: plan.add(listing, f"data {name}")}
     else:
-        datasets = _training_data(plan, study.data, roots)
+        datasets = _training_data(plan, study.data, roots, unlabelled)
     (main,) = datasets.values()
     for name, source in study.evaluation.datasets.items():
         at = f"evaluation.datasets.{name}"
@@ -58,9 +62,11 @@ def plan_labelled_sets(
     return sets
 
 
-def _training_data(plan: Plan, data: Data, roots: Sequence[Path]) -> dict[str, Ref]:
+def _training_data(
+    plan: Plan, data: Data, roots: Sequence[Path], unlabelled: bool
+) -> dict[str, Ref]:
     own, alone = _name(data.source), data.model_copy(update={"merge": {}})
-    parts = {own: plan.add(_spec(plan, alone, roots, "data"), f"data {own}")}
+    parts = {own: plan.add(_spec(plan, alone, roots, "data", unlabelled=unlabelled), f"data {own}")}
     if not data.merge:
         return parts
     for name, source in data.merge.items():
@@ -69,7 +75,7 @@ def _training_data(plan: Plan, data: Data, roots: Sequence[Path]) -> dict[str, R
             raise UserError(f"{at}: data.source already has this name")
         _check_combinable(at, source.source, data.source)
         cut = data.model_dump(include={"test_size", "validation_size", "seed"})
-        spec = _spec(plan, Data(**source.model_dump(), **cut), roots, at)
+        spec = _spec(plan, Data(**source.model_dump(), **cut), roots, at, unlabelled=unlabelled)
         parts[name] = plan.add(spec, f"data {name}")
     merging = DataSpec(settings=Data(source="", seed=data.seed), files={}, parts=parts)
     name = "+".join(parts)
@@ -93,6 +99,7 @@ def _spec(
     at: str,
     training: Ref | None = None,
     kind: Kind | None = None,
+    unlabelled: bool = False,
 ) -> DataSpec:
     kind = kind or ("questions" if plan.task.searches else "problems")
     files = {
@@ -132,4 +139,6 @@ def _spec(
         training=training,
         labelled_steps=kind == "labelled_steps",
         qa=kind == "questions",
+        code=kind == "problems" and plan.task.name == "code",
+        unlabelled=unlabelled and not name,  # a catalogue set drops such rows, for every arm
     )

@@ -12,7 +12,7 @@ from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.locations import find_definition
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.plan_retrieval import plan_search
-from cotrain.pipeline.specs import DialogueSpec, Toolbox, UserTool
+from cotrain.pipeline.specs import PYTHON_TOOL, DialogueSpec, Toolbox, UserTool
 
 
 def plan_dialogues(
@@ -30,7 +30,11 @@ def plan_dialogues(
         arm.name: DialogueSpec(
             method=arm.method,
             rules=arm.rules,
-            toolbox=Toolbox(search=search, user_tools=_chosen(arm, tools)),
+            toolbox=Toolbox(
+                search=search,
+                user_tools=_chosen(arm, tools),
+                sandbox=study.sandbox if PYTHON_TOOL in {*arm.tools} - tools.keys() else None,
+            ),
         )
         for arm in arms
     }
@@ -38,10 +42,10 @@ def plan_dialogues(
 
 def _chosen(arm: ResolvedArm, tools: Mapping[str, UserTool]) -> dict[str, UserTool]:
     for name in arm.tools:
-        if name not in tools:
+        if name not in (*tools, PYTHON_TOOL):
             hint = suggest(name, tools) if tools else "add it there as FILE.py:FUNCTION"
             raise UserError(f"arms.{arm.name}.options.tools: '{name}' is not under `tools`; {hint}")
-    return {name: tools[name] for name in arm.tools}
+    return {name: tools[name] for name in arm.tools if name in tools}
 
 
 def _tool(plan: Plan, name: str, place: str, roots: Sequence[Path]) -> UserTool:

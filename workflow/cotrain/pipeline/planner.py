@@ -50,12 +50,14 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         retrieval=study.retrieval,
     )
     environment = plan_environment(plan, study, roots)
-    datasets = plan_datasets(plan, study, roots, environment)
+    arms = resolve_arms(study)
+    sources = {arm.labels for arm in arms if arm.learns}
+    unlabelled = bool(sources) and "gold" not in sources
+    datasets = plan_datasets(plan, study, roots, environment, unlabelled)
     main = next(iter(datasets.values()))
     experience = plan_trajectories(plan, study, environment, main, roots) if environment else None
     labelled = plan_labelled_sets(plan, study, roots, taken=datasets)
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
-    arms = resolve_arms(study)
     dialogues = plan_dialogues(plan, study, arms, main, roots)
     for arm in arms:
         dialogue = dialogues.get(arm.name)
@@ -133,7 +135,7 @@ def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Itera
             arm=arm.name,
             seed=seed,
             round=number,
-            roles=arm.roles,
+            roles=arm.examined_roles,
             policies=weights,
             training=trained,
         )

@@ -7,9 +7,11 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from cotrain import sandbox
 from cotrain.config.base import Section
 from cotrain.config.data import Data
 from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
+from cotrain.config.sandbox import Sandbox
 from cotrain.config.training import Train
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.segments import Level
@@ -23,6 +25,8 @@ from cotrain.pipeline.retrieval_specs import SearchSpec
 from cotrain.store.atomic import read_json
 from cotrain.tasks import TaskSpec
 
+PYTHON_TOOL = "python"
+
 
 class UserTool(Section):
     file: Ref
@@ -33,6 +37,11 @@ class Toolbox(Section):
     search: SearchSpec | None  # without one, every search finds nothing
     user_tools: dict[str, UserTool] = Field(default_factory=dict)
     environment: EnvironmentSpec | None = None
+    sandbox: Sandbox | None = None  # for the built-in tool that runs Python
+
+    def check_ready(self) -> None:
+        if self.sandbox:
+            sandbox.check(self.sandbox)
 
 
 class DialogueSpec(Section):
@@ -48,7 +57,7 @@ class DialogueSpec(Section):
         return kind(task.build(), 1, kind.Options(**self.rules))
 
     def without_search(self) -> "DialogueSpec":
-        return self._with(Toolbox(search=None, user_tools=self.toolbox.user_tools))
+        return self._with(self.toolbox.model_copy(update={"search": None}))
 
     def as_demonstrated(self) -> "DialogueSpec":
         """No demonstration calls a user's tool, so editing one must not repeat SFT."""
@@ -69,6 +78,7 @@ class AgentSpec(Section):
 
 class DataSpec(Spec):
     rule = "prepare_data"
+    unkeyed: ClassVar = {"unlabelled": True}
 
     settings: Data  # without file names
     files: dict[str, Ref]  # "source", "validation" and "test", where they are files
@@ -76,6 +86,8 @@ class DataSpec(Spec):
     training: Ref | None = None  # for a further test set: the problems to keep out of it
     labelled_steps: bool = False  # solutions to judge, in place of problems to solve
     qa: bool = False  # answers are plain text
+    code: bool = False  # tests take their place
+    unlabelled: bool = False  # no arm needs the source's answers, so it may lack them
     parts: dict[str, Ref] = Field(default_factory=dict)  # prepared sets to merge, by name
     environment: EnvironmentSpec | None = None  # whose variations are the problems
 
@@ -153,17 +165,29 @@ class RoundSpec(Spec):
     def build(self) -> RoundMethod:
         kind = METHODS[self.method]
         assert issubclass(kind, RoundMethod)
-        return kind(self.task.build(), self.train.samples, kind.Options(**self.options))
+        return kind.of(self.task.build(), self.train, kind.Options(**self.options))
 
     def continues(self) -> str | None:
         return self.previous.name if self.previous else None
 
     def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
-        counts = locate(self.data / "counts.json")
-        if not (counts.exists() and self.build().generates()):
+        counts, method = locate(self.data / "counts.json"), self.build()
+        if not (counts.exists() and method.generates()):
             return
+        method.check_data(read_json(counts))
         if (size := read_json(counts)["train"]) < self.train.problems_per_step:
             raise UserError(f"train.problems_per_step: there are only {size} training problems")
+
+    def has_objective(self, name: str) -> bool:
+        """Whether this policy plays a role that has a loss of its own."""
+        return any(self.roles[role].policy == name for role in self.build().objectives)
+
+    def anchor(self, name: str) -> str:
+        """What this policy's reference is: "start", "previous" or "none"."""
+        method, policy = self.build(), self.policies[name]
+        own = {self.roles[role].policy: anchor for role, anchor in method.objectives.items()}
+        has_kl = method.generates() and self.train.loss.kl and not policy.frozen
+        return own.get(name, policy.reference if has_kl else "none")
 
     def weights_after(self, name: str, trained: Ref | None) -> WeightsRef:
         """Where a policy is once the round `trained` is over."""
@@ -188,6 +212,12 @@ class GenerateSpec(Spec):
     seed: int
     dialogue: DialogueSpec | None = None
     agent: AgentSpec | None = None
+
+    def check_ready(self) -> None:
+        """Every study has such a job, so this speaks for its rounds too."""
+        self.task.check_ready()
+        if self.dialogue:
+            self.dialogue.toolbox.check_ready()
 
 
 class Sitting(Section):

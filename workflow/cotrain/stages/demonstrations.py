@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 
 from cotrain.core.credit import group_by
 from cotrain.core.dialogue import Dialogue
-from cotrain.core.play import Episode, Tool, play_all
+from cotrain.core.play import DICTATE, Episode, Tool, play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.segments import Segment
-from cotrain.core.thread import DICTATE
 from cotrain.core.turns import Completion, Request
 from cotrain.engines.codec import Codec
 from cotrain.engines.learning.examples import Example

@@ -18,9 +18,11 @@ def meeting_metrics(plan: Plan, meeting: Meeting, problems: int) -> list[Metric]
     judged = read_rows(plan.path(meeting.critiques)) if meeting.critiques else graded
     verdicts = {_identity(row): parse_verdict(row["critique"]) for row in judged}
     outcomes = [
-        Judged(row["problem_id"], row["correct"], verdicts[_identity(row)]) for row in graded
+        Judged(row["problem_id"], row["correct"], verdicts[_identity(row)])
+        for row in graded
+        if row["correct"] is not None
     ]
-    return list(verdict_rates(outcomes))
+    return list(verdict_rates(outcomes)) if outcomes else []
 
 
 def audit_metrics(plan: Plan, audit: StepAudit) -> Iterator[Metric]:

@@ -52,6 +52,11 @@ def run(spec: DataSpec, context: Context) -> None:
             test_size=settings.test_size,
             seed=settings.seed,
         )
+    held = (problem for split in splits.keys() - {"train"} for problem in splits[split])
+    if spec.qa and not all(problem.has_gold for problem in held):
+        raise UserError(
+            "data: dialogues are evaluated against answers; name a validation_file and a test_file"
+        )
     for split, problems in splits.items():
         write_problems(context.output(f"{split}.parquet"), problems)
     write_json(context.output("counts.json"), counts)
@@ -117,12 +122,21 @@ def _read(spec: DataSpec, context: Context) -> dict[str, list[Problem]]:
             Source(source=str(context.plan.path(file)), columns=settings.columns),
             downloads,
             qa=spec.qa,
+            code=spec.code,
+            need_answers=not (spec.unlabelled and name == "source"),
         )["train"]
         for name, file in spec.files.items()
     }
     if "source" in files:
         return {"train": files.pop("source")} | files
-    given = read_source(settings, downloads, qa=spec.qa, test_only=bool(spec.training))
+    given = read_source(
+        settings,
+        downloads,
+        qa=spec.qa,
+        code=spec.code,
+        need_answers=not spec.unlabelled,
+        test_only=bool(spec.training),
+    )
     if files and list(given) == ["test"]:  # its only split is the pool, and must not be replaced
         given = {"train": given["test"]}
     return given | files

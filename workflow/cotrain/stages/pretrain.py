@@ -15,6 +15,7 @@ from cotrain.engines.learning.examples import NO_LOSS, Example, encode_example
 from cotrain.engines.learning.supervised import Recipe, fine_tune
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.padding import model_inputs, pad_left
+from cotrain.errors import UserError
 from cotrain.pipeline.specs import PretrainSpec
 from cotrain.stages.context import Context
 from cotrain.stages.demonstrations import Demonstrator, segment_examples
@@ -27,11 +28,13 @@ from cotrain.tasks.arithmetic import ArithmeticTask
 from cotrain.tasks.facts import FactsTask, FactsTutor
 from cotrain.tasks.flaws import Flaws
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, OPENING
+from cotrain.tasks.proposals import PROPOSER, PROPOSING, SCREENER, SCREENING
 from cotrain.tasks.qa import REASONER
 
 STEPS_BETWEEN_CHECKS = 100
 CHECKED_PROBLEMS = 200
 WARMUP_STEPS = 50
+PROPOSAL_WORDS = ("<question>", "</question>", "<score>", "</score>", "1", "10")
 
 Examples = dict[str, list[Example]]  # by role
 
@@ -42,7 +45,10 @@ def run(spec: PretrainSpec, context: Context) -> None:
     task, settings = spec.task.build(), spec.settings
     context.compute = context.compute.model_copy(update={"sharding": "none"})  # it is tiny
     assert isinstance(task, ArithmeticTask | FactsTask | HouseTask)
-    policy = new_lab_model(task.vocabulary(), settings)
+    if settings.proposes and not isinstance(task, ArithmeticTask):
+        raise UserError("lab.proposes: only arithmetic questions can be proposed")
+    further = PROPOSAL_WORDS if settings.proposes else ()
+    policy = new_lab_model(list(dict.fromkeys([*task.vocabulary(), *further])), settings)
     training = context.problems(spec.data / "train.parquet")
     validation = context.problems(spec.data / "validation.parquet")[:CHECKED_PROBLEMS]
     needed = settings.max_steps * settings.batch_size // 2 + 1
@@ -54,6 +60,9 @@ def run(spec: PretrainSpec, context: Context) -> None:
         flaws = Flaws(task, task.settings.slip_rate, settings.habits, settings.leniency)
         taught = _examples(policy, training[:needed], flaws, flaws)
         checked = _examples(policy, validation, flaws, flaws.usual())
+        if settings.proposes:
+            taught |= _proposals(policy, task, training[: needed // 4])
+            checked[SCREENER] = _proposals(policy, task, validation)[SCREENER]
 
     def scores() -> dict[str, float]:
         return {f"exact_{role}": _exact_share(policy, rows) for role, rows in checked.items()}
@@ -140,6 +149,27 @@ def _examples(
         for role, target in targets.items():
             prompt = prompts[role].fill(question=problem.question, response=judged)
             examples[role].append(encode_example(policy, prompt, target))
+    return examples
+
+
+def _proposals(policy: LoadedPolicy, task: ArithmeticTask, problems: Sequence[Problem]) -> Examples:
+    """Questions that owe nothing to their example, and ratings of whole and of broken ones."""
+    propose, screen = (Prompt(task.word(v.template), v.opening) for v in (PROPOSING, SCREENING))
+    examples: Examples = {PROPOSER: [], SCREENER: []}
+    chance = rng("pretraining proposals")
+    for problem in problems:
+        prompt = propose.fill(question=chance.choice(["", chance.choice(problems).question]))
+        target = f"<question>{problem.question}</question>"
+        examples[PROPOSER].append(encode_example(policy, prompt, target))
+        words, whole = problem.question.split(), chance.random() < 0.5
+        if not whole:
+            start = chance.randrange(len(words))
+            del words[start : start + chance.randint(1, 3)]
+        prompt, target = (
+            screen.fill(question=" ".join(words)),
+            f"<score>{10 if whole else 1}</score>",
+        )
+        examples[SCREENER].append(encode_example(policy, prompt, target))
     return examples
 
 

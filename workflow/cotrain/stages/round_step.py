@@ -14,6 +14,7 @@ from cotrain.core.turns import Sampler, Turn
 from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner, Statistics
 from cotrain.engines.sampling.pool import SamplingPool
+from cotrain.evaluation.labels import audit_labels
 from cotrain.methods.base import RoundMethod
 
 ROUNDING_GAP = 0.1  # more suggests that the sampler is serving other weights than the learner's
@@ -43,11 +44,13 @@ class Training:
         """The leader alone runs the method, so that all ranks learn from the same grades."""
         versions = {name: learner.version for name, learner in self.learners.items()}
         step = replace(step, versions=versions)
+        # A method cannot leak what it is never given.
+        shown = [p if self.method.labels == "gold" else p.without_gold() for p in problems]
 
         def lead(samplers: Mapping[str, Sampler]) -> list[Turn]:
             return play_all(
                 lambda episode: self.method.play(episode, step),
-                self.method.agenda(problems, step),
+                self.method.agenda(shown, step),
                 self.roles,
                 samplers,
                 temperature=self.temperature,
@@ -56,16 +59,24 @@ class Training:
             )
 
         turns = self._appraised(self.pool.lead(lead) or [])
-        advantages = self.method.credit(turns, step) if self.team.leads else {}
+        advantages: Advantages = {}
+        if self.team.leads:
+            advantages = self.method.credit(turns, step)
+            audit_labels(turns, problems, self.method.is_right)
         return self.team.broadcast(Played(turns, advantages, versions))
 
     def _appraised(self, turns: list[Turn]) -> list[Turn]:
-        """All ranks help to read the policies' states."""
-        if self.critics:
+        """All ranks help to read the policies."""
+        if self.critics or self.method.objectives:
             turns = self.team.broadcast(turns)
         for role, critic in self.critics.items():
             learner = self.learners[self.roles[role].policy]
             critic.appraise([turn for turn in turns if turn.role == role], learner.states)
+        for role in self.method.objectives:
+            own = [turn for turn in turns if turn.role == role and turn.completion.token_ids]
+            found = self.learners[self.roles[role].policy].log_ratios([t.completion for t in own])
+            for turn, log_ratios in zip(own, found, strict=True):
+                turn.log_ratios = log_ratios
         return turns
 
     def learn(self, step: Step, advantages: Advantages) -> dict[str, Statistics]:

@@ -1,6 +1,6 @@
 """Grade one snapshot's responses, and compute its metrics."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from itertools import compress
@@ -43,7 +43,7 @@ def run(spec: ScoreSpec, context: Context) -> None:
         write_rows(context.output("responses.parquet"), rows, episodes.SCHEMA)
         graded, measure_part = rows, episodes.measure
     else:
-        answers = [_grade(Response(**row), problems[row["problem_id"]], task) for row in rows]
+        answers = _grade([Response(**row) for row in rows], problems, task)
         write_rows(context.output("responses.parquet"), list(map(_row, answers)))
         graded, measure_part = answers, partial(measure, task=task)
         bins = calibration_bins([item.judged for item in judged_answers(answers)])
@@ -62,8 +62,12 @@ def _by_subset(items: Sequence[T], subsets: Sequence[str | None]) -> dict[str, S
     return {"": items} | {n: list(compress(items, (s == n for s in subsets))) for n in names}
 
 
-def _grade(response: Response, problem: Problem, task: Task) -> Graded:
-    return Graded(problem, response, task.grade(problem, response.text, response.truncated))
+def _grade(
+    responses: Sequence[Response], problems: Mapping[str, Problem], task: Task
+) -> list[Graded]:
+    asked = [problems[response.problem_id] for response in responses]
+    attempts = [(p, r.text, r.truncated) for p, r in zip(asked, responses, strict=True)]
+    return list(map(Graded, asked, responses, task.grade_all(attempts)))
 
 
 def _row(item: Graded) -> Row:
@@ -73,6 +77,6 @@ def _row(item: Graded) -> Row:
         "answer": item.problem.answer,
         "final_answer": item.grade.answer,
         "status": item.grade.status,
-        "correct": item.right,
+        "correct": item.right if item.problem.has_gold else None,
         "verdict": item.verdict,
     }

@@ -7,16 +7,16 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
 
-from cotrain.core.play import Tool
+from cotrain import sandbox
+from cotrain.core.play import DICTATE, Tool
 from cotrain.core.problem import Problem
-from cotrain.core.thread import DICTATE
 from cotrain.engines.codec import Codec
 from cotrain.environments.calls import ENVIRONMENT
 from cotrain.environments.pool import EnvironmentPool
 from cotrain.errors import UserError
 from cotrain.methods.searching import SEARCH, TOKEN_ENDS
 from cotrain.pipeline.environment_specs import EnvironmentSpec
-from cotrain.pipeline.specs import Toolbox, UserTool
+from cotrain.pipeline.specs import PYTHON_TOOL, Toolbox, UserTool
 from cotrain.retrieval.access import open_retriever, titles_of
 from cotrain.stages.context import Context
 
@@ -29,7 +29,8 @@ def open_tools(
 ) -> Iterator[Mapping[str, Tool]]:
     """`codec_of` takes a role."""
     with ExitStack() as stack:
-        tools = _tools(toolbox, context, codec_of, stack) if toolbox and context.team.leads else {}
+        toolbox = toolbox or Toolbox(search=None)
+        tools = _tools(toolbox, context, codec_of, stack) if context.team.leads else {}
         context.team.wait()  # a large index takes longer to load than NCCL would wait
         yield tools
 
@@ -46,6 +47,8 @@ def _tools(
     }
     if toolbox.search:
         tools[SEARCH] = stack.enter_context(open_retriever(toolbox.search, context.plan)).search
+    if limits := toolbox.sandbox:
+        tools[PYTHON_TOOL] = lambda scripts: [[sandbox.run_script(s, limits)] for s in scripts]
     if toolbox.environment:
         tools[ENVIRONMENT] = stack.enter_context(open_environments(toolbox.environment, context))
     return tools

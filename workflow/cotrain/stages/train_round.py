@@ -11,12 +11,12 @@ from cotrain.core.seeds import derive_seed
 from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import ModelLoader, load_codec
-from cotrain.engines.sampling.hosts import Player
 from cotrain.engines.sampling.pool import sampling_pool
 from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.specs import RoundSpec
 from cotrain.stages.context import Context
 from cotrain.stages.round_log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_rows
+from cotrain.stages.round_players import load_players
 from cotrain.stages.round_state import Checkpoints
 from cotrain.stages.round_step import Training
 from cotrain.stages.toolbox import open_tools
@@ -41,7 +41,7 @@ def run(spec: RoundSpec, context: Context) -> None:
     problems = context.problems(spec.data / "train.parquet")
     loader = ModelLoader(context.compute.sharding)
     samples = method.generates()
-    players = {name: _load(name, spec, context, loader, samples) for name in spec.policies}
+    roles, players = load_players(spec, method, context, loader)
     learners = {name: player.learner for name, player in players.items() if player.learner}
     critics = _critics(spec, method, learners)
     if spec.experience:
@@ -51,14 +51,14 @@ def run(spec: RoundSpec, context: Context) -> None:
     schedule = Schedule(train, list(spec.roles), spec.seed)
     steps = schedule.round(spec.round)
     before = steps.start - 1
-    weights_of = {name: players[role.policy].weights for name, role in spec.roles.items()}
+    weights_of = {name: players[role.policy].weights for name, role in roles.items()}
+    speaking = {role.policy for name, role in roles.items() if name not in method.objectives}
+    speakers = {name: player for name, player in players.items() if samples and name in speaking}
     with (
         open_tools(spec.toolbox, context, lambda role: load_codec(weights_of[role])) as tools,
-        sampling_pool(players if samples else {}, context.compute, team, loader) as pool,
+        sampling_pool(speakers, context.compute, team, loader) as pool,
     ):
-        training = Training(
-            method, spec.roles, train.temperature, learners, pool, team, tools, critics
-        )
+        training = Training(method, roles, train.temperature, learners, pool, team, tools, critics)
         progress = Progress("step", len(steps), position.step - before)
         while position.step + 1 in steps and position.generated_tokens < budget:
             step = schedule.step(position.step + 1)
@@ -113,24 +113,6 @@ def _join_logs(context: Context, steps: range) -> None:
     join_files(context.output("rollouts.parquet"), parts, ROLLOUT_SCHEMA)
     summaries = [row for step in steps for row in read_rows(_part(context, "steps", step))]
     write_rows(context.output("steps.parquet"), summaries, STEP_SCHEMA)
-
-
-def _load(
-    name: str, spec: RoundSpec, context: Context, loader: ModelLoader, samples: bool
-) -> Player:
-    settings, locate = spec.policies[name], context.plan.weights
-    weights = locate(spec.weights_after(name, spec.previous))
-    if settings.frozen:
-        return Player(weights)
-    policy = loader.trainable(weights, settings.lora, derive_seed(spec.seed, "adapter", name))
-    start = locate(spec.weights_after(name, spec.offline))
-    anchor = {"start": start, "previous": weights}.get(settings.reference)
-    anchored = anchor if samples and spec.train.loss.kl else None  # KL needs the policy's samples
-    reference = loader.reference(anchored, settings.lora) if anchored else None
-    learner = Learner(
-        policy, reference, settings.optimizer, spec.train, context.compute, context.team
-    )
-    return Player(weights, settings.lora, learner)
 
 
 def _critics(

@@ -1,20 +1,23 @@
 """A task grades responses, and knows how its roles are prompted and what they should write."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from pydantic import Field
 
 from cotrain.config.base import Section
 from cotrain.config.data import ARITHMETIC, FACTS, GENERATED, HOUSE, Arithmetic, Facts
+from cotrain.config.sandbox import Sandbox
 from cotrain.config.study import Study
 from cotrain.core.problem import Problem
+from cotrain.core.turns import Completion
 from cotrain.errors import UserError
 from cotrain.grading import Grade
 from cotrain.tasks.agents import AgentTask, HouseTask
 from cotrain.tasks.arithmetic import ArithmeticTask
+from cotrain.tasks.code import CodeTask
 from cotrain.tasks.facts import FactsTask
-from cotrain.tasks.math import MathTask
+from cotrain.tasks.math import Attempt, MathTask
 from cotrain.tasks.qa import QaTask
 from cotrain.tasks.steps import Review, Span
 
@@ -23,6 +26,15 @@ class Task(Protocol):
     """One that a generator solves in a single turn. The other kinds search, or act."""
 
     has_exact_steps: bool
+    has_answers: bool  # short ones, which can be compared, voted on, and shown as a reference
+
+    def check_ready(self) -> None:
+        """Raise if it cannot grade on this machine."""
+        ...
+
+    def word(self, template: str) -> str:
+        """A method's own prompt, as this task's models should see it."""
+        ...
 
     def prompts(self, stepwise: bool = False) -> dict[str, str]:
         """Each role's default template. A `stepwise` evaluator gives a verdict on each step."""
@@ -32,8 +44,30 @@ class Task(Protocol):
         """What fills the evaluator's prompt."""
         ...
 
+    def answer(self, problem: Problem, response: str, truncated: bool = False) -> str | None:
+        """What a response gives as its result, right or wrong."""
+        ...
+
     def grade(self, problem: Problem, response: str, truncated: bool = False) -> Grade:
         """The one checker that training and evaluation both use."""
+        ...
+
+    def grade_all(self, attempts: Sequence[Attempt]) -> list[Grade]: ...
+
+    def parties(self, problem: Problem, responses: Sequence[Completion]) -> list[list[int]]:
+        """The places of responses with equal answers, the most common answer first."""
+        ...
+
+    def team_prompts(self) -> tuple[str, str]:
+        """For the first of several agents that answer at once, and for the others."""
+        ...
+
+    def combine(self, problem: Problem, responses: Sequence[Completion]) -> Completion:
+        """Those agents' joint response."""
+        ...
+
+    def feedback(self, response: str, grade: Grade) -> str:
+        """What one of them hears before it tries again."""
         ...
 
     def demonstration(self, problem: Problem) -> str | None:
@@ -58,6 +92,7 @@ class Task(Protocol):
 AnyTask = Task | QaTask | AgentTask
 TASKS: dict[str, Callable[[Mapping[str, Any]], AnyTask]] = {
     "math": lambda settings: MathTask(),
+    "code": lambda settings: CodeTask(Sandbox(**settings)),
     "qa": lambda settings: QaTask(),
     ARITHMETIC: lambda settings: ArithmeticTask(Arithmetic(**settings)),
     FACTS: lambda settings: FactsTask(Facts(**settings)),
@@ -77,6 +112,10 @@ class TaskSpec(Section):
         source = study.data.source
         if (source == ARITHMETIC or study.data.is_environment) and study.retrieval:
             raise UserError(f"retrieval: {source} has nothing to search for")
+        if study.data.task == "code":
+            if source in GENERATED or study.data.is_environment or study.retrieval:
+                raise UserError("data.task: code needs a file of programs, and no `retrieval`")
+            return cls(name="code", settings=study.sandbox.model_dump(exclude_defaults=True))
         if study.data.is_environment:
             words = study.environment and study.environment.observation_words
             name = HOUSE if source == HOUSE else "environment"
@@ -94,6 +133,10 @@ class TaskSpec(Section):
     @property
     def acts(self) -> bool:
         return isinstance(self.build(), AgentTask)
+
+    def check_ready(self) -> None:
+        if not (self.searches or self.acts):
+            self.single_turn().check_ready()
 
     def build(self) -> AnyTask:
         return TASKS[self.name](self.settings)

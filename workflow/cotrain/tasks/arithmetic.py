@@ -16,7 +16,9 @@ from typing import NamedTuple
 
 from cotrain.config.data import Arithmetic
 from cotrain.core.problem import Problem
+from cotrain.core.roles import placeholders_alone
 from cotrain.core.seeds import rng
+from cotrain.grading import Grade
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, format_critique, format_solution
 from cotrain.tasks.math import MathTask
 from cotrain.tasks.steps import Review, Span, analysis_in
@@ -47,6 +49,12 @@ class ArithmeticTask(MathTask):
 
     def prompts(self, stepwise: bool = False) -> dict[str, str]:
         return {GENERATOR: "{question} ", EVALUATOR: "{question} {response} "}
+
+    def word(self, template: str) -> str:
+        return placeholders_alone(template)
+
+    def feedback(self, response: str, grade: Grade) -> str:
+        return f"{response} {'correct' if grade.correct else 'wrong'} "
 
     def vocabulary(self) -> list[str]:
         tags = ("think", "answer", "evaluate", "verify")

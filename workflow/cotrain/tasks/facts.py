@@ -17,7 +17,7 @@ from cotrain.config.data import Facts
 from cotrain.core.dialogue import Search
 from cotrain.core.passages import Passage
 from cotrain.core.problem import Problem
-from cotrain.core.roles import PLACEHOLDER
+from cotrain.core.roles import placeholders_alone
 from cotrain.core.seeds import rng
 from cotrain.errors import UserError
 from cotrain.tasks.qa import QaTask
@@ -44,8 +44,7 @@ class FactsTask(QaTask):
         self.settings = settings
 
     def word(self, template: str) -> str:
-        """The lab model cannot read instructions."""
-        return "".join(f"{{{name}}} " for name in PLACEHOLDER.findall(template) if name != "tools")
+        return placeholders_alone(template)
 
     def vocabulary(self) -> list[str]:
         return [

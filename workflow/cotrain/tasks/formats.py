@@ -7,6 +7,7 @@ import re
 
 GENERATOR = "generator"
 EVALUATOR = "evaluator"
+SCORER = "scorer"  # a reward model, which reads and never speaks
 
 OPENING = {GENERATOR: "<think>", EVALUATOR: "<evaluate>"}
 CLOSING = {GENERATOR: "</answer>", EVALUATOR: "</verify>"}

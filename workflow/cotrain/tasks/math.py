@@ -1,7 +1,13 @@
-"""Questions with one final answer."""
+"""Questions with one final answer, which may be the letter of a choice."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from cotrain import grading
+from cotrain.core import votes
 from cotrain.core.problem import Problem
+from cotrain.core.turns import Completion
+from cotrain.grading.choices import grade_choice
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, format_critique, format_solution, quote
 from cotrain.tasks.steps import Review, Span, find_steps, format_step, numbered, read_review
 
@@ -22,9 +28,21 @@ _JUDGE_STEPS = (
     "Problem: {question}\n\nSolution:\n{steps}\n\nSteps to check: {step_count}\n\n"
 )
 
+Attempt = tuple[Problem, str, bool]  # a response to it, and whether that was truncated
+
 
 class MathTask:
     has_exact_steps = False
+    has_answers = True
+
+    def check_ready(self) -> None:
+        pass
+
+    def word(self, template: str) -> str:
+        return template
+
+    def team_prompts(self) -> tuple[str, str]:
+        return self.prompts()[GENERATOR], self.prompts()[GENERATOR]
 
     def prompts(self, stepwise: bool = False) -> dict[str, str]:
         return {GENERATOR: _SOLVE, EVALUATOR: _JUDGE_STEPS if stepwise else _JUDGE}
@@ -37,10 +55,41 @@ class MathTask:
             "step_count": str(len(steps)),
         }
 
-    def grade(self, problem: Problem, response: str, truncated: bool = False) -> grading.Grade:
-        assert problem.answer is not None
+    def answer(self, problem: Problem, response: str, truncated: bool = False) -> str | None:
         # The last number of a response that was cut off is not its answer.
+        if problem.choices:
+            return grade_choice(response, None, problem.choices, prose=not truncated).answer
+        return grading.final_answer(response, prose=not truncated)
+
+    def grade(self, problem: Problem, response: str, truncated: bool = False) -> grading.Grade:
+        if problem.answer is None:
+            answer = self.answer(problem, response, truncated)
+            return grading.Grade("no_answer" if answer is None else "ungraded", answer)
+        if problem.choices:
+            return grade_choice(response, problem.answer, problem.choices, prose=not truncated)
         return grading.grade(response, problem.answer, prose=not truncated)
+
+    def grade_all(self, attempts: Sequence[Attempt]) -> list[grading.Grade]:
+        return [self.grade(*attempt) for attempt in attempts]
+
+    def parties(self, problem: Problem, responses: Sequence[Completion]) -> list[list[int]]:
+        answers = [self.answer(problem, r.text, r.truncated) for r in responses]
+
+        def same(one: int, other: int) -> bool:
+            response, rival = responses[one], replace(problem, answer=answers[other])
+            spelt_alike = answers[one] == answers[other]
+            return spelt_alike or self.grade(rival, response.text, response.truncated).correct
+
+        return votes.parties((i for i, answer in enumerate(answers) if answer is not None), same)
+
+    def combine(self, problem: Problem, responses: Sequence[Completion]) -> Completion:
+        """The first with the answer that most of them give. A tie leaves the team without one."""
+        first, second, *_ = *self.parties(problem, responses), [], []
+        return responses[first[0]] if len(first) > len(second) else Completion("", "stop")
+
+    def feedback(self, response: str, grade: grading.Grade) -> str:
+        result = f"The team was {'right' if grade.correct else 'wrong'}. {grade.detail}".strip()
+        return f"Your last attempt:\n{response}\n\n{result}\nAnswer again.\n\n"
 
     def demonstration(self, problem: Problem) -> str | None:
         if problem.solution is None or problem.answer is None:
@@ -54,10 +103,9 @@ class MathTask:
 
         No rule knows where a wrong solution went wrong, so stepwise it blames the last step.
         """
-        if problem.solution is None:
-            return None
         grade = self.grade(problem, response, truncated)
-        text = f"{problem.solution}\nExpected {problem.answer}, got {grade.answer or 'no answer'}."
+        if (text := self._reasons(problem, grade)) is None:
+            return None
         if stepwise:
             earlier = len(self.steps(response)) - 1
             text = earlier * format_step("", True) + format_step(text, grade.correct)
@@ -71,3 +119,8 @@ class MathTask:
 
     def exact_steps(self, problem: Problem, response: str) -> list[bool]:
         raise NotImplementedError
+
+    def _reasons(self, problem: Problem, grade: grading.Grade) -> str | None:
+        if problem.solution is None or problem.answer is None:
+            return None
+        return f"{problem.solution}\nExpected {problem.answer}, got {grade.answer or 'no answer'}."

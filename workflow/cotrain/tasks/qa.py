@@ -16,6 +16,8 @@ _TAG = re.compile(r"<(/?\w+|[|｜][^<>\n]*[|｜])>|\[(/?[A-Z_]{3,})\]")
 
 
 class QaTask:
+    has_answers = True
+
     def word(self, template: str) -> str:
         """A method's default prompt, as this task's models should see it."""
         return template

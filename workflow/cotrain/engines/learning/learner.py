@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap, Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,17 +100,21 @@ class Learner:
             statistics = self._accumulate({"": parts})[""]
         return {name: value for name, value in statistics.items() if name != "loss"}
 
-    @torch.no_grad()
     def entropies(self, completions: Sequence[Completion]) -> list[list[float]]:
         """Over the whole vocabulary, at each sampled token."""
-        own: dict[int, list[float]] = {}
-        for group in self._own_groups(completions):
-            chunk = [completions[index] for index in group] or [FILLER]
-            values = self._backend.scorer(chunk, self._train.temperature, read="entropies")
-            rows = values.split([len(completion.token_ids) for completion in chunk])
-            own |= {index: row.tolist() for index, row in zip(group, rows, strict=False)}
-        found = ChainMap(*self._team.gather(own))
-        return [found[index] for index in range(len(completions))]
+        scorer, temperature = self._backend.scorer, self._train.temperature
+        return self._read(completions, lambda chunk: scorer(chunk, temperature, read="entropies"))
+
+    def log_ratios(self, completions: Sequence[Completion]) -> list[list[float]]:
+        """Each token's log-probability, less the reference's if there is one."""
+
+        def read(chunk: Sequence[Completion]) -> torch.Tensor:
+            own = self._backend.scorer(chunk, self._train.temperature)
+            if self._reference is None:
+                return own
+            return own - self._reference(chunk, self._train.temperature)
+
+        return self._read(completions, read)
 
     def states(self, completions: Sequence[Completion]) -> torch.Tensor:
         """As `end_states` gives them, in the host's memory of every rank."""
@@ -132,6 +136,19 @@ class Learner:
     def restore(self, folder: Path, version: int, with_weights: bool) -> None:
         self.version = version
         self.state.restore(folder, version * self._train.updates_per_step, with_weights)
+
+    @torch.no_grad()
+    def _read(
+        self, completions: Sequence[Completion], read: Callable[[list[Completion]], torch.Tensor]
+    ) -> list[list[float]]:
+        """`read` gives one value for each token of a micro-batch."""
+        own: dict[int, list[float]] = {}
+        for group in self._own_groups(completions):
+            chunk = [completions[index] for index in group] or [FILLER]
+            rows = read(chunk).split([len(completion.token_ids) for completion in chunk])
+            own |= {index: row.tolist() for index, row in zip(group, rows, strict=False)}
+        found = ChainMap(*self._team.gather(own))
+        return [found[index] for index in range(len(completions))]
 
     def _is_trained(self, turn: Turn) -> bool:
         masked = turn.truncated and self._train.loss.mask_truncated
@@ -158,6 +175,7 @@ class Learner:
 
     def _divide(self, shares: Mapping[Turn, float], batch: Advantages) -> list[_MicroBatch]:
         turns = list(shares)
+        any_sampled = not all(turn.completion.stored for turn in turns)  # only those have a KL term
         parts = []
         for group in self._own_groups([turn.completion for turn in turns]):
             chunk = [turns[index] for index in group]
@@ -170,7 +188,7 @@ class Learner:
                 ),
                 stored=_joined([[t.completion.stored] * len(batch[t]) for t in chunk]).bool(),
             )
-            if self._reference is not None:
+            if self._reference is not None and any_sampled:
                 with torch.no_grad():
                     part.reference = self._reference(part.completions, self._train.temperature)
             parts.append(part)

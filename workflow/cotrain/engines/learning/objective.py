@@ -48,5 +48,7 @@ def token_shares(lengths: Sequence[int], settings: Loss) -> list[float]:
 
     `lengths` covers the whole batch, so that micro-batches and ranks simply add up.
     """
+    if settings.average == "sum":
+        return [1 / len(lengths) for _ in lengths]
     tokens = sum(lengths)
     return [1 / (tokens if settings.average == "token" else n * len(lengths)) for n in lengths]

@@ -1,0 +1,30 @@
+# The settings of TTRL (arXiv 2504.16084). This study has not been run.
+# The paper trains and tests on the same AIME questions; here a few are held out, and AIME 2025 added.
+# The lengths and the number of steps are ours.
+study: ttrl-7b
+rounds: 8
+
+data: {source: aime24, validation_size: 3, test_size: 3}
+
+policy:
+  model: Qwen/Qwen2.5-Math-7B
+  optimizer: {learning_rate: 5.0e-7}
+
+roles:
+  generator: {max_new_tokens: 3072}
+
+train: {steps_per_round: 30, problems_per_step: 8, samples: 32, votes: 64, loss: {kl: 0, average: token}}
+
+arms:
+  ttrl: {method: ttrl}
+  supervised: {method: ttrl, train: {labels: gold}}
+
+evaluation:
+  samples: 16
+  datasets:
+    aime25: {source: aime25}
+
+compute: {sharding: zero3}
+resources:
+  models: {threads: 8, gpu: 1, mem_mb: 96000, runtime: 240}
+  train_round: {gpu: 8, threads: 64, mem_mb: 600000, runtime: 720}

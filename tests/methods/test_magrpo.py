@@ -1,0 +1,38 @@
+import pytest
+
+from plays import Play, says
+
+
+def test_returns_are_discounted_over_the_tree_and_compared_among_siblings():
+    play = Play("magrpo").step(
+        generator=map(says, "77" "77" "78"), teammate_1=map(says, "78" "77" "78")
+    )  # fmt: skip
+    # The first joint action is right, and so are both that follow it: 1 + 0.9 · 1. In the second
+    # the agents disagree, and one of those that follow is right: 0 + 0.9 · ½.
+    for role in ("generator", "teammate-1"):
+        assert play.rewards(role) == pytest.approx([1.9, 0.45, 1, 1, 1, 0])
+        assert play.credit(role) == pytest.approx([0.725, -0.725, 0, 0, 0.5, -0.5])
+
+
+def test_an_agent_hears_its_own_attempt_and_the_teams_result():
+    play = Play("magrpo").step(generator=map(says, "777777"), teammate_1=map(says, "787777"))
+    heard = [turn.request.prompt.heard for turn in play.of("teammate-1")]
+    assert heard[:2] == ["", ""]
+    assert says(7) in heard[2] and "was right" in heard[2]
+    assert says(8) in heard[4] and "was wrong" in heard[4]
+
+
+def test_a_team_of_three_goes_by_its_majority():
+    play = Play("magrpo", 3, options={"agents": 3, "turns": 1}).step(
+        generator=map(says, "877"), teammate_1=map(says, "788"), teammate_2=map(says, "789")
+    )
+    assert play.rewards("teammate-2") == [1, 0, 0]
+
+
+def test_joint_responses_are_what_votes():
+    play = Play("magrpo", labels="vote", votes=4, options={"turns": 1}).step(
+        generator=map(says, "7888"), teammate_1=map(says, "7887")
+    )
+    assert play.credit("generator") == [-0.5, 0.5]
+    assert play.notes("teammate-1", "correct") == [True, False]
+    assert play.credit("voter") == [None] * 4

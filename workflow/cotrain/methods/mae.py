@@ -1,0 +1,164 @@
+"""Multi-Agent Evolve: Chen et al. 2025, arXiv 2510.23595. Its solver is the role `generator`.
+
+Departures:
+
+- The judge is two roles, for its two prompts: `screener` rates questions, and `judge` solutions.
+- A solution without a readable score earns 0, but does not make its question count as hard.
+- The pool holds only proposed questions, each once. The training set fills what it lacks.
+"""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, PositiveInt
+
+from cotrain.config.base import Section
+from cotrain.core.credit import (
+    Advantages,
+    Estimator,
+    by_problem,
+    group_by,
+    of_role,
+    outcome_advantages,
+)
+from cotrain.core.play import Episode
+from cotrain.core.problem import Problem
+from cotrain.core.roles import Voice
+from cotrain.core.schedule import Step
+from cotrain.core.seeds import rng
+from cotrain.core.turns import Turn
+from cotrain.methods.solving import JUDGE, SolvingMethod
+from cotrain.tasks import Task, proposals
+from cotrain.tasks.formats import EVALUATOR, GENERATOR, blocks, quote
+from cotrain.tasks.proposals import PROPOSER, SCREENER, format_reward, read_score, without_scores
+
+TRIAL = "trial"  # the name, in the logs, of solutions that only measure a question's difficulty
+_PROPOSAL = "proposal "  # begins the id of an episode that proposes
+
+
+class Mae(SolvingMethod):
+    """A proposer, a solver and a judge evolve together, without gold (Multi-Agent Evolve)."""
+
+    class Options(Section):
+        judge: Literal["scores", "verifier"] = "scores"
+        """`verifier` has Tango's `evaluator` judge the solutions, with a policy of its own."""
+        trials: PositiveInt = 5
+        """Solutions that measure how hard a proposed question is."""
+        min_quality: float = Field(0.7, ge=0, le=1)
+        """Below this, a question earns nothing for difficulty, and stays out of the pool."""
+        example_share: float = Field(0.5, ge=0, le=1)
+        """Of proposals, how many are shown a training question."""
+        pool_share: float = Field(1, ge=0, le=1)
+        """Of the solver's questions, how many come from the pool, once it has enough."""
+        pool_size: PositiveInt = 100_000
+        """The latest questions to keep."""
+        estimator: Estimator = "reinforce++"
+        """`grpo`, `rloo` or `reinforce++`, for the solver."""
+
+    roles = (GENERATOR, PROPOSER, SCREENER, JUDGE, EVALUATOR)
+    label_sources: ClassVar = ("judge", "vote")
+    labellers = ()
+    own_policies = (EVALUATOR,)
+    needs_answers = True
+    stepwise = True
+    options: Options
+
+    def __init__(self, task: Task, samples: int, options: Options) -> None:
+        super().__init__(task, samples, options)
+        self._pool: list[str] = []
+        self._judge = JUDGE if options.judge == "scores" else EVALUATOR
+
+    @classmethod
+    def voices(cls, task: Task) -> dict[str, Voice]:
+        own = {PROPOSER: proposals.PROPOSING, SCREENER: proposals.SCREENING}
+        own[JUDGE] = replace(proposals.SCORING, like=EVALUATOR)
+        worded = {role: replace(v, template=task.word(v.template)) for role, v in own.items()}
+        return super().voices(task) | worded
+
+    def cast(self) -> tuple[str, ...]:
+        return (GENERATOR, PROPOSER, SCREENER, *[self._judge] * (self.labels == "judge"))
+
+    def agenda(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
+        chance, options = rng(step.seed, "pool"), self.options
+        count = min(round(options.pool_share * len(problems)), len(self._pool))
+        places = chance.sample(range(len(self._pool)), count)
+        pooled = [Problem(f"pool {place}", self._pool[place]) for place in places]
+        examples = (p.question * (chance.random() < options.example_share) for p in problems)
+        proposing = [Problem(f"{_PROPOSAL}{place}", text) for place, text in enumerate(examples)]
+        return [*proposing, *pooled, *problems[count:]]
+
+    async def play(self, episode: Episode, step: Step) -> None:
+        if episode.problem.id.startswith(_PROPOSAL):
+            await self._propose(episode)
+            return
+        for solution, score in await self._scored(episode, self.samples):
+            form = format_reward(solution.text, "answer")
+            solution.rewards = {"outcome": (score or 0) / 2, "format": form / 2}
+
+    async def _propose(self, episode: Episode) -> None:
+        (proposal,) = await episode.ask(PROPOSER)
+        quality = difficulty = 0.0
+        if question := _question(proposal):
+            episode.problem = Problem(episode.problem.id, question)
+            quality = await self._rate(episode, SCREENER, proposal, {}) or 0
+        admitted = bool(question) and quality >= self.options.min_quality
+        if admitted:
+            trials = await self._scored(episode, self.options.trials)
+            scores = [score for _, score in trials if score is not None]
+            difficulty = 1 - fmean(scores) if scores else 0
+            for solution, _ in trials:
+                solution.role = TRIAL
+        form = format_reward(proposal.text, "question")
+        parts = {"quality": quality, "difficulty": difficulty, "format": form}
+        proposal.rewards = {name: part / 3 for name, part in parts.items()}
+        proposal.notes = parts | {"admitted": admitted, "parse_failure": not question}
+
+    async def _scored(self, episode: Episode, count: int) -> list[tuple[Turn, float | None]]:
+        if self.labels == "vote":
+            return [(s, float(s.notes["correct"])) for s in await self.solve(episode, count)]
+        solutions = await episode.ask(GENERATOR, count)
+        shown = (self.task.show(without_scores(solution.text)) for solution in solutions)
+        scores = await asyncio.gather(
+            *(
+                self._rate(episode, self._judge, *pair)
+                for pair in zip(solutions, shown, strict=True)
+            )
+        )
+        for solution, score in zip(solutions, scores, strict=True):
+            solution.notes, solution.labelled = {"correct": (score or 0) > 0.5}, solution.completion
+        return list(zip(solutions, scores, strict=True))
+
+    async def _rate(
+        self, episode: Episode, role: str, subject: Turn, fields: Mapping[str, str]
+    ) -> float | None:
+        (turn,) = await episode.ask(role, parent=subject, fields=fields)
+        score = read_score(turn.text)
+        form = max(format_reward(turn.text, tag) for tag in ("score", "verify"))
+        turn.rewards = {"format": 0 if score is None else form}
+        turn.notes = {"parse_failure": score is None}
+        return score
+
+    def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
+        proposed = of_role(turns, PROPOSER)
+        admitted = [_question(turn) for turn in proposed if turn.notes["admitted"]]
+        self._pool = list(dict.fromkeys(self._pool + admitted))[-self.options.pool_size :]
+        for turn in proposed:
+            turn.notes["pool_size"] = len(self._pool)
+        advantages: Advantages = {}
+        for own in group_by((t for t in turns if t.role in self.roles), lambda turn: turn.role):
+            estimator = self.options.estimator if own[0].role == GENERATOR else "reinforce++"
+            advantages |= outcome_advantages(own, by_problem, estimator)
+        return advantages
+
+    def state(self) -> dict[str, Any]:
+        return {"pool": self._pool}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._pool = state["pool"]
+
+
+def _question(proposal: Turn) -> str:
+    return quote(without_scores(["", *blocks(proposal.text, "question")][-1]))

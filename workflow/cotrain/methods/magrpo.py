@@ -1,0 +1,108 @@
+"""MAGRPO: Liu et al. 2025, arXiv 2508.04652. Its agents are `generator` and `teammate-N`.
+
+Departures: the shared reward is 1 for a right joint response and otherwise 0, without partial
+credit. Evaluation takes one turn, since feedback would give away the gold answers or tests.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from pydantic import Field, PositiveInt
+
+from cotrain.config.base import Section
+from cotrain.core.credit import Advantages, group_by
+from cotrain.core.play import Episode
+from cotrain.core.roles import Voice
+from cotrain.core.schedule import Step
+from cotrain.core.turns import Turn
+from cotrain.grading import Grade
+from cotrain.methods.base import VOTER
+from cotrain.methods.solving import SolvingMethod
+from cotrain.tasks import Task
+from cotrain.tasks.formats import GENERATOR
+
+Joint = Sequence[Turn]  # one turn of each agent
+
+
+class Magrpo(SolvingMethod):
+    """Several agents act at once, and share one return over turns (MAGRPO)."""
+
+    class Options(Section):
+        agents: int = Field(2, ge=2, le=4)
+        turns: PositiveInt = 2
+        """Each joint action branches into `train.samples` more, so the cost is exponential."""
+        discount: float = Field(0.9, ge=0, le=1)
+
+    roles = (GENERATOR, "teammate-1", "teammate-2", "teammate-3")
+    separate_policies = True
+    options: Options
+
+    @classmethod
+    def voices(cls, task: Task) -> dict[str, Voice]:
+        voices = super().voices(task)
+        leader, helper = task.team_prompts()
+        teammate = replace(voices[GENERATOR], template=helper, like=GENERATOR)
+        voices[GENERATOR] = replace(voices[GENERATOR], template=leader)
+        return voices | dict.fromkeys(cls.roles[1:], teammate)
+
+    def cast(self) -> tuple[str, ...]:
+        return self.roles[: self.options.agents]
+
+    def examined(self) -> tuple[str, ...]:
+        return self.cast()
+
+    async def play(self, episode: Episode, step: Step) -> None:
+        await self._branch(episode, self.options.turns)
+
+    async def _branch(
+        self, episode: Episode, turns: int, after: tuple[Joint, Grade] | None = None
+    ) -> float:
+        """Play the joint actions that follow one, and return their mean return."""
+        if turns == 0:
+            return 0
+        count = self.electorate(self.samples)
+        responses = await asyncio.gather(
+            *(self._act(episode, place, count, after) for place in range(self.options.agents))
+        )
+        joints = list(zip(*responses, strict=True))
+        outcomes = list(zip(joints, await self._label(episode, joints), strict=True))
+        for spare in (turn for joint in joints[self.samples :] for turn in joint):
+            spare.role = VOTER
+        del outcomes[self.samples :]
+        futures = await asyncio.gather(*(self._branch(episode, turns - 1, o) for o in outcomes))
+        for (joint, grade), future in zip(outcomes, futures, strict=True):
+            for turn in joint:
+                turn.rewards = {"outcome": grade.correct, "future": self.options.discount * future}
+        return fmean(joint[0].reward for joint, _ in outcomes)
+
+    async def _act(
+        self, episode: Episode, place: int, count: int, after: tuple[Joint, Grade] | None
+    ) -> list[Turn]:
+        if after is None:
+            return await episode.ask(self.roles[place], count)
+        own, grade = after[0][place], after[1]
+        heard = self.task.feedback(own.text, grade)
+        return await episode.ask(self.roles[place], count, parent=own, heard=heard)
+
+    async def _label(self, episode: Episode, joints: Sequence[Joint]) -> list[Grade]:
+        combine, problem = self.task.combine, episode.problem
+        wholes = [
+            replace(j[0], completion=combine(problem, [t.completion for t in j])) for j in joints
+        ]
+        grades = await self.label(episode, wholes)
+        for joint, whole in zip(joints, wholes, strict=True):
+            for turn in joint:
+                turn.notes, turn.labelled = dict(whole.notes), whole.labelled
+        return grades
+
+    def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
+        acted = (turn for turn in turns if turn.role in self.roles)
+        advantages: Advantages = {}
+        for siblings in group_by(acted, lambda turn: (turn.problem_id, turn.role, turn.parent)):
+            for turn in siblings:
+                # A mean of differences is exactly zero where all agree.
+                lead = fmean(turn.reward - other.reward for other in siblings)
+                advantages[turn] = [lead] * len(turn.completion.token_ids)
+        return advantages

@@ -1,0 +1,95 @@
+"""What the methods share that answer in one turn: sampling solutions, and labelling them."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from cotrain.core.play import Episode
+from cotrain.core.problem import Problem
+from cotrain.core.roles import Voice
+from cotrain.core.turns import Completion, Turn
+from cotrain.grading import Grade
+from cotrain.methods.base import VOTER, RoundMethod
+from cotrain.tasks import Task
+from cotrain.tasks.formats import EVALUATOR, GENERATOR, blocks, has_one, parse_verdict
+
+JUDGE = "judge"
+
+
+class SolvingMethod(RoundMethod):
+    label_sources: ClassVar = ("gold", "vote", "judge")
+    labellers: ClassVar[tuple[str, ...]] = (JUDGE,)
+    own_policies: ClassVar[tuple[str, ...]] = (JUDGE,)
+    task: Task
+
+    @classmethod
+    def voices(cls, task: Task) -> dict[str, Voice]:
+        voices = super().voices(task)
+        return voices | {JUDGE: replace(voices[EVALUATOR], like=EVALUATOR)}
+
+    def examined(self) -> tuple[str, ...]:
+        return tuple(role for role in self.cast() if role in (GENERATOR, EVALUATOR))
+
+    def is_right(self, problem: Problem, response: Completion) -> bool:
+        return self.task.grade(problem, response.text, response.truncated).correct
+
+    async def solve(
+        self, episode: Episode, samples: int, offsets: bool = False, role: str = GENERATOR
+    ) -> list[Turn]:
+        """Labelled solutions. If a vote needs more of them, the rest only vote."""
+        solutions = await episode.ask(role, self.electorate(samples), offsets=offsets)
+        await self.label(episode, solutions)
+        for spare in solutions[samples:]:
+            spare.role = VOTER
+        return solutions[:samples]
+
+    async def label(self, episode: Episode, solutions: Sequence[Turn]) -> list[Grade]:
+        """Note whether each is `correct`, as far as the arm's label source can tell."""
+        grades = await self._grades(episode, solutions)
+        for solution, grade in zip(solutions, grades, strict=True):
+            text = solution.text
+            solution.notes = {
+                "correct": grade.correct,
+                "parse_failure": not all(blocks(text, tag) for tag in ("think", "answer")),
+                "grader_failure": grade.status in ("timeout", "error"),
+            }
+            solution.labelled = None if self.labels == "gold" else solution.completion
+        return grades
+
+    async def grade(self, episode: Episode, problem: Problem, solution: Turn) -> Grade:
+        """In one batch with the other episodes' solutions, since running programs takes time."""
+        attempt = problem, solution.text, solution.truncated
+        grade: Grade = await episode.use(self.task.grade_all, attempt)
+        return grade
+
+    async def _grades(self, episode: Episode, solutions: Sequence[Turn]) -> list[Grade]:
+        problem = episode.problem
+        if self.labels == "gold":
+            return await asyncio.gather(*(self.grade(episode, problem, s) for s in solutions))
+        if self.labels == "judge":
+            return await asyncio.gather(*(self._judged(episode, s) for s in solutions))
+        winners, *_ = *self.task.parties(problem, [s.completion for s in solutions]), []
+        return [self._as(index in winners, problem, s) for index, s in enumerate(solutions)]
+
+    async def _judged(self, episode: Episode, solution: Turn) -> Grade:
+        shown = self.task.show(solution.text)
+        (turn,) = await episode.ask(JUDGE, parent=solution, fields=shown, temperature=0)
+        verdict = parse_verdict(turn.text)
+        turn.notes = {"accepted": verdict is True, "parse_failure": verdict is None}
+        return self._as(verdict is True, episode.problem, solution)
+
+    def _as(self, right: bool, problem: Problem, solution: Turn) -> Grade:
+        """A solution without an answer is never right, whatever a judge says."""
+        answer = self.task.answer(problem, solution.text, solution.truncated)
+        return Grade("no_answer" if answer is None else "right" if right else "wrong", answer)
+
+
+def truth_of(critique: Turn) -> bool:
+    """Whether the solution that it judges is labelled right."""
+    assert critique.parent is not None
+    return bool(critique.parent.notes["correct"])
+
+
+def clean_blocks(turn: Turn, *tags: str) -> int:
+    return sum(has_one(turn.text, tag) for tag in tags)

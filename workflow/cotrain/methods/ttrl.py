@@ -1,0 +1,25 @@
+"""TTRL: Zuo et al. 2025, arXiv 2504.16084.
+
+Departure: it trains on the training split and is tested on others, like every arm. The source
+trains on the test questions themselves.
+"""
+
+from typing import ClassVar
+
+from cotrain.methods.grpo import Grpo, OutcomeRewards
+
+
+class Agreement(OutcomeRewards):
+    right: float = 1
+    """For the majority's answer."""
+    block: float = 0
+    """Otherwise, for each of `<think>` and `<answer>` that appears exactly once."""
+
+
+class Ttrl(Grpo):
+    """GRPO without gold answers: the majority of its own samples is the label (TTRL)."""
+
+    class Options(Grpo.Options):
+        rewards: Agreement = Agreement()
+
+    label_sources: ClassVar = ("vote", "gold", "judge")

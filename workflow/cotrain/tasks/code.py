@@ -1,0 +1,100 @@
+"""Programs that have to pass unit tests, which run in a sandbox."""
+
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from cotrain import sandbox
+from cotrain.config.sandbox import Sandbox
+from cotrain.core.problem import Problem
+from cotrain.core.turns import Completion
+from cotrain.grading import Grade
+from cotrain.tasks.formats import GENERATOR, block_spans, format_solution
+from cotrain.tasks.math import Attempt, MathTask
+from cotrain.tasks.steps import Span, find_steps
+
+_FORMAT = (
+    "Put your reasoning inside <think> </think>, then the code alone inside <answer> </answer>."
+    "\n\nTask: {question}\n\n"
+)
+_WRITE = f"Write a complete Python program for the task. {_FORMAT}"
+_LEAD = (
+    "Write the Python function that the task asks for. You may call `aux`, which a teammate is "
+    f"writing, and which takes the same arguments and does the main work. {_FORMAT}"
+)
+_HELP = (
+    "A teammate is writing the Python function that the task asks for. Write only its helper, "
+    f"`aux`, which takes the same arguments and does the main work. {_FORMAT}"
+)
+_FENCE = re.compile(r"^[ \t]*```[\w+]*[ \t]*\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
+_LINE = re.compile(r"^.*\S", re.MULTILINE)
+
+
+class CodeTask(MathTask):
+    has_answers = False
+
+    def __init__(self, settings: Sandbox) -> None:
+        self._settings = settings
+
+    def check_ready(self) -> None:
+        sandbox.check(self._settings)
+
+    def prompts(self, stepwise: bool = False) -> dict[str, str]:
+        return super().prompts(stepwise) | {GENERATOR: _WRITE}
+
+    def team_prompts(self) -> tuple[str, str]:
+        return _LEAD, _HELP
+
+    def answer(self, problem: Problem, response: str, truncated: bool = False) -> str | None:
+        start, end = _program_span(response)
+        return response[start:end].strip("\n") or None
+
+    def grade(self, problem: Problem, response: str, truncated: bool = False) -> Grade:
+        program = self.answer(problem, response)
+        if program is None:
+            return Grade("no_answer", None)
+        if not problem.tests:
+            return Grade("ungraded", program)
+        outcome = sandbox.run_tests(
+            program,
+            problem.test_setup or "",
+            problem.tests,
+            self._settings,
+            entry_point=problem.entry_point,
+        )
+        return Grade("right" if outcome.status == "passed" else "wrong", program, outcome.detail)
+
+    def grade_all(self, attempts: Sequence[Attempt]) -> list[Grade]:
+        distinct = list(dict.fromkeys(attempts))
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            grades = dict(zip(distinct, pool.map(lambda a: self.grade(*a), distinct), strict=True))
+        return [grades[attempt] for attempt in attempts]
+
+    def combine(self, problem: Problem, responses: Sequence[Completion]) -> Completion:
+        """One program, in which the first agent has the last word."""
+        parts = (self.answer(problem, response.text) for response in reversed(responses))
+        return Completion(_as_solution("\n\n".join(filter(None, parts))), "stop")
+
+    def demonstration(self, problem: Problem) -> str | None:
+        return problem.solution and _as_solution(problem.solution)
+
+    def steps(self, response: str) -> list[Span]:
+        """Those of the reasoning, or without any, the program's lines."""
+        lines = _LINE.finditer(response[slice(*(span := _program_span(response)))])
+        in_program = [Span(span[0] + m.start(), span[0] + m.end(), m[0]) for m in lines]
+        return find_steps(response) or in_program
+
+    def _reasons(self, problem: Problem, grade: Grade) -> str | None:
+        return "It passes the tests." if grade.correct else grade.detail or "There is no program."
+
+
+def _program_span(response: str) -> tuple[int, int]:
+    """The last answer block, or the last fenced code in it, or in a response without one."""
+    start, end = [(0, 0), *block_spans(response, "answer")][-1]
+    fenced = list(_FENCE.finditer(response[start:end] if end else response))
+    return (start + fenced[-1].start(1), start + fenced[-1].end(1)) if fenced else (start, end)
+
+
+def _as_solution(program: str) -> str:
+    return format_solution("", f"\n{program.strip()}\n")
