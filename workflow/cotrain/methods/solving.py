@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from cotrain.config.training import Labels
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Voice
@@ -18,7 +19,7 @@ JUDGE = "judge"
 
 
 class SolvingMethod(RoundMethod):
-    label_sources: ClassVar = ("gold", "vote", "judge")
+    label_sources: ClassVar[tuple[Labels, ...]] = ("gold", "vote", "judge")
     labellers: ClassVar[tuple[str, ...]] = (JUDGE,)
     own_policies: ClassVar[tuple[str, ...]] = (JUDGE,)
     task: Task
@@ -69,7 +70,7 @@ class SolvingMethod(RoundMethod):
             return await asyncio.gather(*(self.grade(episode, problem, s) for s in solutions))
         if self.labels == "judge":
             return await asyncio.gather(*(self._judged(episode, s) for s in solutions))
-        winners, *_ = *self.task.parties(problem, [s.completion for s in solutions]), []
+        winners = next(iter(self.task.parties(problem, [s.completion for s in solutions])), [])
         return [self._as(index in winners, problem, s) for index, s in enumerate(solutions)]
 
     async def _judged(self, episode: Episode, solution: Turn) -> Grade:

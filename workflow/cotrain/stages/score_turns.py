@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from itertools import compress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -32,34 +32,34 @@ def run(spec: ScoreSpec, context: Context) -> None:
     task = spec.task.build()
     problems = {problem.id: problem for problem in context.problems(spec.problems)}
     rows = read_rows(context.plan.path(spec.generations / "responses.parquet"))
-    measure_part: Callable[[Sequence[Any]], Iterable[Metric]]
-    graded: Sequence[Any]
-    bins = []
+    subsets, bins = [problems[row["problem_id"]].subset for row in rows], []
     if isinstance(task, QaTask):
         graded = [dialogues.grade(row, problems[row["problem_id"]]) for row in rows]
         write_rows(context.output("responses.parquet"), graded, dialogues.GRADED_SCHEMA)
-        measure_part = partial(dialogues.measure, problems=problems)
+        metrics = _by_subset(partial(dialogues.measure, problems=problems), graded, subsets)
     elif isinstance(task, AgentTask):  # the environment has scored them
         write_rows(context.output("responses.parquet"), rows, episodes.SCHEMA)
-        graded, measure_part = rows, episodes.measure
+        metrics = _by_subset(episodes.measure, rows, subsets)
     else:
         answers = _grade([Response(**row) for row in rows], problems, task)
         write_rows(context.output("responses.parquet"), list(map(_row, answers)))
-        graded, measure_part = answers, partial(measure, task=task)
+        metrics = _by_subset(partial(measure, task=task), answers, subsets)
         bins = calibration_bins([item.judged for item in judged_answers(answers)])
     write_rows(context.output("calibration.parquet"), [part._asdict() for part in bins], BIN_SCHEMA)
-
-    parts = _by_subset(graded, [problems[row["problem_id"]].subset for row in rows])
-    metrics = {subset: list(measure_part(part)) for subset, part in parts.items()}
     for file, rows_of in (("metrics", total_rows), ("per_problem", problem_rows)):
         table = [row | {"subset": name} for name, own in metrics.items() for row in rows_of(own)]
         write_rows(context.output(f"{file}.parquet"), table)
 
 
-def _by_subset(items: Sequence[T], subsets: Sequence[str | None]) -> dict[str, Sequence[T]]:
+def _by_subset(
+    measure_part: Callable[[Sequence[T]], Iterable[Metric]],
+    items: Sequence[T],
+    subsets: Sequence[str | None],
+) -> dict[str, list[Metric]]:
     """The whole, under "", and each part of it if it has several."""
     names = sorted(filter(None, set(subsets))) if len(set(subsets)) > 1 else []
-    return {"": items} | {n: list(compress(items, (s == n for s in subsets))) for n in names}
+    parts = {"": items} | {n: list(compress(items, (s == n for s in subsets))) for n in names}
+    return {name: list(measure_part(part)) for name, part in parts.items()}
 
 
 def _grade(

@@ -84,8 +84,9 @@ class MathTask:
 
     def combine(self, problem: Problem, responses: Sequence[Completion]) -> Completion:
         """The first with the answer that most of them give. A tie leaves the team without one."""
-        first, second, *_ = *self.parties(problem, responses), [], []
-        return responses[first[0]] if len(first) > len(second) else Completion("", "stop")
+        found = self.parties(problem, responses)
+        leaders = [party for party in found if len(party) == len(found[0])]
+        return responses[leaders[0][0]] if len(leaders) == 1 else Completion("", "stop")
 
     def feedback(self, response: str, grade: grading.Grade) -> str:
         result = f"The team was {'right' if grade.correct else 'wrong'}. {grade.detail}".strip()
