@@ -105,7 +105,7 @@ def test_programs_that_differ_in_case_or_spacing_stay_apart(read_rows):
     tests = [[f"assert twice('{text}')"] for text in ("a b", "A b", "a  b")]
     rows = [MBPP | {"test_list": test} for test in (*tests, [*tests[0], "assert 1"], tests[0])]
     kept, report = held_out({"train": read_rows(rows, code=True)}, [], seed=0)
-    assert sorted(list(problem.tests) for problem in kept) == sorted(tests)
+    assert sorted(problem.tests[0].splitlines()[1:] for problem in kept) == sorted(tests)
     assert (report["duplicates"], report["conflicting_answers"]) == (2, 1)
 
 

@@ -139,7 +139,7 @@ def test_the_learner_supplies_the_entropies_that_a_sampler_lacks(model_folder, t
         update=lambda name, learner: None,
         rest=lambda: None,
     )
-    pool = SamplingPool({"g": Player(Weights(""), None, learner_of(folder))}, host, ALONE)
+    pool = SamplingPool({"g": Player(Weights(""), None, learner_of(folder))}, host, ALONE, True)
     unasked, *filled = pool.lead(lambda samplers: samplers["g"].sample(requests))
     assert unasked.entropies == ()
     for completion, expected in zip(filled, known[1:], strict=True):

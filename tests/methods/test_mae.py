@@ -99,11 +99,19 @@ def test_a_vote_can_take_the_judges_place():
     assert play.rewards("generator") == [1, 1]
 
 
+def test_a_question_that_draws_no_answer_is_not_hard_by_vote():
+    play = Play("mae", labels="vote").step(
+        PROBLEMS[:1], proposer=[asks("?")], screener=[score(10)], generator=lambda _: "<think>hm"
+    )
+    assert play.notes("proposer", "difficulty") == [0]
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         (score(1), 0),
         (score(" 10 "), 1),
+        (score("10.0"), 1),
         (score("5.5/10"), 0.5),
         (score(10) + score(4), 1 / 3),
         (verdict("correct"), 1),

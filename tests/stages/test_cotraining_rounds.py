@@ -12,6 +12,7 @@ from transformers import AutoTokenizer
 
 from architectures import save_random_model
 from cotrain.config.data import Arithmetic
+from cotrain.engines.sampling.hosts import TransformersHost
 from cotrain.errors import UserError
 from cotrain.tasks.arithmetic import ArithmeticTask
 from launch import call
@@ -164,12 +165,42 @@ def test_prime_refuses_a_scorer_with_another_tokenizer(results, model_folder, tm
         ({"method": "mae", "train": {"labels": "gold"}}, "mae cannot learn from 'gold'"),
         ({"method": "prime", "roles": {"scorer": {"policy": "shared"}}}, "cannot share"),
         ({"method": "cooper", "policies": {"scorer": {"frozen": True}}}, "cannot be frozen"),
+        (LABEL_FREE["tango"] | {"options": {"step_rewards": "exact"}}, "need gold labels"),
         ({"method": "grpo", "roles": {"scorer": {}}}, "unknown role"),
     ],
 )
 def test_what_cannot_work_is_refused_at_once(arm, message, tmp_path):
     with pytest.raises(UserError, match=message):
         plan_of(tmp_path, arms={"a": arm})
+
+
+def test_a_role_takes_anothers_settings_but_not_a_prompt_for_another_job(tmp_path):
+    changes = {
+        "roles.generator.prompt": "= {question}",
+        "roles.evaluator.prompt": "{question}{steps}",
+    }
+    arms = {
+        "cooper": {"method": "cooper"},
+        "magrpo": {"method": "magrpo"},
+        "swept": {
+            "method": "grpo",
+            "sweep": {"train.labels": ["gold", "judge"]},
+            "policies": {"judge": {"sft": None}},
+        },
+    }
+    plan = plan_of(tmp_path, changes, arms=arms, rounds=1)
+    cooper, magrpo, gold, judged = (plan.jobs[k].spec().roles for k in keys(plan, "train_round"))
+    assert cooper["corrupter"].max_new_tokens == 20
+    assert cooper["corrupter"].prompt.text == "{question} {response} "
+    assert magrpo["teammate-1"].prompt.text == "= {question}"
+    assert "judge" not in gold and judged["judge"].prompt.stepwise
+
+
+def test_a_sampler_leaves_room_for_a_learner_that_never_samples(results, monkeypatch):
+    rests = []
+    monkeypatch.setattr(TransformersHost, "rest", lambda host: rests.append(host))
+    run(plan_of(results, arms={"a": ARMS["spin"]}, rounds=1))
+    assert len(rests) == 3 + 1  # after each step, and on closing
 
 
 def test_settings_that_go_without_saying_split_no_jobs(tmp_path):

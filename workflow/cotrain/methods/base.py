@@ -50,7 +50,11 @@ class Method(ABC):
         method = cls(task, train.samples, options)
         method.labels = train.labels or method.labels
         method.votes = max(train.samples, train.votes or 0)
+        method.check_labels()
         return method
+
+    def check_labels(self) -> None:  # noqa: B027
+        """Raise if an option contradicts the label source."""
 
     @classmethod
     def voices(cls, task: Any) -> dict[str, Voice]:

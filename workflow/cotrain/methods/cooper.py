@@ -62,7 +62,7 @@ class Cooper(SolvingMethod):
         voices = super().voices(task)
         return voices | {
             SCORER: Voice(task.word(_SCORE), "<verify>", "</verify>"),
-            CORRUPTER: replace(voices[GENERATOR], template=task.word(_CORRUPT)),
+            CORRUPTER: replace(voices[GENERATOR], template=task.word(_CORRUPT), like=GENERATOR),
         }
 
     def cast(self) -> tuple[str, ...]:
@@ -87,7 +87,8 @@ class Cooper(SolvingMethod):
         if right and SCORER in step.learning:
             wrong = await self._negative(episode, problem, right, solutions)
             pair = [right, wrong] if wrong else []
-        solutions[0].notes["without_pair"] = not pair
+        if SCORER in step.learning:
+            solutions[0].notes["without_pair"] = not pair
         shown = dict.fromkeys([*pair, *solutions] if GENERATOR in step.learning else pair)
         readings = await asyncio.gather(*(self._read(episode, problem, turn) for turn in shown))
         for side, reading in zip((1, -1), readings[: len(pair)], strict=False):

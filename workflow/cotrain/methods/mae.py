@@ -3,7 +3,7 @@
 Departures:
 
 - The judge is two roles, for its two prompts: `screener` rates questions, and `judge` solutions.
-- A solution without a readable score earns 0, but does not make its question count as hard.
+- A solution without a score or a vote earns 0, but does not make its question count as hard.
 - The pool holds only proposed questions, each once. The training set fills what it lacks.
 """
 
@@ -118,7 +118,12 @@ class Mae(SolvingMethod):
 
     async def _scored(self, episode: Episode, count: int) -> list[tuple[Turn, float | None]]:
         if self.labels == "vote":
-            return [(s, float(s.notes["correct"])) for s in await self.solve(episode, count)]
+            voted = await self.solve(episode, count)
+            answers = (self.task.answer(episode.problem, s.text, s.truncated) for s in voted)
+            return [
+                (solution, None if answer is None else float(solution.notes["correct"]))
+                for solution, answer in zip(voted, answers, strict=True)
+            ]
         solutions = await episode.ask(GENERATOR, count)
         shown = (self.task.show(without_scores(solution.text)) for solution in solutions)
         scores = await asyncio.gather(

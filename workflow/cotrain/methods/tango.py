@@ -52,6 +52,10 @@ class Tango(SolvingMethod):
         self._replay = Replay(options.replay.capacity if options.replay.share else 0)
         self._recalled: dict[str, Memory] = {}
 
+    def check_labels(self) -> None:
+        if self.labels != "gold" and self.options.step_rewards == "exact":
+            raise UserError("step_rewards: exact ones are the truth, so they need gold labels")
+
     def cast(self) -> tuple[str, ...]:
         sources = (self.options.step_rewards, self.options.outcome_reward)
         return self.roles if "verifier" in sources else (GENERATOR,)

@@ -6,6 +6,7 @@ trains on the test questions themselves.
 
 from typing import ClassVar
 
+from cotrain.config.training import Labels
 from cotrain.methods.grpo import Grpo, OutcomeRewards
 
 
@@ -22,4 +23,4 @@ class Ttrl(Grpo):
     class Options(Grpo.Options):
         rewards: Agreement = Agreement()
 
-    label_sources: ClassVar = ("vote", "gold", "judge")
+    label_sources: ClassVar[tuple[Labels, ...]] = ("vote", "gold", "judge")

@@ -120,13 +120,14 @@ def _resolve(study: Study, point: Point, task: TaskSpec) -> ResolvedArm:
         raise UserError(f"{at}.options.{error}") from None
     train = _with_labels(train, method, arm.method, at)
     known_roles: dict[str, Role] = {}
-    for role, voice in voices.items():
+    for role in voices:
         policy = role if _has_own_policy(kind, role) else SHARED_POLICY
         if lender := kind.borrowed_policies.get(role):
             policy = known_roles[lender].policy
-        known_roles[role] = _role(study, point, role, voice, policy)
+        known_roles[role] = _role(study, point, role, voices, policy)
     labellers = kind.labellers if method.labels == "judge" else ()
-    present = {r: known_roles[r] for r in (*kind.roles, *labellers) if arm.roles.get(r, True)}
+    named = _possible(kind) if point.levels else (*kind.roles, *labellers)  # for other levels
+    present = {role: known_roles[role] for role in named if arm.roles.get(role, True)}
     roles = {role: present[role] for role in present if role in (*method.cast(), *labellers)}
     policies = _policies(study, arm, kind, present, roles, at)
     in_rounds = {role: roles[role] for role in roles if role not in kind.evaluation_roles}
@@ -208,11 +209,14 @@ def _layered(section: type[S], *layers: S | None) -> S:
     return section.model_validate(settings)
 
 
-def _role(study: Study, point: Point, name: str, voice: Voice, policy: str) -> Role:
-    own = point.arm.roles.get(name)
-    alike = (study.roles.get(voice.like), point.arm.roles.get(voice.like)) if voice.like else ()
-    layers = (*alike, RoleSettings(policy=policy), study.roles.get(name), own)
-    settings = _layered(RoleSettings, *layers)
+def _role(study: Study, point: Point, name: str, voices: dict[str, Voice], policy: str) -> Role:
+    own, voice = point.arm.roles.get(name), voices[name]
+    like = voice.like or name
+    lent = _layered(RoleSettings, study.roles.get(like), point.arm.roles.get(like))
+    # A prompt that was written for another job would quietly change this role's.
+    other_job = {} if voices[like].template == voice.template else {"prompt": None}
+    defaults = lent.model_copy(update={"policy": policy, **other_job})
+    settings = _layered(RoleSettings, defaults, study.roles.get(name), own)
     prompt = Prompt(settings.prompt or voice.template, voice.opening, settings.chat)
     key = f"roles.{name}.prompt"
     check_prompt(prompt, voice.template, f"arms.{point.name}.{key}" if own and own.prompt else key)

@@ -53,10 +53,10 @@ def run(spec: RoundSpec, context: Context) -> None:
     before = steps.start - 1
     weights_of = {name: players[role.policy].weights for name, role in roles.items()}
     speaking = {role.policy for name, role in roles.items() if name not in method.objectives}
-    speakers = {name: player for name, player in players.items() if samples and name in speaking}
+    silent = players.keys() - speaking if samples else players.keys()
     with (
         open_tools(spec.toolbox, context, lambda role: load_codec(weights_of[role])) as tools,
-        sampling_pool(speakers, context.compute, team, loader) as pool,
+        sampling_pool(players, context.compute, team, loader, silent) as pool,
     ):
         training = Training(method, roles, train.temperature, learners, pool, team, tools, critics)
         progress = Progress("step", len(steps), position.step - before)

@@ -29,7 +29,7 @@ SCORING = Voice(
     ("</score>", "</verify>"),
 )
 
-_SCORE = re.compile(r"(10|[1-9](?:\.\d{1,3})?)(?:\s*/\s*10)?", re.ASCII)
+_SCORE = re.compile(r"(10(?:\.0{1,3})?|[1-9](?:\.\d{1,3})?)(?:\s*/\s*10)?", re.ASCII)
 _SCORE_TAG = re.compile(r"<(/?score)>", re.IGNORECASE)
 
 

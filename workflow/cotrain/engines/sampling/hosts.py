@@ -54,11 +54,15 @@ class Host(Protocol):
 
 
 def host_of(
-    players: Mapping[str, Player], compute: Compute, team: Team, loader: ModelLoader | None
+    players: Mapping[str, Player],
+    compute: Compute,
+    team: Team,
+    loader: ModelLoader | None,
+    learning: bool,
 ) -> Host:
     if players and _wants_vllm(players, compute):
         log.info("sampling with vLLM")
-        return VllmHost(players, compute, team)
+        return VllmHost(players, compute, team, learning)
     return TransformersHost(players, compute, loader)
 
 
@@ -129,7 +133,9 @@ class TransformersHost:
 class VllmHost:
     """Policies on one base share an engine, unless they tune all its weights. One is awake."""
 
-    def __init__(self, players: Mapping[str, Player], compute: Compute, team: Team) -> None:
+    def __init__(
+        self, players: Mapping[str, Player], compute: Compute, team: Team, learning: bool
+    ) -> None:
         self.span = min(compute.vllm.tensor_parallel, team.local_size)
         self._team = team
         self._engines: dict[str, VllmEngine] = {}
@@ -138,17 +144,18 @@ class VllmHost:
         torch.cuda.empty_cache()
         team.wait()
         if team.local_rank % self.span == 0:
-            self._start_engines(players, compute)
+            self._start_engines(players, compute, learning)
         team.wait()
 
-    def _start_engines(self, players: Mapping[str, Player], compute: Compute) -> None:
+    def _start_engines(
+        self, players: Mapping[str, Player], compute: Compute, learning: bool
+    ) -> None:
         first_gpu = self._team.local_rank
         groups: dict[Weights | str, dict[str, Player]] = {}
         for name, player in players.items():
             alone = player.learner and not player.lora
             key = name if alone else replace(player.weights, adapter=None)
             groups.setdefault(key, {})[name] = player
-        learning = any(player.learner for player in players.values())
         placement = Placement(
             gpus=range(first_gpu, first_gpu + self.span),
             memory_share=compute.vllm.memory_share if learning else SAMPLING_SHARE,

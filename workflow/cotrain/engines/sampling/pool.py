@@ -1,6 +1,6 @@
 """Sampling on all of a job's ranks, while its leader plays."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -17,7 +17,10 @@ T = TypeVar("T")
 
 
 class SamplingPool:
-    def __init__(self, players: Mapping[str, Player], host: Host, team: Team) -> None:
+    def __init__(
+        self, players: Mapping[str, Player], host: Host, team: Team, learning: bool
+    ) -> None:
+        self._learning = learning
         self._players = players
         self._host = host
         self._team = team
@@ -33,7 +36,7 @@ class SamplingPool:
         else:
             while order := self._team.broadcast(None):
                 self._sample(*order)
-        if self._versions:
+        if self._learning:
             self._host.rest()
             self._team.wait()  # a GPU is free only once the engine that spans it sleeps
         return result
@@ -83,6 +86,10 @@ def sampling_pool(
     compute: Compute,
     team: Team = ALONE,
     loader: ModelLoader | None = None,
+    silent: Collection[str] = (),
 ) -> Iterator[SamplingPool]:
-    with closing(host_of(players, compute, team, loader)) as host:
-        yield SamplingPool(players, host, team)
+    """`silent` players never sample, but the host has to leave room for their learners."""
+    learning = any(player.learner for player in players.values())
+    players = {name: player for name, player in players.items() if name not in silent}
+    with closing(host_of(players, compute, team, loader, learning)) as host:
+        yield SamplingPool(players, host, team, learning)
