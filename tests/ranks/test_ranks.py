@@ -151,22 +151,33 @@ def test_sft_on_two_ranks_equals_one_process_despite_a_kill(results, backend, lo
     )
 
 
+def first_norm_in_float32(start, rollouts):
+    """On the run's own critiques, since rounding can change what is sampled."""
+    model = AutoModelForCausalLM.from_pretrained(start, dtype=torch.float32)
+    turns = pd.read_parquet(rollouts).query("step == 1 and role == 'evaluator'")
+    for turn in turns.itertuples():
+        ids, count = torch.tensor([*turn.prompt_ids, *turn.token_ids]).long(), len(turn.token_ids)
+        logprobs = model(ids[None]).logits[0, -count - 1 : -1].log_softmax(-1)
+        mean = logprobs[range(count), ids[-count:]].mean()
+        (float(turn.advantages[0]) * mean / len(turns)).backward()
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()]).norm().item()
+
+
 @slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_bf16_keeps_exact_weights_and_resumes_bit_for_bit(results, backend):
-    in_float32 = alone(round_of(results, {}), "train_round")
-    exact = pd.read_parquet(in_float32 / "steps.parquet").set_index("metric")
     plan = round_of(results, COMPUTE[backend])
+    run(plan, through="sft")
     entry = on_ranks(plan, "train_round", 2, bf16=True)
     undisturbed = digests(plan, "train_round")
     steps = pd.read_parquet(entry.folder / "steps.parquet").set_index("metric")
     assert steps.loc["kl"].query("step == 1").value.tolist() == [0, 0]
     assert steps.loc["sampler_gap"].value.max() < 0.05
-    norms = (table.loc["grad_norm"].value.iloc[1] for table in (steps, exact))
-    assert 1e-5 < abs(next(norms) / next(norms) - 1) < 0.05  # rounded, and no more than that
+    start = plan.path(plan.snapshots[0].policies["judge"].base)
+    exact = first_norm_in_float32(start, entry.folder / "rollouts.parquet")
+    assert 1e-5 < abs(steps.loc["grad_norm"].value.iloc[1] / exact - 1) < 0.05  # only rounded
     # Token 2 is never read, so only weight decay moves its embedding: by 0.1 x 0.001, thrice.
-    before = loaded(plan.path(plan.snapshots[0].policies["judge"].base))
-    after = loaded(entry.folder / "policies" / "judge")
+    before, after = loaded(start), loaded(entry.folder / "policies" / "judge")
     assert {tensor.dtype for tensor in after.values()} == {torch.float32}
     name = "model.embed_tokens.weight"
     torch.testing.assert_close(after[name][2], before[name][2] * 0.9999**3, atol=0, rtol=1e-6)
