@@ -55,6 +55,7 @@ from studies import ROOT, SMOKE, keys, plan_of, run
         ("arms.grpo.sweep", {"policy.lora": [{"rank": 2}]}, "give such values names"),
         ("arms.grpo.sweep", {"train.samples": 2}, "arms.grpo.sweep.train.samples: should be"),
         ("evaluation.processbench.p.source", "a.json", "processbench.p: arithmetic cannot be"),
+        ("data.source", "processbench-math", "holds solutions with labelled steps"),
         ("roles.jury", {}, "roles.jury: unknown role"),
         ("roles.evaluator.prompt", "{question}", "roles.evaluator.prompt: the prompt must contain"),
         ("roles.generator.prompt", "{question} {response}", "{response} cannot be filled in"),
@@ -117,11 +118,6 @@ def test_an_override_replaces_a_section_and_set_reaches_into_it():
     assert list(load_study([SMOKE], {"arms": {"mine": {"method": "sft"}}}).arms) == ["mine"]
     train = load_study([SMOKE], {"set": {"train": {"samples": "6"}, "train.loss.kl": "0"}}).train
     assert (train.samples, train.loss.kl, train.steps_per_round) == (6, 0, 3)
-
-
-def test_labelled_solutions_are_no_source_of_problems(tmp_path):
-    with pytest.raises(UserError, match="holds solutions with labelled steps"):
-        plan_of(tmp_path, {"data.source": "processbench-math", "policy.model": "owner/name"})
 
 
 def test_files_are_also_found_beside_the_study_file(tmp_path):

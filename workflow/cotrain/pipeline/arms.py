@@ -9,7 +9,7 @@ from cotrain.config.load import merge
 from cotrain.config.policy import LAB_MODEL, Policy
 from cotrain.config.study import SHARED_POLICY, START, Arm, Study
 from cotrain.config.study import Role as RoleSettings
-from cotrain.config.training import Labels, Train
+from cotrain.config.training import Train
 from cotrain.config.validation import validate
 from cotrain.core.roles import Prompt, Role, Voice
 from cotrain.core.segments import Level
@@ -40,7 +40,6 @@ class ResolvedArm:
     known_roles: dict[str, Role]  # all of the task's, since SFT may teach a role that never plays
     policies: dict[str, Policy]
     train: Train
-    labels: Labels
     rules: dict[str, Any]  # of a method that searches: the options that shape its dialogues
     tools: list[str]
     agents: dict[str, Level]  # in an environment: the level at which each role acts
@@ -67,6 +66,16 @@ def resolve_arms(study: Study) -> list[ResolvedArm]:
             raise UserError(f"only_arms: there is no arm '{name}'; {suggest(name, names)}")
     arms = [_resolve(study, point, task) for point in points]
     return [arm for arm in arms if {arm.name, arm.parent} & set(study.only_arms or names)]
+
+
+def is_label_free(study: Study) -> bool:
+    """Whether some arm learns, and none from gold answers."""
+    sources = {
+        _layered(Train, study.train, point.arm.train).labels or kind.label_sources[0]
+        for point in expand(study.arms)
+        if issubclass(kind := METHODS.get(point.arm.method, Method), RoundMethod)
+    }
+    return bool(sources) and "gold" not in sources
 
 
 def check_prompt(prompt: Prompt, default: str, key: str) -> None:
@@ -156,7 +165,6 @@ def _resolve(study: Study, point: Point, task: TaskSpec) -> ResolvedArm:
         known_roles=known_roles,
         policies=policies,
         train=train,
-        labels=method.labels,
         rules=options.model_dump(exclude_defaults=True, include=rules),
         tools=list(searcher.user_tools() if searcher else ()),
         agents=dict(kind.levels) if issubclass(kind, AgentMethod) else {},

@@ -9,7 +9,7 @@ from cotrain.data.catalogue import LOCAL_FOLDER
 from cotrain.errors import UserError
 from cotrain.methods import METHODS
 from cotrain.methods.base import RoundMethod
-from cotrain.pipeline.arms import ResolvedArm, resolve_arms
+from cotrain.pipeline.arms import ResolvedArm, is_label_free, resolve_arms
 from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.locations import bundle, find_file
 from cotrain.pipeline.plan import Plan, Snapshot
@@ -50,14 +50,12 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         retrieval=study.retrieval,
     )
     environment = plan_environment(plan, study, roots)
-    arms = resolve_arms(study)
-    sources = {arm.labels for arm in arms if arm.learns}
-    unlabelled = bool(sources) and "gold" not in sources
-    datasets = plan_datasets(plan, study, roots, environment, unlabelled)
+    datasets = plan_datasets(plan, study, roots, environment, is_label_free(study))
     main = next(iter(datasets.values()))
     experience = plan_trajectories(plan, study, environment, main, roots) if environment else None
     labelled = plan_labelled_sets(plan, study, roots, taken=datasets)
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
+    arms = resolve_arms(study)
     dialogues = plan_dialogues(plan, study, arms, main, roots)
     for arm in arms:
         dialogue = dialogues.get(arm.name)
