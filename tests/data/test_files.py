@@ -2,6 +2,8 @@ import csv
 import gzip
 import io
 import json
+import os
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -48,6 +50,7 @@ def test_encodings(read, encoding):
         "question\tanswer\nCafé, 2 €?\t007\nb\tNA",
         "question|answer\nCafé, 2 €?|007\nb|NA",
         'question , answer\n "Café, 2 €?", 007\nb, NA',
+        f"Here it is:\n```csv\n{CSV}```\n",
         gzip.compress(CSV.encode(), mtime=0),
     ],
 )
@@ -63,6 +66,20 @@ def test_one_column_keeps_its_commas(read):
         "Add 5,\n6",
         "problem",
     ]
+
+
+@pytest.mark.parametrize("header", ["question", "Frage"])
+def test_a_markdown_fence_is_no_question(read, header):
+    table = read(f'```csv\n{header}\na\n"Run:\n```\nb\n```"\n```\n')
+    assert table.rows == [{header: "a"}, {header: "Run:\n```\nb\n```"}]
+
+
+def test_a_pipe_is_read_like_a_file():
+    reading, writing = os.pipe()
+    os.write(writing, gzip.compress(CSV.encode("utf-16")))
+    os.close(writing)
+    assert read_table(Path(f"/dev/fd/{reading}")).rows == ROWS
+    os.close(reading)
 
 
 def test_unfamiliar_headers(read):
@@ -123,7 +140,10 @@ def test_parquet_numbers_are_plain(tmp_path):
         ("a.csv", 'question,answer\na,1\n"b,2\nc,3\n', "line 3: a quoted cell"),
         ("a.csv", "question,answer,answer\na,1,2\n", "line 1: 2 columns are named 'answer'"),
         ("a.csv", "question\né\n".encode() + b"\xe9\n", "line 3: this is not valid utf-8"),
-        ("a.xlsx", b"PK\x03\x04", "save the sheet as CSV"),
+        ("a.xlsx", b"PK\x03\x04", "the workbook is damaged"),
+        ("a.xls", b"\xd0\xcf\x11\xe0", "save it as plain xlsx"),
+        ("a.csv", "```\nquestion\na\n```\nAnything else?", "line 5: .* fence on line 4"),
+        ("a.csv", ("question\né\n" + "a\n" * 9000).encode() + b"\xe9", "line 9003: this is not"),
         ("a.csv.gz", b"\x1f\x8b\x08", "damaged"),
         ("a.parquet", "question\na\n", "cannot read it as Parquet"),
         ("a.jsonl", '{"a": 1}\n\n{"a": \n', "not valid JSON.*starts on line 3"),

@@ -1,8 +1,12 @@
 import gzip
 import io
+import json
 import tarfile
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from openpyxl import Workbook
 
 from cotrain.core.passages import Passage
 from cotrain.errors import UserError
@@ -25,9 +29,9 @@ def tarred(*members):
     return buffer.getvalue()
 
 
-def read(folder, content):
+def read(folder, content, name="corpus.jsonl"):
     folder.mkdir(exist_ok=True)
-    (source := folder / "corpus.jsonl").write_bytes(content)
+    (source := folder / name).write_bytes(content)
     prepare_corpus(source, folder / "prepared")
     return Corpus(folder / "prepared", source)
 
@@ -53,6 +57,44 @@ def test_every_form_gives_the_same_passages(tmp_path, form):
     assert (tmp_path / "other/prepared/unpacked.jsonl").exists() == ("gzip" in form)
 
 
+def workbook(rows):
+    book, buffer = Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def parquet(rows):
+    buffer = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows), buffer)
+    return buffer.getvalue()
+
+
+ROWS = [{"id": "007", "title": "Zoë", "text": "A, b."}, {"id": "3", "title": "1984", "text": "NA"}]
+LINES = "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in ROWS)
+TABLES = {
+    "utf-16.jsonl": LINES.encode("utf-16"),
+    "utf-16.jsonl.gz": gzip.compress(LINES.encode("utf-16")),
+    "windows.jsonl": LINES.encode("cp1252"),
+    "old-mac.jsonl": LINES.replace("\n", "\r").encode(),
+    "keys.jsonl": LINES.replace('"id"', '"_id"').replace('"title"', '"Title"').encode(),
+    "list.json": json.dumps(ROWS, indent=1).encode(),
+    "dpr.tsv": 'id\ttext\ttitle\n007\t"A, b."\tZoë\n3\tNA\t1984\n'.encode(),
+    "excel.csv": "Notes\r\n\r\nID; Title; Text\r\n007;Zoë;A, b.\r\n3;1984;NA".encode("cp1252"),
+    "book.xlsx": workbook([["Id", "Title", "Text"], ["007", "Zoë", "A, b."], [3, 1984, "NA"]]),
+    "rows.parquet": parquet(ROWS),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_other_encodings_and_tables_give_the_same_passages(tmp_path, name):
+    corpus = read(tmp_path / "other", TABLES[name], name)
+    expected = [Passage("007", "Zoë", "A, b."), Passage("3", "1984", "NA")]
+    assert [as_passage(document) for document in corpus] == expected
+    assert corpus.digest == read(tmp_path / "plain", LINES.encode()).digest
+
+
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
@@ -71,16 +113,19 @@ def test_titles_and_ids(line, expected):
     ("content", "message"),
     [
         (PLAIN + b"\n" + SECOND[:-9], "line 4: expected one JSON object"),
-        (b"[" + FIRST + b"]", "line 1: expected one JSON object"),
+        (PLAIN + b"[" + FIRST + b"]", "line 3: expected one JSON object"),
+        (PLAIN + b'{"contents": "a", "contents": "b"}', "line 3: .*'contents' twice"),
+        (PLAIN + b"[" * 100_000, "line 3: it is nested deeper"),
+        (b'[{"id": 1, "body": "x"}]', "no column 'contents' or 'text' among 'id', 'body'"),
         (PLAIN + b'{"id": 1, "body": "x"}', "line 3: .*'contents'.*'id', 'body'"),
         (PLAIN + b'{"contents": 5}', "line 3: .* must hold a string"),
-        (PLAIN.decode().encode("cp1252"), "line 1: .*save the file as UTF-8"),
-        (b"", "holds no passages"),
+        (PLAIN + b'{"contents": "\xe9"}', "line 3: .*save the file as UTF-8"),
+        (b"", "is empty"),
         (gzip.compress(PLAIN, mtime=0)[:-12], "damaged or incomplete"),
         (tarred(PLAIN)[:560], "damaged or incomplete"),
         (tarred(PLAIN, PLAIN), "an archive of 2 files"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_bad_file_is_refused_with_its_line(tmp_path, content, message):
     with pytest.raises(UserError, match=message) as refusal:

@@ -18,10 +18,8 @@ def grade_file(file: Path) -> Iterator[dict[str, Any]]:
     responses = column_texts(table, RESPONSE)
     golds = column_texts(table, ("answer", *ANSWER))
     for index, gold in enumerate(golds):
-        try:
+        with table.blaming(index):
             check_gold(gold_answer(gold))
-        except UserError as error:
-            raise UserError(f"{table.place(index)}: {error}") from None
     for response, gold in zip(responses, golds, strict=True):
         result = grade(response, gold)
         yield {"correct": result.correct, "status": result.status, "final_answer": result.answer}
@@ -32,4 +30,8 @@ def column_texts(table: Table, names: tuple[str, ...]) -> list[str]:
     if column is None:
         found = ", ".join(table.columns)
         raise UserError(f"{table.name}: there is no '{names[0]}' column, only {found}")
-    return [cell_text(row[column]) for row in table.rows]
+    texts = []
+    for index, row in enumerate(table.rows):
+        with table.blaming(index):
+            texts.append(cell_text(row[column]))
+    return texts

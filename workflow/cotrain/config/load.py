@@ -5,14 +5,15 @@ merges what should replace, so its result is not used.
 """
 
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-
 from cotrain.config.study import Study
 from cotrain.config.validation import validate
+from cotrain.config.yaml_text import parse_yaml
+from cotrain.core import limits
+from cotrain.core.text_files import TextFile
 from cotrain.errors import UserError
 
 Settings = dict[str, Any]
@@ -28,7 +29,7 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
     settings |= overrides
     for changes in nested:
         settings = apply_changes(settings, changes)
-    if isinstance(settings.get("only_arms"), str | int):
+    if isinstance(settings.get("only_arms"), str | int | float):
         settings["only_arms"] = [name.strip() for name in str(settings["only_arms"]).split(",")]
     return validate(Study, settings)
 
@@ -40,7 +41,7 @@ def parse_overrides(pairs: Sequence[str]) -> Settings:
         key, equals, value = pair.partition("=")
         if not equals:
             raise UserError(f"--config {pair}: write it as key=value")
-        overrides[key] = _parse(value, f"--config {key}")
+        overrides[key] = parse_yaml(value, f"--config {key}")
     return overrides
 
 
@@ -55,22 +56,15 @@ def merge(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
 
 def _read(file: Path) -> Settings:
     try:
-        settings = _parse(file.read_bytes(), str(file))
+        with file.open("rb") as stream:
+            content = stream.read(limits.STUDY_BYTES + 1)
     except OSError as error:
         raise UserError(f"cannot read the study file {file}: {error.strerror}") from None
+    limits.check_size(len(content), limits.STUDY_BYTES, str(file))
+    settings = parse_yaml(TextFile(BytesIO(content), str(file)).read(), str(file))
     if not isinstance(settings, dict):
         raise UserError(f"{file}: a study file holds keys such as study, data and arms")
     return settings
-
-
-def _parse(text: str | bytes, origin: str) -> Any:
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except MarkedYAMLError as error:
-        problem = error.problem.split(" with value")[0]
-        raise UserError(f"{origin}, line {error.problem_mark.line + 1}: {problem}") from None
-    except YAMLError as error:
-        raise UserError(f"{origin}: {error}") from None
 
 
 def apply_changes(settings: Settings, changes: Any) -> Settings:

@@ -51,6 +51,8 @@ def _describe(error: ErrorDetails, model: type[BaseModel], path: Sequence[str]) 
         return "this key is required"
     if error["type"] in ("model_type", "dict_type"):
         return f"should be a section of keys (got {error['input']!r})"
+    if error["type"] == "string_type" and isinstance(error["input"], bool):
+        return "should be text; put quotes around true or false"
     text = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     return f"{text[0].lower()}{text[1:]} (got {error['input']!r})"
 

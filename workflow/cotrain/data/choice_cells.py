@@ -11,8 +11,8 @@ from functools import partial
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
+from cotrain.core.written_numbers import WrittenNumber
 from cotrain.data.columns import cell_text, column_text, find_column, one_text
-from cotrain.data.json_rows import WrittenNumber
 from cotrain.data.list_cells import PYTHON_LIST, parse_list
 from cotrain.data.table import ANSWER, Table, name_key
 from cotrain.errors import UserError
@@ -111,7 +111,7 @@ def _right_and_wrong(row: Row, right: str, wrong: Sequence[str]) -> Choices:
 
 
 def _listed(row: Row, column: str) -> Choices:
-    cell = _parsed(row[column].strip()) if isinstance(row[column], str) else row[column]
+    cell = _parsed(cell_text(row[column])) if isinstance(row[column], str) else row[column]
     texts: list[Any] = []
     labels: list[Any] = []
     if isinstance(cell, dict) and isinstance(cell.get("text"), list):

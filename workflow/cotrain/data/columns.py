@@ -11,10 +11,11 @@ from functools import cache, partial
 from typing import Any
 
 from cotrain.config.data import Columns
+from cotrain.core import limits
 from cotrain.core.problem import Problem
-from cotrain.data.ids import content_order, question_id, with_unique_ids
+from cotrain.data.ids import question_id, with_ids_by_content
 from cotrain.data.solutions import marks_answer, plain_solution, tidy_numbers, worked_equation
-from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, Table, name_key
+from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, DoubtfulCell, Table, name_key
 from cotrain.errors import UserError, suggest
 from cotrain.grading import check_gold, gold_answer
 
@@ -51,6 +52,8 @@ def find_column(table: Table, names: Sequence[str]) -> str | None:
 
 def cell_text(value: Any) -> str:
     """A cell as trimmed text with Unix line ends; a missing value is the empty string."""
+    if isinstance(value, DoubtfulCell):
+        raise UserError(value.doubt)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if type(value) is float:
@@ -62,7 +65,11 @@ def cell_text(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
-    return re.sub(r"\r+\n?", "\n", str(value)).strip()
+    return unix_lines(str(value)).strip()
+
+
+def unix_lines(text: str) -> str:
+    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
 
 
 def one_text(value: Any, column: str) -> str:
@@ -74,7 +81,9 @@ def one_text(value: Any, column: str) -> str:
     if isinstance(value, list | dict):
         raise UserError(f"'{column}' must hold one text or number, not {cell_text(value)[:60]}")
     text = cell_text(value)
-    if LONE_SURROGATE.search(text):
+    if len(text) > limits.TEXT_CHARACTERS:
+        raise UserError(f"'{column}' {limits.TOO_LONG}")
+    if not text.isascii() and LONE_SURROGATE.search(text):
         raise UserError(f"'{column}' holds half of a Unicode character; the text was cut badly")
     return text
 
@@ -118,22 +127,22 @@ def read_rows(
     drop_unusable: bool,
 ) -> list[Problem]:
     """With unique ids, and with the row's place in any error."""
-    by_row, defects = {}, []
+    problems, defects = [], []
+    questions: dict[str, str] = {}  # by id
     for index, row in enumerate(table.rows):
         try:
-            by_row[index] = read_row(row)
+            problem = read_row(row)
         except UserError as error:
             defects.append(f"{table.place(index)}: {error}")
             if not drop_unusable:
                 raise UserError(defects[0]) from None
+            continue
+        if columns.id and questions.setdefault(problem.id, problem.question) != problem.question:
+            raise UserError(f"{table.place(index)}: another question has the id '{problem.id}'")
+        problems.append(problem)
     if defects:
         _report_dropped(defects, len(table.rows))
-    if columns.id:
-        _check_ids(table, by_row)
-    # Sorted, so that which of two problems keeps a shared id does not depend on the row order.
-    order = sorted(by_row, key=lambda index: content_order(by_row[index]))
-    renamed = dict(zip(order, with_unique_ids([by_row[index] for index in order]), strict=True))
-    return [renamed[index] for index in by_row]
+    return with_ids_by_content(problems)
 
 
 def named_columns(columns: Columns) -> list[str]:
@@ -214,17 +223,19 @@ def _problem(row: dict[str, Any], layout: Layout) -> Problem:
     if layout.solution and name_key(layout.solution) == EQUATION:
         answer = tidy_numbers(answer)
         solution = worked_equation(solution, answer)
+    working = ""  # that the answer's cell has besides
     if answer:
         marked, answer = answer, gold_answer(answer)
-        if marks_answer(marked) and plain_solution(marked).strip("$. ") != answer:
-            solution = solution or marked
+        if not solution and marks_answer(marked):
+            working = plain_solution(marked)
     elif marks_answer(solution):
         answer = gold_answer(solution)
+    solution = working if working.strip("$. ") not in ("", answer) else plain_solution(solution)
     return Problem(
         id=column_text(row, layout.id) or question_id(question),
         question=question,
         answer=answer or None,
-        solution=plain_solution(solution) or None,
+        solution=solution or None,
     )
 
 
@@ -255,10 +266,3 @@ def _report_dropped(defects: Sequence[str], rows: int) -> None:
     if len(defects) > rows / 2:  # no longer a few flaws, but the wrong file or column
         raise UserError(f"too many to drop: {summary}")
     logger.warning("dropped %s", summary)
-
-
-def _check_ids(table: Table, by_row: dict[int, Problem]) -> None:
-    questions: dict[str, str] = {}
-    for index, problem in by_row.items():
-        if questions.setdefault(problem.id, problem.question) != problem.question:
-            raise UserError(f"{table.place(index)}: another question has the id '{problem.id}'")

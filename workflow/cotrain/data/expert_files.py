@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cotrain.core.segments import Move, Segment, View
-from cotrain.data.encoding import decode
+from cotrain.core.text_files import TextFile
 from cotrain.data.json_rows import json_values
 from cotrain.data.list_cells import parse_list
+from cotrain.data.unpacking import open_unpacked
 from cotrain.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -76,10 +77,8 @@ def read_expert_file(path: Path, level: Literal["high", "low"]) -> list[Segment]
 
 
 def _document(path: Path) -> dict[str, Any]:
-    try:
-        text = decode(path.read_bytes(), str(path))
-    except OSError as error:
-        raise UserError(f"{path}: cannot read it ({error.strerror})") from None
+    with open_unpacked(path, str(path)) as stream:
+        text = TextFile(stream, str(path)).read()
     if text.startswith(LFS_POINTER):
         raise UserError(f"{path}: this is only a Git LFS pointer; fetch the data with git lfs pull")
     values = [value for _, value in json_values(text, str(path))]

@@ -1,7 +1,8 @@
 """Names for problems that depend on their content, and not on where they were found."""
 
 import hashlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -12,27 +13,40 @@ def question_id(question: str) -> str:
     return hashlib.sha256(question.encode()).hexdigest()[:16]
 
 
-def unique_ids(ids: Sequence[str]) -> list[str]:
+def unique_ids(ids: Sequence[str], taken: Container[str] = ()) -> list[str]:
     """Of equal ids, the first stays as it is and the others get `-2`, `-3` and so on."""
-    taken = set(ids)
+    copies = Counter(ids)
     suffixes: dict[str, count[int]] = {}
     unique = []
     for given in ids:
         if given in suffixes:
             names = (f"{given}-{suffix}" for suffix in suffixes[given])
-            unique.append(next(name for name in names if name not in taken))
+            unique.append(next(name for name in names if name not in copies and name not in taken))
         else:
-            suffixes[given] = count(2)
             unique.append(given)
+            if copies[given] > 1:
+                suffixes[given] = count(2)
     return unique
 
 
 def with_unique_ids(problems: Sequence[Problem]) -> list[Problem]:
-    ids = unique_ids([problem.id for problem in problems])
-    return [
-        problem if problem.id == name else replace(problem, id=name)
-        for problem, name in zip(problems, ids, strict=True)
-    ]
+    return list(map(_renamed, problems, unique_ids([problem.id for problem in problems])))
+
+
+def with_ids_by_content(problems: Sequence[Problem]) -> list[Problem]:
+    """Unique ids too, but which problem keeps a shared one does not depend on their order."""
+    copies = Counter(problem.id for problem in problems)
+    shared = [at for at, problem in enumerate(problems) if copies[problem.id] > 1]
+    shared.sort(key=lambda at: content_order(problems[at]))
+    names = unique_ids([problems[at].id for at in shared], taken=copies)
+    renamed = list(problems)
+    for at, name in zip(shared, names, strict=True):
+        renamed[at] = _renamed(problems[at], name)
+    return renamed
+
+
+def _renamed(problem: Problem, name: str) -> Problem:
+    return problem if problem.id == name else replace(problem, id=name)
 
 
 def content_order(problem: Problem) -> tuple[tuple[str, ...], ...]:

@@ -2,88 +2,112 @@
 
 import json
 import re
+import sys
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
 
+from cotrain.core import limits
+from cotrain.core.text_files import TextFile
+from cotrain.core.written_numbers import WrittenNumber
 from cotrain.data.table import Fields, Table
 from cotrain.errors import UserError
 
 VISIBLE = re.compile(r"\S")
+OBJECT_THEN_ANOTHER = re.compile(r"\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\{")
 
 
-class WrittenNumber(float):
-    """A number that prints as the file spelled it: `1.10` is a different answer from `1.1`."""
-
-    text: str
-
-    def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
-        number.text = text
-        return number
-
-    def __repr__(self) -> str:
-        return self.text
-
-
-def read_json_rows(text: str, name: str) -> Table:
-    values = list(json_values(text, name))
+def read_json_rows(file: TextFile, fields: Fields) -> Table:
+    if is_json_lines(file) and (table := _read_line_by_line(file, fields)):
+        return table
+    values = list(json_values(file.read(), file.name))
     if len(values) == 1:
-        rows, lines = _rows_of_document(values[0][1], name), []
-    else:
-        rows, lines = [value for _, value in values], [line for line, _ in values]
-    for index, row in enumerate(rows):
-        if not isinstance(row, dict):
-            raise UserError(
-                f"{Table(name, [], rows, lines).place(index)}: expected an object such as "
-                f'{{"question": ..., "answer": ...}}, but found {json.dumps(row)[:40]}'
-            )
-    return _table(name, rows, lines)
+        return _table(file.name, _rows_of_document(values[0][1], file.name), ())
+    return _table(file.name, [value for _, value in values], [line for line, _ in values])
 
 
-def stream_json_lines(stream: Iterable[bytes], name: str, fields: Fields) -> Table | None:
-    """With one line in memory at a time. None unless this is UTF-8 with one object a line."""
-    decoder, rows, lines = _decoder(), [], []
-    for number, line in enumerate(stream, 1):
-        if not line.strip():
-            continue
-        if not line.startswith(b"{"):
-            return None
-        try:
-            row = decoder.decode(line.decode())
-        except (ValueError, RecursionError):
-            return None
-        for column, needed in fields.items():
-            if isinstance(row.get(column), dict):
-                row[column] = {key: row[column][key] for key in needed if key in row[column]}
-        rows.append(row)
-        lines.append(number)
-    return _table(name, rows, lines) if len(rows) > 1 else None  # one object may hold all rows
+def is_json_lines(file: TextFile) -> bool:
+    """Judged by its start. A single object does not count, since it may hold all the rows."""
+    return bool(OBJECT_THEN_ANOTHER.match(file.start()))
 
 
-def _decoder() -> json.JSONDecoder:
-    return json.JSONDecoder(parse_float=WrittenNumber, object_pairs_hook=_without_repeats)
-
-
-def _table(name: str, rows: list[dict[str, Any]], lines: list[int]) -> Table:
-    blank = dict.fromkeys(column for row in rows for column in row)
-    return Table(name, list(blank), [blank | row for row in rows], lines)
+def parse_json(text: str) -> Any:
+    """One value. Raises a ValueError, for a repeated key and deep nesting too."""
+    text = text.strip()
+    value, end = _value_at(text, 0)
+    if end < len(text):
+        raise json.JSONDecodeError("Extra data", text, end)
+    return value
 
 
 def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the line on which it starts."""
-    decoder = _decoder()
     line, start, end = 1, 0, 0
     while found := VISIBLE.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
         try:
-            value, end = decoder.raw_decode(text, start)
+            value, end = _value_at(text, start)
         except json.JSONDecodeError as error:
             raise UserError(f"{name}, {_explain(error, line)}") from None
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise UserError(f"{name}, from line {line}: {error}") from None
         yield line, value
+
+
+def _read_line_by_line(file: TextFile, fields: Fields) -> Table | None:
+    """None unless every line is an object by itself."""
+    rows, lines = [], array("q")
+    for number, line in enumerate(file.lines(), 1):
+        if not line.strip():
+            continue
+        try:
+            row = parse_json(line)
+        except json.JSONDecodeError:
+            return None
+        except ValueError as error:
+            raise UserError(f"{file.name}, line {number}: {error}") from None
+        if not isinstance(row, dict):
+            return None
+        for column, needed in fields.items():
+            if isinstance(row.get(column), dict):
+                row[column] = {key: row[column][key] for key in needed if key in row[column]}
+        rows.append({sys.intern(column): cell for column, cell in row.items()})  # to save memory
+        lines.append(number)
+    return _table(file.name, rows, lines)
+
+
+def _table(name: str, rows: list[Any], lines: Sequence[int]) -> Table:
+    table = Table(name, [], rows, lines, "line" if lines else "row")
+    for index, row in enumerate(rows):
+        if not isinstance(row, dict):
+            raise UserError(
+                f"{table.place(index)}: expected an object for each row, "
+                f"but found {json.dumps(row)[:40]}"
+            )
+    blank = dict.fromkeys(chain.from_iterable(rows))
+    limits.check_cells(len(rows) * len(blank), name)
+    table.columns.extend(blank)
+    for index, row in enumerate(rows):  # in place, so that the rows never exist twice
+        rows[index] = blank | row
+    return table
+
+
+def _value_at(text: str, start: int) -> tuple[Any, int]:
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+    except RecursionError:
+        raise ValueError(limits.TOO_DEEP) from None
+    if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING:
+        limits.check_nesting(value, _nested_in)
+    return value, end
+
+
+def _nested_in(value: Any) -> list[Any]:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [part for part in parts if isinstance(part, list | dict)]
 
 
 def _explain(error: json.JSONDecodeError, first_line: int) -> str:
@@ -102,6 +126,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"an object has the key '{key}' twice")
     return mapping
+
+
+_DECODER = json.JSONDecoder(parse_float=WrittenNumber, object_pairs_hook=_without_repeats)
 
 
 def _rows_of_document(document: Any, name: str) -> list[Any]:
@@ -124,6 +151,7 @@ def _rows_of_document(document: Any, name: str) -> list[Any]:
             return [{"id": key} | row for key, row in document.items()]
         # pandas' default layout: each column maps row numbers to cells.
         numbers = dict.fromkeys(number for part in parts for number in part)
+        limits.check_cells(len(numbers) * len(parts), name)
         return [{key: part.get(number) for key, part in document.items()} for number in numbers]
     return [document]
 

@@ -10,10 +10,10 @@ from typing import Any
 from cotrain.data.catalogue import CATALOGUE, catalogue_name, check_kind, names_of
 from cotrain.data.columns import cell_text, find_column, one_text
 from cotrain.data.downloads import fetch
-from cotrain.data.files import Table, read_table
+from cotrain.data.files import read_table
 from cotrain.data.ids import question_id, unique_ids
 from cotrain.data.list_cells import parse_list
-from cotrain.data.table import ID, QUESTION
+from cotrain.data.table import ID, QUESTION, Table
 from cotrain.errors import UserError, suggest
 
 STEPS = "steps"
@@ -59,15 +59,13 @@ def _solutions(table: Table) -> list[LabelledSolution]:
     id_column = find_column(table, ID)
     solutions = []
     for index, row in enumerate(table.rows):
-        try:
+        with table.blaming(index):
             question = one_text(row[question_column], question_column)
             if not question:
                 raise UserError(f"the question in '{question_column}' is empty")
             steps = _steps(row[steps_column], steps_column)
             first_error = _first_error(row[label_column], len(steps))
             name = one_text(row[id_column], id_column) if id_column else ""
-        except UserError as error:
-            raise UserError(f"{table.place(index)}: {error}") from None
         name = name or _content_id(question, steps)
         solutions.append(LabelledSolution(name, question, steps, first_error))
     return solutions

@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from cotrain.core.written_numbers import WrittenNumber
 from cotrain.data.columns import one_text
-from cotrain.data.json_rows import WrittenNumber
 from cotrain.errors import UserError
 
 # Only the escapes that Python itself writes: `\frac` typed by hand must not become a form feed.

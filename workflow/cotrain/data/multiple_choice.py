@@ -125,7 +125,7 @@ class _RowReader:
         """In CSV, where people type numbers from 1, it takes MMLU's `subject` column as well."""
         if (self._choices.names, answer) != (["choices"], "answer"):
             return False
-        return "subject" in self._table.columns or self._table.separator is None
+        return "subject" in self._table.columns or not self._table.all_text
 
     def _answered(self, column: str) -> Iterator[tuple[str, Choices]]:
         for row in self._table.rows:

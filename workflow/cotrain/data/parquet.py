@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from cotrain.core import limits
 from cotrain.core.problem import Problem
 from cotrain.data.table import Fields, Table
 from cotrain.errors import UserError
@@ -26,9 +28,15 @@ BATCH_ROWS = 1024
 
 
 def write_problems(path: Path, problems: Sequence[Problem]) -> None:
-    columns = {name: [getattr(problem, name) for problem in problems] for name in SCHEMA.names}
+    # In batches, because an array that grows to the whole column takes twice its size.
+    batches = [
+        pa.RecordBatch.from_pydict(
+            {name: [getattr(problem, name) for problem in part] for name in SCHEMA.names}, SCHEMA
+        )
+        for part in (problems[at : at + BATCH_ROWS] for at in range(0, len(problems), BATCH_ROWS))
+    ]
     with atomic(path) as scratch:
-        pq.write_table(pa.Table.from_pydict(columns, SCHEMA), scratch)
+        pq.write_table(pa.Table.from_batches(batches, SCHEMA), scratch)
 
 
 def read_problems(path: Path) -> list[Problem]:
@@ -46,8 +54,12 @@ def read_problems(path: Path) -> list[Problem]:
     ]
 
 
-def read_parquet_table(content: bytes, name: str, fields: Fields) -> Table:
-    with _open(pa.BufferReader(content), name) as file:
+def read_parquet_table(stream: IO[bytes], name: str, fields: Fields) -> Table:
+    with _open(stream, name) as file:
+        layout = file.metadata
+        limits.check_cells(layout.num_rows * len(file.schema_arrow), name)
+        size = sum(layout.row_group(at).total_byte_size for at in range(layout.num_row_groups))
+        limits.check_size(size, limits.TABLE_BYTES, name)
         batches = [
             narrowed(pa.Table.from_batches([batch]), fields)
             for batch in file.iter_batches(BATCH_ROWS, use_threads=False)
@@ -77,7 +89,7 @@ def from_arrow(table: pa.Table, name: str) -> Table:
 
 
 @contextmanager
-def _open(source: Path | pa.BufferReader, name: str) -> Iterator[pq.ParquetFile]:
+def _open(source: Path | IO[bytes], name: str) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(source) as file:
             yield file

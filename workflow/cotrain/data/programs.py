@@ -17,6 +17,7 @@ from cotrain.data.columns import (
     one_text,
     question_text,
     read_rows,
+    unix_lines,
 )
 from cotrain.data.ids import question_id
 from cotrain.data.list_cells import parse_list
@@ -127,7 +128,7 @@ def _code(cell: Any, column: str) -> str:
         return ""
     if not isinstance(cell, str):
         raise UserError(f"'{column}' must hold Python code, not {cell_text(cell)[:60]}")
-    return re.sub(r"\r+\n?", "\n", cell)
+    return unix_lines(cell)
 
 
 def _snippets(cell: Any, column: str) -> list[str]:

@@ -10,11 +10,12 @@ from cotrain.core.problem import Problem
 from cotrain.data.catalogue import CATALOGUE, NEEDS_RETRIEVAL, catalogue_name, check_kind, names_of
 from cotrain.data.columns import named_columns, to_problems
 from cotrain.data.downloads import fetch
-from cotrain.data.files import Table, read_table
+from cotrain.data.files import read_table
 from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices, to_multiple_choice
 from cotrain.data.programs import PROGRAM_HEADER, has_tests, to_programs
 from cotrain.data.questions import has_several_answers, is_search_set, to_questions
 from cotrain.data.support import METADATA, SUPPORT
+from cotrain.data.table import Table
 from cotrain.errors import UserError, suggest
 
 HUB_PREFIX = "hf:"

@@ -2,10 +2,11 @@
 
 import hashlib
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from operator import itemgetter
 
 from cotrain.core.problem import Problem
 from cotrain.data.ids import content_order, with_unique_ids
@@ -106,18 +107,19 @@ def _with_train(given: Splits) -> Splits:
     return {"train": given.get(pool, [])} | {name: given[name] for name in given if name != pool}
 
 
-def _by_question(problems: Iterable[Problem]) -> dict[str, list[Problem]]:
-    groups = defaultdict(list)
-    for problem in problems:
-        groups[_question_key(problem)].append(problem)
-    return groups
+def _by_question(problems: Iterable[Problem], seed: int = 0) -> Iterator[list[Problem]]:
+    """Each question's copies, shuffled by hash: no row order or library version can change it."""
+    hashed = [
+        (hashlib.sha256(f"{seed}:{_question_key(problem)}".encode()).digest(), problem)
+        for problem in problems
+    ]
+    hashed.sort(key=itemgetter(0))
+    for _, copies in groupby(hashed, itemgetter(0)):
+        yield [problem for _, problem in copies]
 
 
 def _distinct(problems: Iterable[Problem], seed: int) -> list[Problem]:
-    """One problem a question, shuffled by hash: no row order or library version can change it."""
-    groups = _by_question(problems)
-    order = sorted(groups, key=lambda key: hashlib.sha256(f"{seed}:{key}".encode()).digest())
-    return [_best_copy(groups[key]) for key in order]
+    return [_best_copy(copies) for copies in _by_question(problems, seed)]
 
 
 def _gold(problem: Problem) -> str | tuple[str, ...] | None:
@@ -126,6 +128,8 @@ def _gold(problem: Problem) -> str | tuple[str, ...] | None:
 
 def _best_copy(copies: list[Problem]) -> Problem:
     """One with the most common answer, and with a solution if there is one."""
+    if len(copies) == 1:
+        return copies[0]
     votes = Counter(_gold(copy) for copy in copies if copy.has_gold)
     return min(
         copies, key=lambda copy: (-votes[_gold(copy)], not copy.solution, content_order(copy))
@@ -164,7 +168,7 @@ def _with_ids_apart(splits: Splits) -> Splits:
 
 
 def _report(read: list[Problem], splits: Splits, removed: Report) -> Report:
-    answers = (set(map(_gold, copies)) - {None} for copies in _by_question(read).values())
+    answers = (set(map(_gold, copies)) - {None} for copies in _by_question(read))
     return {
         **dict.fromkeys(REPORT_KEYS, 0),
         **{name: len(problems) for name, problems in splits.items()},

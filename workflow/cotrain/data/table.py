@@ -1,9 +1,12 @@
 """Rows and columns as a source gave them, and the names that columns usually have."""
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
+
+from cotrain.errors import UserError
 
 # In each list the earlier name wins when a table has several.
 QUESTION = ("question", "problem", "prompt", "query", "question_text", "instruction", "input")
@@ -28,20 +31,33 @@ ID = ("id", "unique_id", "problem_id", "question_id", "uid")
 Fields = Mapping[str, Collection[str]]
 
 
+class DoubtfulCell(str):
+    """A spreadsheet's cell that may not be what was typed. That matters only if it is used."""
+
+    doubt: str
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
     columns: list[str]
     rows: list[dict[str, Any]]  # each has every column
-    lines: list[int] = field(default_factory=list)  # where each row starts, in a text file
+    numbers: Sequence[int] = ()  # of the rows or their first lines, unless they count from 1
+    unit: str = "row"  # or "line"
     separator: str | None = None  # of a CSV file
-    numbers: list[int] = field(default_factory=list)  # of the rows, if others were left out
+    all_text: bool = False  # as in CSV and sheets, where people type the cells
 
     def place(self, index: int) -> str:
         """Where a person finds `rows[index]`, to begin a message."""
-        if self.lines:
-            return f"{self.name}, line {self.lines[index]}"
-        return f"{self.name}, row {self.numbers[index] if self.numbers else index + 1}"
+        return f"{self.name}, {self.unit} {self.numbers[index] if self.numbers else index + 1}"
+
+    @contextmanager
+    def blaming(self, index: int) -> Iterator[None]:
+        """Puts the place of `rows[index]` before any message."""
+        try:
+            yield
+        except UserError as error:
+            raise UserError(f"{self.place(index)}: {error}") from None
 
 
 def name_key(name: str) -> str:

@@ -2,30 +2,29 @@
 
 spans.npy       int64 (passages, 2): each passage's first byte, and the byte after its last
 corpus.json     the format, and a digest of all contents in order
-unpacked.jsonl  the file itself, only if it came gzipped
+unpacked.jsonl  the file as UTF-8 JSON Lines, only if it came gzipped or in another form
 """
 
 import codecs
-import gzip
 import hashlib
 import mmap
-import shutil
 import tarfile
-import zlib
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from cotrain.core import limits
 from cotrain.core.progress import Progress
+from cotrain.data.unpacking import is_gzipped, unpacked_blocks
 from cotrain.errors import UserError
+from cotrain.retrieval.corpus_formats import as_json_lines
 from cotrain.retrieval.documents import Document, parse_document
 from cotrain.store.atomic import atomic, read_json, write_json
 
 FORMAT = 1
 
-_GZIP_MAGIC = b"\x1f\x8b"
 _ROWS_AT_ONCE = 4096
 _LINES_BETWEEN_UPDATES = 1_000_000
 
@@ -62,10 +61,15 @@ class Corpus:
 
 def prepare_corpus(source: Path, folder: Path) -> int:
     """Check every line, and return the number of passages. Blank lines hold none."""
-    file = _unpacked(source, folder / "unpacked.jsonl")
+    copy = folder / "unpacked.jsonl"
+    file = _unpacked(source, copy)
+    if not _is_archive(file):
+        file = as_json_lines(file, source, copy)
     spans, digest = array("q"), hashlib.sha256()
     progress = Progress("byte", file.stat().st_size)
     for number, (start, line) in enumerate(_lines(file, source), 1):
+        if len(line) > limits.TEXT_CHARACTERS:
+            raise UserError(f"{source}, line {number}: it {limits.TOO_LONG}")
         text = line.removeprefix(codecs.BOM_UTF8)  # joined files have one in each part
         if not text.strip():
             continue
@@ -88,14 +92,11 @@ def prepare_corpus(source: Path, folder: Path) -> int:
 
 def _unpacked(source: Path, target: Path) -> Path:
     with source.open("rb") as file:
-        if file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:
+        if not is_gzipped(file):
             return source
-    if not target.exists():
-        with atomic(target) as scratch, gzip.open(source) as packed, scratch.open("wb") as plain:
-            try:
-                shutil.copyfileobj(packed, plain)
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise UserError(f"{source} is damaged or incomplete: {error}") from None
+        if not target.exists():
+            with atomic(target) as scratch, scratch.open("wb") as plain:
+                plain.writelines(unpacked_blocks(file, str(source)))
     return target
 
 
@@ -104,22 +105,28 @@ def _lines(file: Path, source: Path) -> Iterator[tuple[int, bytes]]:
     position, end = _extent(file, source)
     with file.open("rb") as stream:
         stream.seek(position)
-        while line := stream.readline(end - position):
+        while line := stream.readline(min(end - position, limits.TEXT_CHARACTERS + 1)):
             yield position, line
             position += len(line)
 
 
-def _extent(file: Path, source: Path) -> tuple[int, int]:
+def _is_archive(file: Path) -> bool:
     """Despite its name, the published wiki-18.jsonl is a tar archive around one file."""
     try:
-        archive = tarfile.open(file, "r:")  # noqa: SIM115
+        with tarfile.open(file, "r:"):
+            return True
     except tarfile.ReadError:
+        return False
+
+
+def _extent(file: Path, source: Path) -> tuple[int, int]:
+    if not _is_archive(file):
         return 0, file.stat().st_size
-    with archive:
-        try:
+    try:
+        with tarfile.open(file, "r:") as archive:
             members = [member for member in archive if member.isfile()]
-        except tarfile.ReadError as error:
-            raise UserError(f"{source} is damaged or incomplete: {error}") from None
+    except tarfile.ReadError as error:
+        raise UserError(f"{source} is damaged or incomplete: {error}") from None
     if len(members) != 1:
         raise UserError(f"{source} is an archive of {len(members)} files; give the corpus alone")
     return members[0].offset_data, members[0].offset_data + members[0].size

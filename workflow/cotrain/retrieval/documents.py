@@ -4,19 +4,22 @@ import json
 from typing import Any
 
 from cotrain.core.passages import Passage
+from cotrain.data.json_rows import parse_json
+from cotrain.data.table import name_key
 
 Document = dict[str, Any]
+KEYS = ("id", "contents", "title", "text")
 
 
 def parse_document(line: bytes) -> Document:
     """Raises a ValueError that says what is wrong with the line."""
     try:
-        row = json.loads(line.decode())
+        row = parse_json(line.decode())
     except UnicodeDecodeError:
         raise ValueError("this is not UTF-8 text; save the file as UTF-8") from None
     except json.JSONDecodeError as error:
         raise ValueError(
-            f"expected one JSON object on each line, in UTF-8 ({error.msg}: column {error.colno})"
+            f"expected one JSON object on each line ({error.msg}: column {error.colno})"
         ) from None
     return as_document(row)
 
@@ -25,9 +28,13 @@ def as_document(row: Any) -> Document:
     """The row, with text under `contents`, and under `id` if it has one."""
     if not isinstance(row, dict):
         raise ValueError("expected one JSON object on each line")
+    for key in [key for key in row if key not in KEYS]:
+        if (name := name_key(key)) in KEYS:
+            row.setdefault(name, row[key])
     contents = row.get("contents")
-    if contents is None and isinstance(row.get("text"), str):
-        contents = f'"{row.get("title") or ""}"\n{row["text"]}'
+    if not contents and isinstance(row.get("text"), str):
+        title = row.get("title")
+        contents = f'"{"" if title is None else title}"\n{row["text"]}'
     if not isinstance(contents, str):
         found = ", ".join(map(repr, row)) or "none"
         raise ValueError(f"'contents' or 'text' must hold a string; the keys are {found}")

@@ -1,0 +1,27 @@
+"""Numbers that print as their file spelled them: `1.10` and `007` are not `1.1` and `7`."""
+
+from typing import Self
+
+
+class WrittenNumber(float):
+    text: str
+
+    def __new__(cls, text: str, value: float | None = None) -> Self:
+        number = super().__new__(cls, text if value is None else value)
+        number.text = text
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class WrittenInteger(int):
+    text: str
+
+    def __new__(cls, text: str, value: int | None = None) -> Self:
+        number = super().__new__(cls, text if value is None else value)
+        number.text = text
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
