@@ -2,7 +2,8 @@ import pytest
 
 from cotrain.config.data import Columns
 from cotrain.data.columns import find_column, to_problems
-from cotrain.data.files import Table, read_table
+from cotrain.data.files import read_table
+from cotrain.data.table import Table
 from cotrain.errors import UserError
 
 

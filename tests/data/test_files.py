@@ -101,6 +101,7 @@ def test_empty_and_huge_responses(read):
     "content",
     [
         json.dumps(ROWS, indent=2),
+        f"```json\n{json.dumps(ROWS)}\n```\n",
         "\n\n".join(map(json.dumps, ROWS)),
         json.dumps({"version": 1, "data": ROWS}),
         json.dumps({key: [row[key] for row in ROWS] for key in ROWS[0]}),

@@ -63,6 +63,7 @@ def test_aliases_and_merges(load):
         ("train:\n\tsamples: 2", "line 2: YAML allows no tab here"),
         ("study: 'a\nrounds: 1\n", "starts on line 1"),
         ("rounds: 1\nstudy: a\x07", r"line 2: remove the control character U\+0007"),
+        ("study:\xa0a\nrounds: 1", "line 1 has a no-break space"),
         ("study: true", "study: should be text; put quotes"),
         ("rounds: !!int many", "invalid literal"),
         ("# nothing", "holds keys such as"),

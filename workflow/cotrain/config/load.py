@@ -4,6 +4,7 @@ Snakemake has read them too, but it accepts duplicate keys, leaves list items as
 merges what should replace, so its result is not used.
 """
 
+import logging
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
@@ -15,6 +16,8 @@ from cotrain.config.yaml_text import parse_yaml
 from cotrain.core import limits
 from cotrain.core.text_files import TextFile
 from cotrain.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 Settings = dict[str, Any]
 
@@ -61,7 +64,10 @@ def _read(file: Path) -> Settings:
     except OSError as error:
         raise UserError(f"cannot read the study file {file}: {error.strerror}") from None
     limits.check_size(len(content), limits.STUDY_BYTES, str(file))
-    settings = parse_yaml(TextFile(BytesIO(content), str(file)).read(), str(file))
+    text = TextFile(BytesIO(content), str(file))
+    if text.encoding != "utf-8":
+        logger.warning("%s: save it as UTF-8, or `snakemake --configfile` will fail on it", file)
+    settings = parse_yaml(text.read(), str(file))
     if not isinstance(settings, dict):
         raise UserError(f"{file}: a study file holds keys such as study, data and arms")
     return settings

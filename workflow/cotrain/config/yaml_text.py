@@ -1,5 +1,6 @@
 """YAML 1.2, in which nothing loses its spelling and aliases cannot grow without bound."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, count
 from typing import Any
@@ -13,6 +14,8 @@ from ruamel.yaml.reader import ReaderError
 from cotrain.core import limits
 from cotrain.core.written_numbers import WrittenInteger, WrittenNumber
 from cotrain.errors import UserError
+
+MISPLACED_NO_BREAK_SPACE = re.compile("(?m)(^ *-?|:)\xa0")
 
 
 class _Constructor(SafeConstructor):
@@ -44,7 +47,8 @@ def parse_yaml(text: str, origin: str) -> Any:
         _check_extent(root)
         return yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
-        raise UserError(f"{origin}, line {error.problem_mark.line + 1}: {_cause(error)}") from None
+        line = error.problem_mark.line + 1
+        raise UserError(f"{origin}, line {line}: {_cause(error, text)}") from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise UserError(
@@ -56,9 +60,13 @@ def parse_yaml(text: str, origin: str) -> Any:
         raise UserError(f"{origin}: {error}") from None
 
 
-def _cause(error: MarkedYAMLError) -> str:
+def _cause(error: MarkedYAMLError, text: str) -> str:
     if "'\\t'" in error.problem:
         return "YAML allows no tab here; use spaces"
+    if pasted := MISPLACED_NO_BREAK_SPACE.search(text):
+        line = text.count("\n", 0, pasted.end()) + 1
+        if 0 <= error.problem_mark.line + 1 - line <= 1:
+            return f"line {line} has a no-break space, as in copied text; type a plain one"
     problem: str = error.problem.split(" with value")[0]
     opened = error.context_mark
     # An unclosed quote or bracket is noticed only further down.

@@ -17,7 +17,7 @@ ZIP = b"PK\x03\x04"
 OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
 BINARY_FORMATS = (PARQUET, ZIP, OLD_OR_LOCKED_WORKBOOK)
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-JSON_START = re.compile(r'\[\s*\{|\{\s*"')
+JSON_START = re.compile(r'(```\w*\s*)?(\[\s*\{|\{\s*")')
 
 
 def read_table(path: Path, expected: Sequence[str] = (), fields: Fields | None = None) -> Table:

@@ -16,13 +16,14 @@ from cotrain.data.table import Fields, Table
 from cotrain.errors import UserError
 
 VISIBLE = re.compile(r"\S")
+OPENING_FENCE = re.compile(r"\s*```\w*")
 OBJECT_THEN_ANOTHER = re.compile(r"\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\{")
 
 
 def read_json_rows(file: TextFile, fields: Fields) -> Table:
     if is_json_lines(file) and (table := _read_line_by_line(file, fields)):
         return table
-    values = list(json_values(file.read(), file.name))
+    values = list(json_values(_unfenced(file.read()), file.name))
     if len(values) == 1:
         return _table(file.name, _rows_of_document(values[0][1], file.name), ())
     return _table(file.name, [value for _, value in values], [line for line, _ in values])
@@ -55,6 +56,13 @@ def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
         except ValueError as error:
             raise UserError(f"{name}, from line {line}: {error}") from None
         yield line, value
+
+
+def _unfenced(text: str) -> str:
+    """Without Markdown's fence, as copied from a chat, but with every line in its place."""
+    if opening := OPENING_FENCE.match(text):
+        return text.replace(opening[0].lstrip(), "", 1).rstrip().removesuffix("```")
+    return text
 
 
 def _read_line_by_line(file: TextFile, fields: Fields) -> Table | None:

@@ -43,9 +43,10 @@ def _passage_lines(stream: IO[bytes], source: Path) -> Iterator[str]:
         raise UserError(f"{table.name}: no column 'contents' or 'text' among {found}")
     for index, row in enumerate(table.rows):
         with table.blaming(index):
-            if table.all_text:  # where a missing value is an empty cell
+            if table.all_text:  # so that cells are trimmed and checked as in question files
                 for key, column in columns.items():
-                    row[key] = cell_text(row.pop(column)) or None
+                    row[key] = cell_text(row.pop(column))
+                row["id"] = row.get("id") or None
             try:
                 document = as_document(row)
             except ValueError as error:
