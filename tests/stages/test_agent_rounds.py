@@ -143,12 +143,11 @@ def test_evaluation_workers_and_online_settings_retrain_no_offline_round(finishe
     assert [old == new for old, new in zip(before, after, strict=True)] == [True, False, True, True]
 
 
-def test_a_missing_critic_is_a_clear_error(started):
+def test_a_round_whose_state_lacks_its_critic_is_recomputed(started):
     run(house_plan(started, only_arms=["flat"], rounds=1))
     plan = house_plan(started, only_arms=["flat"])
     shutil.rmtree(plan.entry(keys(plan, "train_round")[0]).state / "critics")
-    with pytest.raises(UserError, match=r"the critic's checkpoint .* is missing"):
-        run(plan)
+    assert [job.key for job in run(plan)] == keys(plan, "train_round")
 
 
 @pytest.mark.slow

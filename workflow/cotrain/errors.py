@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 _LASTING = (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR)
 
@@ -14,16 +15,42 @@ class UserError(Exception):
 
     def may_pass(self) -> bool:
         """Whether a network or file system outage is behind this, and not the user's input."""
-        cause = self.__context__
-        while cause is not None:
+        for cause in causes(self):
             if status := getattr(getattr(cause, "response", None), "status_code", None):
                 return is_outage(status)
             if isinstance(cause, TimeoutError):
                 return True
             if isinstance(cause, OSError) and cause.errno not in _LASTING:
                 return True
-            cause = cause.__cause__ or cause.__context__
         return False
+
+
+class DamagedError(UserError):
+    """A stored file is not as it was written."""
+
+    def __init__(self, path: Path, sign: object) -> None:
+        super().__init__(f"{path} is damaged ({' '.join(str(sign).split())})")
+
+    def may_pass(self) -> bool:
+        return True  # the next attempt checks its unfinished work, and computes that again
+
+
+class DiskFullError(UserError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(
+            f"no room to write {path} ({reason}). Free some space or raise the limit, then start "
+            "the run again; it goes on from its last checkpoint."
+        )
+
+    def may_pass(self) -> bool:
+        return True  # others may free space on a shared disk
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and all that led to it."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def is_outage(http_status: int) -> bool:

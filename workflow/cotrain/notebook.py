@@ -1,6 +1,7 @@
 """What the built-in notebooks share: reading a study's tables, and showing text safely."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,24 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML, display
 
+from cotrain.store.formats import TABLES_RECORD, read_versioned
+from cotrain.store.parquet import read_table
+
 _NAMES = ("arm", "baseline", "dataset", "key", "sweep", "setting", "level")
 
 
 def read(study_dir: str, name: str) -> pd.DataFrame:
     """Names stay text, also `1` and `NA`."""
     path = Path(study_dir, "tables", f"{name}.csv")
+    with suppress(FileNotFoundError):
+        read_versioned(path.with_name(TABLES_RECORD), "tables")
     return pd.read_csv(
         path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""]
     )
+
+
+def transcripts(study_dir: str) -> pd.DataFrame:
+    return read_table(Path(study_dir, "tables", "transcripts.parquet")).to_pandas()
 
 
 def say(tag: str, text: str) -> None:

@@ -14,15 +14,14 @@ from cotrain.core.problem import Problem
 from cotrain.data.table import Fields, Table
 from cotrain.errors import UserError
 from cotrain.store.atomic import atomic
+from cotrain.store.formats import FORMATS
+from cotrain.store.parquet import FORMAT_KEY, read_table
 
-FORMAT_KEY = b"cotrain_format"
-FORMAT = b"3"
-READABLE_FORMATS = (b"1", b"2", FORMAT)  # earlier ones only lack columns
 TEXTS = ("id", "question", "answer", "solution", "subset", "test_setup", "entry_point")
 LISTS = ("aliases", "supporting_ids", "supporting_titles", "choices", "tests")
 SCHEMA = pa.schema(
     dict.fromkeys(TEXTS, pa.string()) | dict.fromkeys(LISTS, pa.list_(pa.string())),
-    metadata={FORMAT_KEY: FORMAT},
+    metadata={FORMAT_KEY: str(FORMATS["problems"])},
 )
 BATCH_ROWS = 1024
 
@@ -40,13 +39,12 @@ def write_problems(path: Path, problems: Sequence[Problem]) -> None:
 
 
 def read_problems(path: Path) -> list[Problem]:
-    with _open(path, str(path)) as file:
-        table = file.read(use_threads=False)
-    found = (table.schema.metadata or {}).get(FORMAT_KEY, b"none")
-    if found not in READABLE_FORMATS:
+    """Earlier formats only lack columns."""
+    table = read_table(path, "problems")
+    if FORMAT_KEY not in (table.schema.metadata or {}):
         raise UserError(
             f"{path}: not problems prepared by this version of cotrain "
-            f"(format {found.decode()}, expected {FORMAT.decode()})"
+            f"(format none, expected {FORMATS['problems']})"
         )
     return [
         Problem(**row | {name: tuple(row.get(name, ())) for name in LISTS})
@@ -89,7 +87,7 @@ def from_arrow(table: pa.Table, name: str) -> Table:
 
 
 @contextmanager
-def _open(source: Path | IO[bytes], name: str) -> Iterator[pq.ParquetFile]:
+def _open(source: IO[bytes], name: str) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(source) as file:
             yield file

@@ -12,7 +12,7 @@ import httpx
 
 from cotrain.core.progress import Progress
 from cotrain.data.entries import File
-from cotrain.errors import UserError, is_outage
+from cotrain.errors import DamagedError, UserError, is_outage
 from cotrain.store.atomic import read_json, write_json
 
 logger = logging.getLogger(__name__)
@@ -79,7 +79,10 @@ def _request(address: str, file: File, destination: Destination) -> bool:
     kept, note = destination.received, destination.version_note
     if kept == file.size:
         return True
-    version = read_json(note) if note.exists() else None
+    try:
+        version = read_json(note)
+    except (FileNotFoundError, DamagedError):
+        version = None
     if kept and not (version or file.sha256):
         return False  # nothing would reveal a mixture of two versions
     headers = {"Accept-Encoding": "identity"}  # a range counts the bytes as they are sent

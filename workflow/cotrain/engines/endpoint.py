@@ -13,8 +13,8 @@ import tenacity
 from cotrain.config.policy import Teacher
 from cotrain.core.turns import Completion, Request
 from cotrain.errors import UserError, is_outage
-from cotrain.store.atomic import read_json, write_json
 from cotrain.store.digests import digest_of
+from cotrain.store.formats import memoised
 
 TIMEOUT_SECONDS = 600
 LONGEST_PAUSE_SECONDS = 120
@@ -59,16 +59,14 @@ class EndpointSampler:
             body["seed"] = request.seed % 2**31
         name = digest_of(body)
         cached = self._replies / name[:2] / f"{name}.json"
-        if not cached.exists():
-            retrying = tenacity.Retrying(
-                retry=tenacity.retry_if_exception_type(EndpointUnavailable),
-                stop=tenacity.stop_after_attempt(self._teacher.attempts),
-                wait=_pause,
-                before_sleep=tenacity.before_sleep_log(log, logging.WARNING),
-                reraise=True,
-            )
-            write_json(cached, retrying(self._post, client, body))
-        return Completion(**read_json(cached))
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(EndpointUnavailable),
+            stop=tenacity.stop_after_attempt(self._teacher.attempts),
+            wait=_pause,
+            before_sleep=tenacity.before_sleep_log(log, logging.WARNING),
+            reraise=True,
+        )
+        return Completion(**memoised(cached, lambda: retrying(self._post, client, body)))
 
     def _post(self, client: httpx.Client, body: dict[str, Any]) -> dict[str, str]:
         try:

@@ -31,7 +31,8 @@ class Driver:
         self._rerun: list[str] = []
         if not workflow.is_main_process:  # a job on a compute node
             self._frozen = Path(workflow.overwrite_configfiles[0])
-            self.plan = Plan.thaw(self._frozen)
+            with one_message():
+                self.plan = Plan.thaw(self._frozen)
             return
         with one_message():
             self._control(workflow, list(workflow.overwrite_configfiles) or [default_study])
@@ -60,7 +61,7 @@ class Driver:
         pending = reconcile(self.plan, self._rerun)
         for job in pending:
             if job.key in self.plan.redo and job.key not in self._rerun:
-                logger.warning(f"{job.label} runs again: a later round needs its pruned optimiser")
+                logger.warning(f"{job.label} runs again: a later round needs its optimiser state")
         if not workflow.output_settings.dryrun:
             link_runs(self.plan)
         # Snakemake starts again inside each cluster job, with the same study file and overrides.

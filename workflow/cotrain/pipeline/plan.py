@@ -1,5 +1,6 @@
 """A study, resolved into jobs. Jobs read a frozen copy of this, and never the study file."""
 
+import json
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,12 +13,13 @@ from cotrain.config.study import Rule
 from cotrain.config.training import Compute, Request
 from cotrain.core.roles import Role
 from cotrain.core.weights import Weights
-from cotrain.errors import UserError
+from cotrain.errors import DamagedError, UserError
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef
 from cotrain.pipeline.specs import SPECS
-from cotrain.store.atomic import atomic, write_json
+from cotrain.store.atomic import atomic, ensure_json
 from cotrain.store.digests import digest_of, file_digest, input_digest
 from cotrain.store.entry import Entry
+from cotrain.store.formats import read_versioned, versioned
 from cotrain.store.hub import pinned_commit
 from cotrain.tasks import TaskSpec
 
@@ -112,8 +114,9 @@ class Plan(BaseModel):
 
     def add_copy(self, path: Path) -> Ref:
         """Of a small file, so that the user can go on editing it while jobs wait in the queue."""
-        frozen = self.store / "sources" / f"{file_digest(path)}{path.suffix}"
-        if not frozen.exists():
+        digest = file_digest(path)
+        frozen = self.store / "sources" / f"{digest}{path.suffix}"
+        if not frozen.exists() or file_digest(frozen) != digest:
             with atomic(frozen) as scratch:
                 shutil.copyfile(path, scratch)
         return self.add_file(frozen)
@@ -150,12 +153,15 @@ class Plan(BaseModel):
         return found
 
     def freeze(self) -> Path:
-        content = self.model_dump(mode="json")
+        content = versioned("plan", self.model_dump(mode="json"))
         path = self.folder / "plans" / f"{digest_of(content)[:20]}.json"
-        if not path.exists():
-            write_json(path, content)
+        ensure_json(path, content)
         return path
 
     @classmethod
     def thaw(cls, path: Path) -> "Plan":
-        return cls.model_validate_json(path.read_bytes())
+        try:
+            fields = read_versioned(path, "plan")
+        except DamagedError as damage:
+            raise UserError(f"{damage}; start the run again, which writes it anew") from None
+        return cls.model_validate_json(json.dumps(fields))

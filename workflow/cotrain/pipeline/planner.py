@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cotrain.config.study import BUILT_IN_NOTEBOOKS, Study
 from cotrain.data.catalogue import LOCAL_FOLDER
-from cotrain.errors import UserError
+from cotrain.errors import DamagedError, UserError
 from cotrain.methods import METHODS
 from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.arms import ResolvedArm, is_label_free, resolve_arms
@@ -175,6 +175,6 @@ def _notebook(plan: Plan, name: str, roots: Sequence[Path]) -> tuple[str, Ref]:
         path = find_file(name, roots, "report.notebooks", hint)
     try:
         read_json(path)["cells"]
-    except (ValueError, KeyError, TypeError):
+    except (DamagedError, KeyError, TypeError):
         raise UserError(f"report.notebooks: {path} is not a Jupyter notebook") from None
     return path.stem, plan.add_copy(path)

@@ -4,29 +4,38 @@ Only manifests are touched here. An entry is replaced by its own job, under its 
 """
 
 import filecmp
+import logging
 import os
 import time
 from collections.abc import Iterable
 
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
+from cotrain.store.checkpoints import checkpoints_in, damage_to
 from cotrain.store.entry import Record
+
+log = logging.getLogger(__name__)
 
 
 def reconcile(plan: Plan, rerun: Iterable[str] = ()) -> list[Job]:
     """Leave a manifest for each job that is up to date, and return the other jobs."""
+    manifests = {key: plan.workdir / plan.manifest(key) for key in plan.jobs}
+    # One that appears after this comes from another run on the same folder, which still needs it.
+    earlier = {key for key, manifest in manifests.items() if manifest.exists()}
     records = _records(plan)
     plan.redo = {key: records[key].id for key in rerun if key in records}
-    _redo_pruned_rounds(plan, records)
+    _redo_rounds_without_state(plan, records)
     pending = _outdated(plan, records)
     now = time.time()
-    for key in plan.jobs:
-        manifest = plan.workdir / plan.manifest(key)
+    for key, manifest in manifests.items():
         if key in pending:
-            manifest.unlink(missing_ok=True)
-            plan.entry(key).refusal.unlink(missing_ok=True)
+            if key in earlier:
+                manifest.unlink(missing_ok=True)
+            entry = plan.entry(key)
+            entry.refusal.unlink(missing_ok=True)
+            if key not in records and entry.was_finished() and not entry.record():
+                log.warning("%s is damaged, so its job runs again", entry.folder)
             continue
-        if not manifest.exists():
-            records[key].save(manifest)
+        records[key].save(manifest)
         # All of one age, since Snakemake goes by file times and copying a folder scrambles them.
         os.utime(manifest, (now, now))
     return [job for key, job in plan.jobs.items() if key in pending]
@@ -70,11 +79,22 @@ def _is_current(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
     return all(records[name].digest == read[name] for name in job.inputs if name in records)
 
 
-def _redo_pruned_rounds(plan: Plan, records: dict[str, Record]) -> None:
+def _redo_rounds_without_state(plan: Plan, records: dict[str, Record]) -> None:
     """To compute a round, go back to the latest one that still has its optimiser state."""
     for job in reversed(plan.jobs.values()):
         previous = job.continues
         if previous is None or previous not in records or _is_current(plan, job, records):
             continue
-        if not plan.entry(previous).state.exists():
+        state = plan.entry(previous).state
+        if not _has_checkpoint(plan, job, records) and (damage := damage_to(state, quickly=True)):
+            if state.exists():
+                log.warning("%s, so %s runs again", damage, plan.jobs[previous].label)
             plan.redo[previous] = records[previous].id
+
+
+def _has_checkpoint(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
+    """Of its own, which spares it the state of the round before."""
+    entry = plan.entry(job.key)
+    inputs = {key: records[key].digest for key in job.inputs if key in records}
+    whole = (not damage_to(folder, quickly=True) for folder in checkpoints_in(entry.work))
+    return entry.resumes(inputs) and any(whole)

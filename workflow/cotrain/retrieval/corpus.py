@@ -21,9 +21,8 @@ from cotrain.data.unpacking import is_gzipped, unpacked_blocks
 from cotrain.errors import UserError
 from cotrain.retrieval.corpus_formats import as_json_lines
 from cotrain.retrieval.documents import Document, parse_document
-from cotrain.store.atomic import atomic, read_json, write_json
-
-FORMAT = 1
+from cotrain.store.atomic import atomic
+from cotrain.store.formats import read_versioned, write_versioned
 
 _ROWS_AT_ONCE = 4096
 _LINES_BETWEEN_UPDATES = 1_000_000
@@ -32,10 +31,7 @@ _LINES_BETWEEN_UPDATES = 1_000_000
 class Corpus:
     def __init__(self, folder: Path, source: Path | None) -> None:
         """`folder` and `source` are what `prepare_corpus` was given."""
-        record = read_json(folder / "corpus.json")
-        if record["format"] > FORMAT:
-            raise UserError(f"{folder} was written by a newer cotrain; please upgrade")
-        self.digest: str = record["digest"]
+        self.digest: str = read_versioned(folder / "corpus.json", "corpus")["digest"]
         unpacked = folder / "unpacked.jsonl"
         with (unpacked if source is None or unpacked.exists() else source).open("rb") as file:
             self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -86,7 +82,7 @@ def prepare_corpus(source: Path, folder: Path) -> int:
         raise UserError(f"{source} holds no passages")
     with atomic(folder / "spans.npy") as scratch, scratch.open("wb") as output:
         np.save(output, np.frombuffer(spans, dtype=np.int64).reshape(-1, 2))
-    write_json(folder / "corpus.json", {"format": FORMAT, "digest": digest.hexdigest()})
+    write_versioned(folder / "corpus.json", "corpus", {"digest": digest.hexdigest()})
     return len(spans) // 2
 
 
@@ -94,9 +90,9 @@ def _unpacked(source: Path, target: Path) -> Path:
     with source.open("rb") as file:
         if not is_gzipped(file):
             return source
-        if not target.exists():
-            with atomic(target) as scratch, scratch.open("wb") as plain:
-                plain.writelines(unpacked_blocks(file, str(source)))
+        target.unlink(missing_ok=True)  # nothing says that an earlier attempt's is still whole
+        with atomic(target) as scratch, scratch.open("wb") as plain:
+            plain.writelines(unpacked_blocks(file, str(source)))
     return target
 
 

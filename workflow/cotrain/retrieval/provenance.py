@@ -5,9 +5,8 @@ from typing import Any
 
 from cotrain.errors import UserError
 from cotrain.retrieval.corpus import Corpus
-from cotrain.store.atomic import read_json, write_json
+from cotrain.store.formats import read_versioned, write_versioned
 
-FORMAT = 1
 RECORD = "provenance.json"
 
 # How E5 was trained, and how Search-R1 uses it.
@@ -17,13 +16,11 @@ MAX_TOKENS = 256
 
 
 def record_provenance(folder: Path, corpus: Corpus, encoder: str | None) -> None:
-    write_json(folder / RECORD, {"format": FORMAT, **_describe(corpus, encoder)})
+    write_versioned(folder / RECORD, "index", _describe(corpus, encoder))
 
 
 def check_provenance(folder: Path, corpus: Corpus, encoder: str | None, remedy: str) -> None:
-    recorded = read_json(folder / RECORD)
-    if recorded["format"] > FORMAT:
-        raise UserError(f"{folder} was written by a newer cotrain; please upgrade")
+    recorded = read_versioned(folder / RECORD, "index")
     for name, value in _describe(corpus, encoder).items():
         if recorded.get(name) != value:
             raise UserError(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
+import pyarrow as pa
 
 from cotrain.evaluation.alarms import alarms, has_trends
 from cotrain.evaluation.findings import Findings
@@ -13,6 +14,8 @@ from cotrain.pipeline.specs import Measurement, Meeting, Place, TablesSpec
 from cotrain.stages.context import Context
 from cotrain.stages.judged_tables import audit_metrics, meeting_metrics
 from cotrain.store.atomic import atomic, read_json
+from cotrain.store.formats import TABLES_RECORD, write_versioned
+from cotrain.store.parquet import read_table, write_table
 
 TRANSCRIPT_PROBLEMS = 20
 PLACE = ["arm", "seed", "round", "dataset", "split"]
@@ -60,12 +63,13 @@ def run(spec: TablesSpec, context: Context) -> None:
     for name, table in tables.items():
         with atomic(context.output(f"{name}.csv")) as scratch:
             table.to_csv(scratch, index=False)
-    with atomic(context.output("transcripts.parquet")) as scratch:
-        _transcripts(plan, measurements).to_parquet(scratch, index=False)
+    transcripts = pa.Table.from_pandas(_transcripts(plan, measurements), preserve_index=False)
+    write_table(context.output("transcripts.parquet"), transcripts)
+    write_versioned(context.output(TABLES_RECORD), "tables", {})
 
 
 def _read(plan: Plan, measurement: Measurement, file: str) -> pd.DataFrame:
-    return _placed(pd.read_parquet(plan.path(measurement.scores / file)), measurement)
+    return _placed(read_table(plan.path(measurement.scores / file)).to_pandas(), measurement)
 
 
 def _placed(table: pd.DataFrame, place: Place) -> pd.DataFrame:
@@ -106,7 +110,9 @@ def _crossplay(meetings: dict[Meeting, list[Metric]]) -> pd.DataFrame:
 def _training(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFrame:
     rounds = {(m.arm, m.seed, m.round): m.training for m in measurements if m.training}
     steps = [
-        pd.read_parquet(plan.path(entry / "steps.parquet")).assign(arm=arm, seed=seed, round=number)
+        read_table(plan.path(entry / "steps.parquet"))
+        .to_pandas()
+        .assign(arm=arm, seed=seed, round=number)
         for (arm, seed, number), entry in rounds.items()
     ]
     return pd.concat(steps)[TRAINING_COLUMNS] if steps else pd.DataFrame(columns=TRAINING_COLUMNS)

@@ -1,14 +1,18 @@
 """Encode every passage, in shards, so that a killed job loses one shard at most."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 
-from cotrain.core.progress import Progress
 from cotrain.engines.devices import on_gpu
+from cotrain.errors import DamagedError
 from cotrain.pipeline.retrieval_specs import EmbedSpec
 from cotrain.retrieval.encoder import Encoder
-from cotrain.retrieval.provenance import RECORD, check_provenance, record_provenance
+from cotrain.retrieval.provenance import check_provenance, record_provenance
 from cotrain.retrieval.stored import encoder_identity, open_corpus
 from cotrain.stages.context import Context
+from cotrain.stages.shards import fill_shards
 from cotrain.store.atomic import atomic
 
 # Fixed, because the shard decides what is batched together, and so each vector's last bits.
@@ -19,20 +23,25 @@ def run(spec: EmbedSpec, context: Context) -> None:
     plan, folder = context.plan, context.entry.folder
     with open_corpus(spec.corpus, plan) as corpus:
         identity = encoder_identity(spec.encoder, plan)
-        if (folder / RECORD).exists():
+        with suppress(FileNotFoundError, DamagedError):  # it is about to be written
             check_provenance(folder, corpus, identity, "delete that folder to start afresh")
         record_provenance(folder, corpus, identity)
         shards = {
             start: context.output(f"vectors/{start:012}.npy")
             for start in range(0, len(corpus), SHARD_PASSAGES)
         }
-        missing = [start for start, path in shards.items() if not path.exists()]
         encoder = Encoder(plan.weights(spec.encoder), on_gpu())
-        progress = Progress("passage", len(corpus), min(missing, default=len(corpus)))
-        for start in missing:
-            end = min(start + SHARD_PASSAGES, len(corpus))
-            vectors = encoder.passages(corpus.contents(range(start, end)))
-            with atomic(shards[start]) as scratch, scratch.open("wb") as file:
+
+        def write(path: Path, span: range) -> None:
+            vectors = encoder.passages(corpus.contents(span))
+            with atomic(path) as scratch, scratch.open("wb") as file:
                 np.save(file, vectors.astype(np.float16))  # the precision that a GPU computes in
-            context.checkpoint_saved(end)
-            progress.update(end)
+
+        fill_shards(context, "passage", len(corpus), shards, write, _open)
+
+
+def _open(shard: Path) -> np.ndarray:
+    try:
+        return np.load(shard, mmap_mode="r")
+    except (EOFError, ValueError) as error:
+        raise DamagedError(shard, error) from None

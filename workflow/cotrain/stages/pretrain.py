@@ -65,7 +65,8 @@ def run(spec: PretrainSpec, context: Context) -> None:
             checked[SCREENER] = _proposals(policy, task, validation)[SCREENER]
 
     def scores() -> dict[str, float]:
-        return {f"exact_{role}": _exact_share(policy, rows) for role, rows in checked.items()}
+        shown = {role: rows for role, rows in checked.items() if rows}  # few problems may miss one
+        return {f"exact_{role}": _exact_share(policy, rows) for role, rows in shown.items()}
 
     # Learning starts suddenly, at a step that varies, so a fixed count would be wasteful or short.
     def good_enough(step: int) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,20 @@ from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner
 from cotrain.errors import UserError
 from cotrain.methods.base import RoundMethod
-from cotrain.pipeline.specs import RoundSpec
 from cotrain.stages.context import Context
-from cotrain.store.atomic import link_tree, read_json, remove, write_json
+from cotrain.store.atomic import link_tree, remove
 from cotrain.store.checkpoints import (
     checkpoint_at,
-    latest_checkpoint,
+    damage_to,
+    last_good_checkpoint,
     new_checkpoint,
     read_position,
 )
+from cotrain.store.formats import read_versioned, write_versioned
+from cotrain.store.parquet import read_table
 
 METHOD_STATE = "method.json"
+PARTS = ("rollouts", "steps")  # each step writes one of each
 
 
 @dataclass
@@ -30,10 +34,13 @@ class Position:
     generated_tokens: int = 0
 
 
+def step_part(context: Context, name: str, step: int) -> Path:
+    return context.entry.work / f"{name}-{step}.parquet"
+
+
 class Checkpoints:
     def __init__(
         self,
-        spec: RoundSpec,
         context: Context,
         method: RoundMethod,
         learners: Mapping[str, Learner],
@@ -44,13 +51,18 @@ class Checkpoints:
         self._learners = learners
         self._critics = critics
         self._earlier: list[Path] = []  # the states of earlier rounds, latest first
-        key = spec.continues()
+        key = context.plan.jobs[context.entry.key].continues
         while key:
             self._earlier.append(context.plan.entry(key).state)
             key = context.plan.jobs[key].continues
 
-    def restore(self) -> Position:
-        if unfinished := latest_checkpoint(self._context.entry.work, self._context.team):
+    def restore(self, first_step: int) -> Position:
+        def read_parts(position: dict[str, Any]) -> None:
+            for name, step in product(PARTS, range(first_step, position["step"] + 1)):
+                read_table(step_part(self._context, name, step))
+
+        work, team = self._context.entry.work, self._context.team
+        if unfinished := last_good_checkpoint(work, team, read_parts):
             return self._load(unfinished, with_weights=True)
         if not self._earlier:
             return Position()
@@ -58,8 +70,9 @@ class Checkpoints:
 
     def carry_over(self) -> None:
         """For a round without steps."""
+        previous = self._previous()
         if self._context.team.leads:
-            link_tree(self._previous(), self._context.entry.state)
+            link_tree(previous, self._context.entry.state)
         self._prune()
 
     def save_mid_round(self, position: Position) -> None:
@@ -77,9 +90,14 @@ class Checkpoints:
         self._prune()
 
     def _previous(self) -> Path:
-        if not self._earlier[0].exists():
-            raise UserError(f"{self._earlier[0]} is gone; start the run again to recompute it")
-        return self._earlier[0]
+        state, team = self._earlier[0], self._context.team
+        problem = None
+        if team.leads and (damage := damage_to(state)):
+            problem = str(damage) if state.exists() else f"{state} is gone"
+            remove(state)  # so that it counts as pruned, also if a quick look would miss this
+        if problem := team.broadcast(problem):
+            raise UserError(f"{problem}; start the run again to recompute it")
+        return state
 
     def _described(self, position: Position) -> dict[str, Any]:
         versions = {name: learner.version for name, learner in self._learners.items()}
@@ -87,7 +105,7 @@ class Checkpoints:
 
     def _save(self, scratch: Path | None, with_weights: bool) -> None:
         if scratch and (state := self._method.state()):
-            write_json(scratch / METHOD_STATE, state)
+            write_versioned(scratch / METHOD_STATE, "method state", state)
         for name, learner in self._learners.items():
             learner.save(scratch and scratch / "policies" / name, with_weights)
         if scratch:
@@ -108,5 +126,5 @@ class Checkpoints:
         for role, critic in self._critics.items():
             critic.restore(folder / "critics" / role)
         if self._method.state():
-            self._method.restore(read_json(folder / METHOD_STATE))
+            self._method.restore(read_versioned(folder / METHOD_STATE, "method state"))
         return Position(**saved)

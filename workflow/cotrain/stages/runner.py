@@ -6,12 +6,12 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
 from cotrain.core.team import ALONE, Team
-from cotrain.errors import UserError
+from cotrain.errors import DiskFullError, UserError, one_message
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
 from cotrain.pipeline.resources import MODEL_RULES, needs_ranks
 from cotrain.stages.context import Context
@@ -20,6 +20,7 @@ from cotrain.stages.launcher import is_rank, launch
 from cotrain.store.atomic import atomic, remove, remove_leftovers, write_json
 from cotrain.store.entry import Record
 from cotrain.store.lock import exclusive
+from cotrain.store.space import naming_full_disk
 
 log = logging.getLogger("cotrain")
 
@@ -31,7 +32,8 @@ def main(rule: str) -> None:
     parser.add_argument("--minutes", type=float, help="the time limit, to checkpoint well before")
     parser.add_argument("--gpus", type=int, help="one rank for each; 0 hides all GPUs from the job")
     arguments = parser.parse_args()
-    plan = Plan.thaw(arguments.plan)
+    with one_message():
+        plan = Plan.thaw(arguments.plan)
     job = plan.jobs.get(arguments.key)
     if job is None or job.rule != rule:
         parser.error(f"the plan has no {rule} job with the key {arguments.key}")
@@ -41,6 +43,7 @@ def main(rule: str) -> None:
     if gpus == 0:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     quieten_libraries()
+    logging.raiseExceptions = False  # or on a full disk, each line would print a traceback
     with _logging_to(logging.StreamHandler(), f"[{rule} {job.label}] %(message)s"):
         try:
             if is_rank():
@@ -52,7 +55,8 @@ def main(rule: str) -> None:
                 run_job(plan, job, arguments.minutes)
         except UserError as error:
             if not error.may_pass():
-                write_json(plan.entry(job.key).refusal, str(error))
+                with suppress(DiskFullError):
+                    write_json(plan.entry(job.key).refusal, str(error))
             sys.exit(f"error: {rule} {job.label}: {error}")
 
 
@@ -76,7 +80,7 @@ def _run_as_rank(plan: Plan, job: Job, minutes: float | None) -> None:
 
 def run_job(plan: Plan, job: Job, minutes: float | None = None, team: Team = ALONE) -> None:
     entry = plan.entry(job.key)
-    with exclusive(entry.lock):
+    with naming_full_disk(entry.folder), exclusive(entry.lock):
         inputs = _input_digests(plan, job)
         record = entry.record()
         if record and record.inputs == inputs and record.id != plan.redo.get(job.key):
@@ -142,4 +146,5 @@ def _logging_to(handler: logging.Handler, layout: str) -> Iterator[logging.Handl
         yield handler
     finally:
         log.removeHandler(handler)
-        handler.close()
+        with suppress(OSError):  # a log that does not fit must not hide how the job ended
+            handler.close()

@@ -17,11 +17,11 @@ from cotrain.pipeline.specs import RoundSpec
 from cotrain.stages.context import Context
 from cotrain.stages.round_log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_rows
 from cotrain.stages.round_players import load_players
-from cotrain.stages.round_state import Checkpoints
+from cotrain.stages.round_state import Checkpoints, step_part
 from cotrain.stages.round_step import Training
 from cotrain.stages.toolbox import open_tools
 from cotrain.store.atomic import link_tree, read_json, write_json
-from cotrain.store.parquet import Row, join_files, read_rows, write_rows
+from cotrain.store.parquet import Row, join_files, read_rows, write_part, write_rows
 from cotrain.store.segments import read_segments
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def run(spec: RoundSpec, context: Context) -> None:
     budget = train.token_budget or math.inf
     previous = context.plan.path(spec.previous) if spec.previous else None
     if previous and read_json(previous / "counts.json")["generated_tokens"] >= budget:
-        Checkpoints(spec, context, method, {}, {}).carry_over()
+        Checkpoints(context, method, {}, {}).carry_over()
         _stand_still(previous, context)
         return
 
@@ -46,10 +46,10 @@ def run(spec: RoundSpec, context: Context) -> None:
     critics = _critics(spec, method, learners)
     if spec.experience:
         method.stock(read_segments(context.plan.path(spec.experience)))
-    checkpoints = Checkpoints(spec, context, method, learners, critics)
-    position = checkpoints.restore()
+    checkpoints = Checkpoints(context, method, learners, critics)
     schedule = Schedule(train, list(spec.roles), spec.seed)
     steps = schedule.round(spec.round)
+    position = checkpoints.restore(steps.start)
     before = steps.start - 1
     weights_of = {name: players[role.policy].weights for name, role in roles.items()}
     speaking = {role.policy for name, role in roles.items() if name not in method.objectives}
@@ -71,8 +71,8 @@ def run(spec: RoundSpec, context: Context) -> None:
             if team.leads:
                 summary = step_rows(step.number, played.turns, learned)
                 rows = rollout_rows(step.number, played.turns, played.advantages, played.versions)
-                write_rows(_part(context, "rollouts", step.number), rows, ROLLOUT_SCHEMA)
-                write_rows(_part(context, "steps", step.number), summary, STEP_SCHEMA)
+                write_part(step_part(context, "rollouts", step.number), rows, ROLLOUT_SCHEMA)
+                write_part(step_part(context, "steps", step.number), summary, STEP_SCHEMA)
                 progress.update(step.number - before, _rewards(summary))
             if context.checkpoint_due():
                 checkpoints.save_mid_round(position)
@@ -104,14 +104,10 @@ def _stand_still(previous: Path, context: Context) -> None:
         write_json(context.output("counts.json"), read_json(previous / "counts.json"))
 
 
-def _part(context: Context, name: str, step: int) -> Path:
-    return context.entry.work / f"{name}-{step}.parquet"
-
-
 def _join_logs(context: Context, steps: range) -> None:
-    parts = [_part(context, "rollouts", step) for step in steps]
+    parts = [step_part(context, "rollouts", step) for step in steps]
     join_files(context.output("rollouts.parquet"), parts, ROLLOUT_SCHEMA)
-    summaries = [row for step in steps for row in read_rows(_part(context, "steps", step))]
+    summaries = [row for step in steps for row in read_rows(step_part(context, "steps", step))]
     write_rows(context.output("steps.parquet"), summaries, STEP_SCHEMA)
 
 

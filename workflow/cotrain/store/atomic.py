@@ -5,9 +5,12 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from cotrain.errors import DamagedError
+from cotrain.store.space import naming_full_disk
 
 PARTIAL = ".partial-"
 
@@ -15,15 +18,16 @@ PARTIAL = ".partial-"
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, and move it to `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = _scratch(path)
     try:
-        yield scratch
-        sync(scratch)
-        if scratch.is_dir():
-            remove(path)
-        scratch.replace(path)
-        _fsync(path.parent)
+        with naming_full_disk(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            sync(scratch)
+            if scratch.is_dir():
+                remove(path)
+            scratch.replace(path)
+            _fsync(path.parent)
     finally:
         remove(scratch)
 
@@ -66,8 +70,19 @@ def write_json(path: Path, value: Any) -> None:
         scratch.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
 
 
+def ensure_json(path: Path, value: Any) -> None:
+    """Writes only if the file does not hold this already."""
+    with suppress(FileNotFoundError, DamagedError):
+        if read_json(path) == value:
+            return
+    write_json(path, value)
+
+
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise DamagedError(path, error) from None
 
 
 def _scratch(path: Path) -> Path:

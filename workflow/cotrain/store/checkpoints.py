@@ -1,15 +1,22 @@
 """Checkpoint folders. The leader alone writes them, and each appears whole or not at all."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from cotrain.core.team import Team
-from cotrain.errors import UserError
-from cotrain.store.atomic import atomic, read_json, remove, write_json
+from cotrain.errors import DamagedError
+from cotrain.store.atomic import atomic, remove
+from cotrain.store.checksums import verify, write_checksums
+from cotrain.store.formats import read_versioned, write_versioned
 
-FORMAT = 1
+POSITION = "position.json"
+# Given a checkpoint's position, it reads whatever else a job needs to go on from there.
+Check = Callable[[dict[str, Any]], None]
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -20,7 +27,8 @@ def checkpoint_at(folder: Path, position: Mapping[str, Any], team: Team) -> Iter
         return
     with atomic(folder) as scratch:
         yield scratch
-        write_json(scratch / "position.json", {"format": FORMAT, **position})
+        write_versioned(scratch / POSITION, "checkpoint", position)
+        write_checksums(scratch)
 
 
 @contextmanager
@@ -31,17 +39,40 @@ def new_checkpoint(
     with checkpoint_at(work / f"checkpoint-{step:09}", position, team) as scratch:
         yield scratch
     if team.leads:
-        for older in sorted(work.glob("checkpoint-*"))[:-1]:
+        for older in checkpoints_in(work)[1:]:
             remove(older)
     team.wait()
 
 
-def latest_checkpoint(work: Path, team: Team) -> Path | None:
-    return team.broadcast(max(work.glob("checkpoint-*"), default=None))
+def checkpoints_in(work: Path) -> list[Path]:
+    """The latest first."""
+    return sorted(work.glob("checkpoint-*"), reverse=True)
+
+
+def last_good_checkpoint(work: Path, team: Team, check: Check | None = None) -> Path | None:
+    """Later ones are deleted, so that they neither take up room nor pass for the latest."""
+    candidates = checkpoints_in(work) if team.leads else []
+    while candidates and (damage := damage_to(candidates[0], check)):
+        remove(candidates.pop(0))
+        fallback = candidates[0].name if candidates else "this job's start"
+        log.warning("%s; going back to %s", damage, fallback)
+    return team.broadcast(candidates[0] if candidates else None)
+
+
+def damage_to(
+    folder: Path, check: Check | None = None, quickly: bool = False
+) -> DamagedError | None:
+    try:
+        position = read_position(folder)  # first, so that a newer format is not taken for damage
+        verify(folder, quickly)
+        if check:
+            check(position)
+    except FileNotFoundError as error:
+        return DamagedError(folder, error)
+    except DamagedError as damage:
+        return damage
+    return None
 
 
 def read_position(folder: Path) -> dict[str, Any]:
-    position = read_json(folder / "position.json")
-    if position.pop("format") > FORMAT:
-        raise UserError(f"{folder} was written by a newer cotrain; please upgrade")
-    return position
+    return read_versioned(folder / POSITION, "checkpoint")

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from cotrain.store.atomic import read_json, write_json
+from cotrain.store.formats import memoised
 
 LARGE_FILE_BYTES = 8 << 20
 _MODEL_CONFIGS = ("config.json", "adapter_config.json")
@@ -40,6 +40,4 @@ def input_digest(path: Path, memo: Path) -> str:
     # The change time is there because copying tools can set the modification time back.
     identity = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     remembered = memo / f"{digest_of(identity)}.json"
-    if not remembered.exists():
-        write_json(remembered, file_digest(path))
-    return read_json(remembered)
+    return memoised(remembered, lambda: {"value": file_digest(path)})["value"]

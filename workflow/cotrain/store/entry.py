@@ -7,6 +7,7 @@ state/       what the next job needs, such as optimiser state; it may be pruned
 ...          the outputs
 """
 
+import logging
 import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -15,11 +16,10 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from cotrain.errors import UserError
-from cotrain.store.atomic import read_json, remove_leftovers, write_json
+from cotrain.errors import DamagedError
+from cotrain.store.atomic import ensure_json, read_json, remove_leftovers, write_json
 from cotrain.store.digests import digest_of, file_digest
-
-FORMAT = 1
+from cotrain.store.formats import read_versioned, versioned
 
 _NOT_OUTPUTS = {"entry.json", "log.txt", "work", "state"}
 # These describe the results, and hold paths, versions or set orders that differ between equal ones.
@@ -28,10 +28,11 @@ _RECORDED_PACKAGES = (
     "cotrain", "torch", "transformers", "peft", "trl", "math-verify", "vllm", "deepspeed",
 )  # fmt: skip
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Record:
-    format: int
     id: str  # differs between two computations of one key
     digest: str  # of the outputs
     inputs: dict[str, str]  # each input's key, and its digest when it was read
@@ -40,7 +41,7 @@ class Record:
     versions: dict[str, str]
 
     def save(self, path: Path) -> None:
-        write_json(path, asdict(self))
+        ensure_json(path, versioned("entry", asdict(self)))
 
 
 @dataclass(frozen=True)
@@ -79,25 +80,42 @@ class Entry:
         """Left by a failure that a retry would only repeat."""
         return self.work / "refusal.json"
 
+    @property
+    def _record(self) -> Path:
+        return self.folder / "entry.json"
+
+    @property
+    def _inputs(self) -> Path:
+        return self.work / "inputs.json"
+
     def record(self) -> Record | None:
         """The record, if the entry is finished and all of its outputs are still whole."""
         try:
-            fields = read_json(self.folder / "entry.json")
-            if fields["format"] > FORMAT:
-                raise UserError(f"{self.folder} was written by a newer cotrain; please upgrade")
-            sizes = {name: (self.folder / name).stat().st_size for name in fields["files"]}
-        except (FileNotFoundError, ValueError):
+            record = Record(**read_versioned(self._record, "entry"))
+            sizes = {name: (self.folder / name).stat().st_size for name in record.files}
+        except (FileNotFoundError, DamagedError, TypeError):
             return None
-        return Record(**fields) if sizes == fields["files"] else None
+        return record if sizes == record.files else None
+
+    def was_finished(self) -> bool:
+        """Even if it has been damaged since."""
+        return self._record.exists()
+
+    def resumes(self, inputs: Mapping[str, str]) -> bool:
+        """Whether it holds unfinished work that is known to come from these inputs."""
+        try:
+            return not self.was_finished() and read_json(self._inputs) == inputs
+        except (FileNotFoundError, DamagedError):
+            return False
 
     def begin(self, inputs: Mapping[str, str]) -> None:
-        """Keep unfinished work that came from these same inputs, and set aside anything else."""
-        started = self.work / "inputs.json"
-        resumable = started.exists() and read_json(started) == inputs
-        if (self.folder / "entry.json").exists() or not resumable:
-            self._supersede()
-            write_json(started, inputs)
+        """Keep the work that `resumes`, and set aside anything else."""
         remove_leftovers(self.folder)
+        if not self.resumes(inputs):
+            if self._inputs.exists() and not self.was_finished():
+                log.warning("%s is damaged or out of date; starting this job afresh", self._inputs)
+            self._supersede()
+            write_json(self._inputs, inputs)
 
     def commit(self, inputs: Mapping[str, str], settings: dict[str, Any]) -> Record:
         outputs = {
@@ -111,7 +129,6 @@ class Entry:
             if path.suffix not in _UNDIGESTED_SUFFIXES
         }
         record = Record(
-            format=FORMAT,
             id=uuid.uuid4().hex,
             digest=digest_of(digests),
             inputs=dict(inputs),
@@ -123,7 +140,7 @@ class Entry:
                 for found in distributions(name=name)
             },
         )
-        record.save(self.folder / "entry.json")
+        record.save(self._record)
         return record
 
     def _supersede(self) -> None:

@@ -3,18 +3,42 @@
 Otherwise a push to the hub could change a run's base weights, or its KL reference, between rounds.
 """
 
+import logging
 from pathlib import Path
 
-from cotrain.errors import UserError
-from cotrain.store.atomic import read_json, write_json
+from cotrain.errors import DamagedError, UserError
 from cotrain.store.digests import digest_of
+from cotrain.store.formats import read_versioned, write_versioned
+
+log = logging.getLogger(__name__)
 
 
 def pinned_commit(store: Path, model: str, revision: str | None) -> str:
     pin = store / "hub" / f"{digest_of([model, revision])[:20]}.json"
-    if not pin.exists():
-        write_json(pin, {"model": model, "revision": revision, "commit": _commit(model, revision)})
-    return read_json(pin)["commit"]
+    try:
+        return read_versioned(pin, "hub pin")["commit"]
+    except FileNotFoundError:
+        commit = _commit(model, revision)
+    except DamagedError as damage:
+        commit = _only_downloaded_commit(model, damage)
+    write_versioned(pin, "hub pin", {"model": model, "revision": revision, "commit": commit})
+    return commit
+
+
+def _only_downloaded_commit(model: str, damage: DamagedError) -> str:
+    """The hub may have moved on since, so it is not asked."""
+    from huggingface_hub import constants
+    from huggingface_hub.file_download import repo_folder_name
+
+    cached = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=model, repo_type="model"))
+    commits = [snapshot.name for snapshot in cached.glob("snapshots/*")]
+    if len(commits) != 1:
+        raise UserError(
+            f"{damage}. It said which commit of {model} this store uses. Delete it to use the "
+            "hub's present one, or name the earlier one in the policy's revision"
+        )
+    log.warning("%s; pinning %s to %s, its only downloaded commit", damage, model, commits[0])
+    return commits[0]
 
 
 def _commit(model: str, revision: str | None) -> str:

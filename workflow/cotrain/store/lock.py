@@ -6,7 +6,7 @@ This is a lease and not `flock`, because cluster file systems often keep those l
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import SoftFileLease, Timeout
@@ -30,11 +30,32 @@ def exclusive(path: Path, lease_seconds: float = LEASE_SECONDS) -> Iterator[None
         lease.acquire(timeout=0)
     except Timeout:
         log.info("another job is computing this; waiting for its result")
-        lease.acquire(poll_interval=min(1, lease_seconds / 12))
+        _wait_for(lease, path, lease_seconds)
     try:
         yield
     finally:
         lease.release()
+
+
+def _wait_for(lease: SoftFileLease, path: Path, lease_seconds: float) -> None:
+    """A writer that dies as it takes the lock leaves it empty, and filelock never breaks that."""
+    while True:
+        empty = _if_empty(path)
+        with suppress(Timeout):
+            lease.acquire(timeout=lease_seconds / 6, poll_interval=min(1, lease_seconds / 12))
+            return
+        if empty and empty == _if_empty(path):
+            with suppress(FileNotFoundError), path.open("r+") as marker:
+                marker.write("abandoned\n")  # filelock does break one that it cannot parse
+
+
+def _if_empty(path: Path) -> tuple[int, int] | None:
+    """What tells this file from a later one."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return None if status.st_size else (status.st_ino, status.st_mtime_ns)
 
 
 def _give_way(loss: object) -> None:

@@ -15,9 +15,8 @@ from cotrain.core.turns import Completion, Turn
 from cotrain.engines.devices import device
 from cotrain.engines.learning.state import TrainingState
 from cotrain.errors import NonFiniteError, UserError
-from cotrain.store.atomic import read_json, write_json
+from cotrain.store.formats import read_versioned, write_versioned
 
-FORMAT = 1
 RECORD = "critic.json"
 WEIGHT_DECAY = 0.01
 
@@ -104,13 +103,10 @@ class Critic:
     def save(self, folder: Path, with_optimizer: bool) -> None:
         updates = self._updates if with_optimizer else 0
         self._state.save(folder, updates, with_weights=True)
-        write_json(folder / RECORD, {"format": FORMAT, "updates": updates})
+        write_versioned(folder / RECORD, "critic", {"updates": updates})
 
     def restore(self, folder: Path) -> None:
         if not (folder / RECORD).exists():
             raise UserError(f"the critic's checkpoint {folder} is missing; rerun its round")
-        record = read_json(folder / RECORD)
-        if record["format"] != FORMAT:
-            raise UserError(f"the critic in {folder} is from a later version of cotrain")
-        self._updates = record["updates"]
+        self._updates = read_versioned(folder / RECORD, "critic")["updates"]
         self._state.restore(folder, self._updates, with_weights=True)

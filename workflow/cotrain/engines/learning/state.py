@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from cotrain.errors import NonFiniteError, UserError
+from cotrain.errors import DamagedError, NonFiniteError, UserError
 
 WEIGHT = "weight"
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -62,7 +62,7 @@ class TrainingState:
                         self._write(name, part, file.get_tensor(key))
                         missing.remove(key)
             except SafetensorError as error:
-                raise UserError(f"the checkpoint {path} is damaged: {error}") from error
+                raise DamagedError(path, error) from error
         if missing:
             raise UserError(f"the checkpoint {folder} lacks {min(missing)}")
         if with_weights:

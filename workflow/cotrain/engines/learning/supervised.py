@@ -29,7 +29,7 @@ from cotrain.engines.learning.zero import (
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.renamed import current_name
 from cotrain.errors import NonFiniteError
-from cotrain.store.checkpoints import latest_checkpoint, new_checkpoint, read_position
+from cotrain.store.checkpoints import last_good_checkpoint, new_checkpoint, read_position
 
 _RECOMPUTE = current_name(SFTConfig, "activation_checkpointing", "gradient_checkpointing")
 
@@ -162,7 +162,7 @@ class _Supervisor(TrainerCallback):
         self._parameters = policy.trainable()
         self._exact = exact_weights(self._parameters)
         self._rate_factor = _rate_factor(recipe)
-        self._checkpoint = latest_checkpoint(folder, job.team)
+        self._checkpoint = last_good_checkpoint(folder, job.team)
         self.losses = read_position(self._checkpoint)["losses"] if self._checkpoint else []
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:

@@ -1,0 +1,68 @@
+"""Every stored format has a version. Absent means 1, and a newer one than is known is refused."""
+
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from cotrain.errors import DamagedError, UserError
+from cotrain.store.atomic import read_json, write_json
+
+# Raising one needs a reader for the old version, and a new run in tests/stored.
+FORMATS = {
+    "entry": 1,
+    "plan": 1,
+    "checkpoint": 1,
+    "method state": 1,
+    "critic": 1,
+    "problems": 3,
+    "rows": 1,
+    "tables": 1,
+    "corpus": 1,
+    "index": 1,
+    "hub pin": 1,
+    "memo": 1,
+}
+TABLES_RECORD = "format.json"  # a CSV file has no place for a version
+
+Fields = dict[str, Any]
+
+log = logging.getLogger(__name__)
+
+
+def check_format(path: Path, kind: str, found: object) -> None:
+    if not isinstance(found, int):
+        raise DamagedError(path, f"its format is {found!r}")
+    if found > FORMATS[kind]:
+        raise UserError(
+            f"{path} was written by a newer cotrain ({kind} format {found}, "
+            f"and this one reads up to {FORMATS[kind]}); please upgrade"
+        )
+
+
+def versioned(kind: str, fields: Mapping[str, Any]) -> Fields:
+    return {"format": FORMATS[kind], **fields}
+
+
+def write_versioned(path: Path, kind: str, fields: Mapping[str, Any]) -> None:
+    write_json(path, versioned(kind, fields))
+
+
+def read_versioned(path: Path, kind: str) -> Fields:
+    """The fields besides the version."""
+    stored = read_json(path)
+    fields = stored if isinstance(stored, dict) else {"value": stored}  # as memos once were
+    check_format(path, kind, fields.pop("format", 1))
+    return fields
+
+
+def memoised(path: Path, compute: Callable[[], Fields]) -> Fields:
+    """For what is costly to find out, and harmless to find out again."""
+    try:
+        return read_versioned(path, "memo")
+    except FileNotFoundError:
+        pass
+    except DamagedError as damage:
+        log.warning("%s; replacing it", damage)
+    write_versioned(path, "memo", fields := compute())
+    return fields
