@@ -8,9 +8,11 @@ import pytest
 from huggingface_hub import constants
 
 from cotrain.errors import UserError
+from cotrain.pipeline import reconcile as reconciling
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.reconcile import reconcile
 from cotrain.stages import shards
+from cotrain.stages.runner import run_job
 from cotrain.store import checksums
 from cotrain.store import digests as hashing
 from cotrain.store.hub import pinned_commit
@@ -167,6 +169,20 @@ def test_a_start_replaces_damaged_plans_manifests_and_copies(results):
     reconcile(plan := plan_of(results))
     assert Plan.thaw(plan.freeze()).jobs == plan.jobs
     assert [file.read_bytes() for file in files] == whole
+
+
+def test_a_start_keeps_the_manifest_that_another_run_has_just_written(killed, monkeypatch):
+    plan, _, second, _ = killed
+    read = reconciling._records
+
+    def read_as_the_other_run_finishes(plan):
+        records = read(plan)
+        run_job(plan, plan.jobs[second.key])
+        return records
+
+    monkeypatch.setattr(reconciling, "_records", read_as_the_other_run_finishes)
+    reconcile(plan)
+    assert plan.manifest(second.key).exists()
 
 
 def test_a_damaged_memo_is_replaced_and_a_bare_one_is_believed(tmp_path, monkeypatch):

@@ -122,6 +122,20 @@ def test_a_killed_job_loses_one_shard_at_most(tmp_path, settings, monkeypatch):
     assert digests(resumed, "build_index") == digests(whole, "build_index")
 
 
+def test_truncated_vectors_of_a_killed_job_are_computed_again(tmp_path, settings, monkeypatch):
+    monkeypatch.setattr(embed_corpus, "SHARD_PASSAGES", 128)
+    whole, _ = build(Retrieval(**settings), tmp_path / "whole")
+    kill_after_checkpoint(monkeypatch, 256)
+    with pytest.raises(Killed):
+        build(Retrieval(**settings), tmp_path / "killed")
+    (entry,) = tmp_path.glob("killed/store/embed_corpus/*")
+    files = [entry / "provenance.json", *entry.glob("vectors/*")]
+    for file, size in zip(files, (9, 0, 200), strict=True):
+        file.write_bytes(file.read_bytes()[:size])
+    resumed, _ = build(Retrieval(**settings), tmp_path / "killed")
+    assert digests(resumed, "embed_corpus") == digests(whole, "embed_corpus")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
