@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -188,3 +189,10 @@ def test_any_content_is_read_or_explained(read, content, as_json):
     except UserError:
         return
     assert all(list(row) == table.columns for row in table.rows)
+
+
+@pytest.mark.parametrize("single_use", [False, True])
+def test_only_a_single_use_table_lets_go_of_its_rows(read, single_use):
+    table = replace(read(CSV), single_use=single_use)
+    assert list(table.read_out()) == list(enumerate(ROWS))
+    assert table.rows == ([{}, {}] if single_use else ROWS)

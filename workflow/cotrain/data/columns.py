@@ -129,7 +129,7 @@ def read_rows(
     """With unique ids, and with the row's place in any error."""
     problems, defects = [], []
     questions: dict[str, str] = {}  # by id
-    for index, row in enumerate(table.rows):
+    for index, row in table.read_out():
         try:
             problem = read_row(row)
         except UserError as error:

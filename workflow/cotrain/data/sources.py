@@ -1,6 +1,6 @@
 """From a study's `source` to problems, under the source's own splits."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -111,7 +111,7 @@ def _tables(source: Source, downloads: Path, qa: bool | None) -> dict[str, Table
             f"catalogue name; {suggest(source.source.lower(), names)}"
         )
     expected = (*named_columns(source.columns), *CHOICE_HEADER, *PROGRAM_HEADER)
-    return {"train": read_table(path, expected, NEEDED_FIELDS)}
+    return {"train": replace(read_table(path, expected, NEEDED_FIELDS), single_use=True)}
 
 
 def _catalogue_tables(name: str, downloads: Path, test_only: bool) -> dict[str, Table]:

@@ -30,6 +30,8 @@ ID = ("id", "unique_id", "problem_id", "question_id", "uid")
 # For a column of objects, the only fields that are needed. The rest can be most of a file.
 Fields = Mapping[str, Collection[str]]
 
+_READ: dict[str, Any] = {}
+
 
 class DoubtfulCell(str):
     """A spreadsheet's cell that may not be what was typed. That matters only if it is used."""
@@ -46,6 +48,14 @@ class Table:
     unit: str = "row"  # or "line"
     separator: str | None = None  # of a CSV file
     all_text: bool = False  # as in CSV and sheets, where people type the cells
+    single_use: bool = False  # set by an owner that has no use for the rows once they are read
+
+    def read_out(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each row after its index. A `single_use` table lets go of it, to make room."""
+        for index, row in enumerate(self.rows):
+            if self.single_use:
+                self.rows[index] = _READ
+            yield index, row
 
     def place(self, index: int) -> str:
         """Where a person finds `rows[index]`, to begin a message."""

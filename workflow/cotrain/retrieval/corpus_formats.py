@@ -23,6 +23,7 @@ def as_json_lines(file: Path, source: Path, target: Path) -> Path:
     with file.open("rb") as stream:
         is_binary = stream.peek().startswith(BINARY_FORMATS)
         text = None if is_binary else TextFile(stream, str(source))
+        lines: Iterator[str]
         if text and is_json_lines(text):
             if text.encoding == "utf-8" and not OLD_MAC_LINE_END.search(text.start()):
                 return file

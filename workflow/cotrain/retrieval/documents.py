@@ -29,8 +29,8 @@ def as_document(row: Any) -> Document:
     if not isinstance(row, dict):
         raise ValueError("expected one JSON object on each line")
     for key in [key for key in row if key not in KEYS]:
-        if (name := name_key(key)) in KEYS:
-            row.setdefault(name, row[key])
+        if (usual := name_key(key)) in KEYS:
+            row.setdefault(usual, row[key])
     contents = row.get("contents")
     if not contents and isinstance(row.get("text"), str):
         title = row.get("title")
