@@ -11,6 +11,7 @@ from pathlib import Path
 from studies import ROOT, SMOKE
 
 BIN = Path(sys.executable).parent
+AWKWARD_NAME = """it's "a" $HOME {folder} `with` spaces; *"""
 
 
 def snakemake_command(*arguments, study=SMOKE, cores=2):

@@ -102,7 +102,7 @@ def test_a_failure_is_never_an_empty_result(server, reply, caplog, monkeypatch):
 
 @pytest.mark.parametrize(("status", "key"), [(401, "token_env"), (404, "url"), (301, "url")])
 def test_a_refusal_is_not_repeated(server, status, key):
-    with pytest.raises(UserError, match=rf"retrieval.{key}: .* {status}: no \[token\]") as failure:
+    with pytest.raises(UserError, match=rf"retrieval.{key}: .* {status}: no \[hidden\]") as failure:
         search(server, [(status, f"no {TOKEN}")])
     assert not failure.value.may_pass() and len(server.seen) == 1
 

@@ -110,6 +110,21 @@ def test_the_smoke_study_runs_with_each_rules_resources(folder):
     }
 
 
+@pytest.mark.slow
+def test_a_folder_may_have_spaces_a_quote_and_braces(tmp_path):
+    folder = tmp_path / "it's {my} study"
+    folder.mkdir()
+    call(command(folder, "data", changes={"policy.lab.max_steps": 1}), folder)
+    assert list(folder.glob("results/smoke/manifests/pretrain/*.json"))
+
+
+def test_a_folder_that_the_plugin_would_mangle_is_refused_before_any_job(tmp_path):
+    folder = tmp_path / "$HOME"
+    folder.mkdir()
+    assert f"cannot pass {folder}" in call(command(folder, "data"), folder, succeeds=False)
+    assert not jobs(folder)
+
+
 def test_ended_jobs_go_on_for_as_long_as_they_progress_and_ignore_edits(folder, long_round):
     plan, entry = long_round
     study = shutil.copy(SMOKE, folder / "study.yaml")

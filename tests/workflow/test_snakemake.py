@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from transformers import AutoModelForCausalLM
 
-from launch import BIN, call, cotrain, jobs_in, snakemake
+from launch import AWKWARD_NAME, BIN, call, cotrain, jobs_in, snakemake
 from studies import ROOT, SMOKE
 
 NOTHING = "Nothing to be done"
@@ -15,7 +15,7 @@ NOTHING = "Nothing to be done"
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("smoke") / "a folder with spaces"
+    folder = tmp_path_factory.mktemp("smoke") / AWKWARD_NAME
     folder.mkdir()
     snakemake(folder, "all")
     return folder

@@ -7,11 +7,16 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
+from cotrain.redaction import redact
+
 _LASTING = (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR)
 
 
 class UserError(Exception):
     """Shown as one message, without a traceback. Unless it `may_pass`, its job is not retried."""
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
     def may_pass(self) -> bool:
         """Whether a network or file system outage is behind this, and not the user's input."""
@@ -62,7 +67,7 @@ def one_message() -> Iterator[None]:
     try:
         yield
     except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {redact(str(error))}")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

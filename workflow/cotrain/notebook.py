@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML, display
 
+from cotrain.data.spreadsheet import as_written
 from cotrain.store.formats import TABLES_RECORD, read_versioned
 from cotrain.store.parquet import read_table
 
@@ -20,9 +21,16 @@ def read(study_dir: str, name: str) -> pd.DataFrame:
     path = Path(study_dir, "tables", f"{name}.csv")
     with suppress(FileNotFoundError):
         read_versioned(path.with_name(TABLES_RECORD), "tables")
-    return pd.read_csv(
+    table = pd.read_csv(
         path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""]
     )
+    texts = table.select_dtypes(exclude="number")
+    return table.assign(**{c: texts[c].map(as_written, na_action="ignore") for c in texts})
+
+
+def show_html(markup: str) -> None:
+    """Its text must be escaped already. The classes keep Jupyter from typesetting `$...$`."""
+    display(HTML(f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'))
 
 
 def transcripts(study_dir: str) -> pd.DataFrame:
@@ -30,13 +38,13 @@ def transcripts(study_dir: str) -> pd.DataFrame:
 
 
 def say(tag: str, text: str) -> None:
-    display(HTML(f"<{tag}>{escape(text)}</{tag}>"))
+    show_html(f"<{tag}>{escape(text)}</{tag}>")
 
 
 def show(table: pd.DataFrame, caption: str) -> None:
     style = table.style.format(na_rep="", escape="html").format_index(escape="html")
     style = style.format_index(escape="html", axis=1).hide(names=True, axis=1)
-    display(HTML(style.set_caption(escape(caption)).set_uuid("table").to_html()))
+    show_html(style.set_caption(escape(caption)).set_uuid("table").to_html())
 
 
 def cells(
@@ -63,6 +71,7 @@ def panels(count: int, columns: int = 4, height: float = 2.6) -> tuple[Any, list
     import matplotlib.pyplot as plt  # slow, and some notebooks draw nothing
 
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "figure.dpi": 110})
+    plt.rcParams["text.parse_math"] = False  # labels hold the user's text, in which $ is a dollar
     rows = -(-count // columns)
     size = (12, height * rows + 0.3)
     figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)

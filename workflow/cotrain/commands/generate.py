@@ -17,6 +17,7 @@ from cotrain.core.turns import Sampler
 from cotrain.data.columns import cell_text, find_column, named_columns, to_problems
 from cotrain.data.files import read_table
 from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices, to_multiple_choice
+from cotrain.data.spreadsheet import GENERATED_COLUMN, as_text
 from cotrain.errors import UserError
 from cotrain.evaluation.examine import Examiner, Response, solvers
 from cotrain.stages.runner import quieten_libraries
@@ -42,7 +43,7 @@ def generate_file(
         raise UserError(f"--samples: {file} has responses, which are judged and not resampled")
 
     wanted = [] if given else ["response", "truncated"]
-    wanted += ["response_answer", *(["correct"] if any(p.answer for p in problems) else [])]
+    wanted += [GENERATED_COLUMN, *(["correct"] if any(p.answer for p in problems) else [])]
     wanted += ["critique", "verdict"] if judge else []
     suffixes = ["", *(f"_{number + 2}" for number in range(samples))]
     added = {
@@ -62,13 +63,14 @@ def generate_file(
                 kept = (
                     v if isinstance(v, str) else cell_text(v) for v in map(row.get, table.columns)
                 )
-                writer.writerow([*kept, *(results[position][name] for position, name in added)])
+                new = (results[position][name] for position, name in added)
+                writer.writerow(map(as_text, [*kept, *new]))
             progress.update(min(part.stop, len(problems)))
 
     # Opened before the model is, so that an unwritable place costs nothing.
     with atomic(output) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream)
-        writer.writerow([*table.columns, *added.values()])
+        writer.writerow(map(as_text, [*table.columns, *added.values()]))
         _with_samplers(
             cast, solvers(cast.roles) * (not given) + [EVALUATOR] * judge, partial(write, writer)
         )
@@ -121,7 +123,7 @@ def _describe(cast: Cast, problem: Problem, response: Response) -> dict[str, Any
     return {
         "response": text,
         "truncated": truncated,
-        "response_answer": cast.task.answer(problem, text, truncated),
+        GENERATED_COLUMN: cast.task.answer(problem, text, truncated),
         "correct": grade.correct if grade and grade.status not in ("timeout", "error") else None,
         "critique": response.critique,
         "verdict": _VERDICTS[parse_verdict(response.critique or "")],

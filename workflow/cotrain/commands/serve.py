@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from cotrain.config.credentials import read_key
 from cotrain.config.retrieval import Retrieval
 from cotrain.config.training import Compute
 from cotrain.config.validation import validate
@@ -15,7 +16,7 @@ from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.plan_retrieval import plan_search
 from cotrain.pipeline.reconcile import reconcile
 from cotrain.pipeline.retrieval_specs import LocalSearch
-from cotrain.retrieval.protocol import PATH, read_token
+from cotrain.retrieval.protocol import PATH
 from cotrain.retrieval.stored import open_searcher
 from cotrain.stages.runner import quieten_libraries, run_job
 from cotrain.tasks import TaskSpec
@@ -44,7 +45,7 @@ def serve(
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     settings = validate(Retrieval, options, "retrieval")
-    token = read_token(token_env, "--token-env")
+    token = read_key(token_env, "--token-env")
     if gpu:
         _check_gpu(settings)
     with _bound(host, port) as listener:  # now, so that a taken port shows before hours of work

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from cotrain.config.base import Section
+from cotrain.config.credentials import KeyVariable, ServerUrl
 
 LAB_MODEL = "lab"
 
@@ -32,9 +33,9 @@ class Optimizer(Section):
 class Teacher(Section):
     model: str
     """A folder or a hub name; with `url`, the name that the endpoint knows."""
-    url: str | None = Field(None, pattern=r"^https?://([\w.-]+|\[[\da-f:]+\])(:\d+)?(/[^\s?#]*)?$")
+    url: ServerUrl | None = None
     """An OpenAI-compatible endpoint, up to and including `/v1`."""
-    api_key_env: str | None = None
+    api_key_env: KeyVariable | None = None
     """The environment variable that holds the endpoint's key."""
     prompt: str | None = None
     """A template with `{question}` and `{response}`. The default is the evaluator's."""

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from cotrain.config.base import Section
+from cotrain.config.credentials import KeyVariable, ServerUrl
 
 Method = Literal["dense", "bm25"]
 IndexKind = Literal["flat", "hnsw", "ivf-pq"]
@@ -27,9 +28,9 @@ class Retrieval(Section):
     """What `ivf-pq` keeps of a vector. It must divide the dimension; the default is an eighth."""
     search_breadth: PositiveInt = 128
     """Candidates that `hnsw` keeps, or lists that `ivf-pq` scans. More is slower and finds more."""
-    url: str | None = Field(None, pattern=r"^https?://([\w.-]+|\[[\da-f:]+\])(:\d+)?(/[^\s?#]*)?$")
+    url: ServerUrl | None = None
     """A server with Search-R1's `/retrieve`, to use instead of an index inside each job."""
-    token_env: str | None = None
+    token_env: KeyVariable | None = None
     """The environment variable that holds the server's bearer token."""
     timeout_seconds: PositiveFloat = 120
     """How long to wait for the server's reply to one request."""

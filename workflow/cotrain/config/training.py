@@ -92,6 +92,8 @@ class Compute(Section):
     """Time between checkpoints, and at most a quarter of the job's time limit."""
     keep_checkpoints: int = Field(2, ge=2)
     """How many of a run's latest checkpoints keep their optimiser state."""
+    trust_remote_code: bool = False
+    """Let a model that transformers has no code for run its own, with your permissions."""
 
     def tokens_per_pass(self, on_gpu: bool) -> int:
         return self.micro_batch_tokens or (8192 if on_gpu else 1536)

@@ -54,7 +54,10 @@ def _describe(error: ErrorDetails, model: type[BaseModel], path: Sequence[str]) 
     if error["type"] == "string_type" and isinstance(error["input"], bool):
         return "should be text; put quotes around true or false"
     text = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return f"{text[0].lower()}{text[1:]} (got {error['input']!r})"
+    if path and path[-1] == "url":  # its value may hold a key, so it is not shown
+        return "should be like https://host:8000/path, without a user, password or query"
+    got = "" if path and path[-1].endswith("_env") else f" (got {error['input']!r})"
+    return f"{text[0].lower()}{text[1:]}{got}"
 
 
 def _keys_under(model: type[BaseModel], path: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ class Weights:
     base: str  # a folder or a hub name
     adapter: str | None = None
     revision: str | None = None
+    trust_remote_code: bool = False
 
 
 def adapter_settings(folder: Path) -> dict[str, Any] | None:

@@ -16,6 +16,7 @@ from cotrain.data.grid import (
     likely_header,
     regularity,
 )
+from cotrain.data.spreadsheet import GENERATED_COLUMN, as_written
 from cotrain.data.table import Table
 from cotrain.errors import UserError
 
@@ -32,6 +33,8 @@ def read_delimited(file: TextFile, expected: Sequence[str] = ()) -> Table:
     # Spaces after separators are layout if the header has them too, and data otherwise.
     padded = any(cell.startswith(" ") for cell in header.cells[1:])
     rows = _rows(file, separator, header.number, padded=padded, strict=True)
+    if any(cell.endswith(GENERATED_COLUMN) for cell in header.cells):
+        rows = ((line, list(map(as_written, cells))) for line, cells in rows)
     return grid_table(filled_records(rows), file.name, separator)
 
 

@@ -1,11 +1,11 @@
 """Whether the study's models, teachers and environment can be reached, without a download."""
 
-import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
+from cotrain.config.credentials import read_key
 from cotrain.doctor.findings import Finding, first_line
 from cotrain.errors import UserError
 from cotrain.pipeline.environment_specs import EnvironmentSpec
@@ -81,11 +81,13 @@ def check_teachers(plan: Plan, pending: Collection[str]) -> Iterator[Finding]:
     specs = (plan.jobs[key].spec() for key in pending)
     teachers = (spec.settings.teacher for spec in specs if isinstance(spec, CritiquesSpec))
     for variable in sorted({t.api_key_env for t in teachers if t and t.api_key_env}):
-        if os.environ.get(variable, "").strip():
-            yield Finding("ok", f"the teacher's key {variable} is set")
-        else:
+        try:
+            read_key(variable, "teacher.api_key_env")
+        except UserError as error:
             fix = f"export {variable} in the shell that starts Snakemake"
-            yield Finding("problem", f"the teacher's key {variable} is not set", fix)
+            yield Finding("problem", str(error), fix)
+        else:
+            yield Finding("ok", f"the teacher's key {variable} is set")
 
 
 def _check_hub_model(store: Path, model: str, revision: str | None) -> Finding:

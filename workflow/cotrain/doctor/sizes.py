@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 from cotrain.config.policy import Lora
-from cotrain.core.weights import adapter_settings
+from cotrain.core.weights import Weights, adapter_settings
 from cotrain.doctor.access import hub_folder
 from cotrain.doctor.findings import first_line
+from cotrain.engines.pretrained import load_pretrained, without_tensors
 from cotrain.errors import UserError
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.plan import Plan
@@ -29,13 +30,12 @@ class ModelSize:
     linears: tuple[tuple[str, int], ...] = ()  # each one's name, and inputs plus outputs
 
     @classmethod
-    def of(cls, config: Any) -> "ModelSize":
+    def of(cls, config: Any, origin: Weights | None = None) -> "ModelSize":
+        """`origin` matters only for a model with code of its own."""
         import torch
-        from transformers import AutoModelForCausalLM
         from transformers.pytorch_utils import Conv1D
 
-        with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+        model = without_tensors(config, origin or Weights(config.name_or_path))
         text = config.get_text_config()
         width, heads = text.hidden_size, getattr(text, "num_attention_heads", 1)
         head_width = getattr(text, "head_dim", None) or width // heads
@@ -106,8 +106,11 @@ class Sizes:
             return lab_size(spec)
         name = ref.name if ref.kind == "hub" else str(self._plan.files[ref.name])
         try:
-            folder = hub_folder(self._plan.store, name, revision) if ref.kind == "hub" else name
-            return ModelSize.of(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+            commit = (
+                hub_folder(self._plan.store, name, revision).name if ref.kind == "hub" else None
+            )
+            origin = Weights(name, None, commit, self._plan.compute.trust_remote_code)
+            return ModelSize.of(load_pretrained(AutoConfig, origin), origin)
         except (UserError, OSError, ValueError) as error:
             raise UserError(f"cannot build {name} from its config: {first_line(error)}") from error
 

@@ -1,7 +1,6 @@
 """Sampling from an OpenAI-compatible endpoint. Each reply is paid for once."""
 
 import logging
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,9 +9,11 @@ from typing import Any
 import httpx
 import tenacity
 
+from cotrain.config.credentials import bearer, read_key
 from cotrain.config.policy import Teacher
 from cotrain.core.turns import Completion, Request
 from cotrain.errors import UserError, is_outage
+from cotrain.redaction import without_key
 from cotrain.store.digests import digest_of
 from cotrain.store.formats import memoised
 
@@ -37,12 +38,11 @@ class EndpointSampler:
         self._teacher = teacher
         self._replies = replies
         self._url = f"{str(teacher.url).rstrip('/')}/chat/completions"
-        self._key = os.environ.get(teacher.api_key_env or "", "").strip()
+        self._key = read_key(teacher.api_key_env, "teacher.api_key_env")
 
     def sample(self, requests: Sequence[Request]) -> list[Completion]:
-        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         with (
-            httpx.Client(headers=headers, timeout=TIMEOUT_SECONDS) as client,
+            httpx.Client(headers=bearer(self._key), timeout=TIMEOUT_SECONDS) as client,
             ThreadPoolExecutor(self._teacher.concurrency) as pool,
         ):
             return list(pool.map(lambda request: self._complete(client, request), requests))
@@ -71,10 +71,10 @@ class EndpointSampler:
     def _post(self, client: httpx.Client, body: dict[str, Any]) -> dict[str, str]:
         try:
             response = client.post(self._url, json=body)
-        except httpx.TransportError as error:
+        except httpx.RequestError as error:
             raise EndpointUnavailable(f"{self._url}: {type(error).__name__}") from None
         # Some servers repeat the key that they refuse.
-        text = response.text.replace(self._key, "[key]") if self._key else response.text
+        text = without_key(response.text, self._key, shortest=1)
         answer = f"{self._url} answered {response.status_code}: {text[:300]}"
         if is_outage(response.status_code):
             raise EndpointUnavailable(answer, response.headers.get("Retry-After", ""))
@@ -82,7 +82,7 @@ class EndpointSampler:
             raise UserError(f"teacher: {answer}")
         try:
             choice = response.json()["choices"][0]
-            content = choice["message"]["content"] or ""
+            content = without_key(choice["message"]["content"] or "", self._key)
         except (ValueError, LookupError, TypeError):
             raise EndpointUnavailable(f"not a chat completion; {answer}") from None
         finish = "length" if choice.get("finish_reason") == "length" else "stop"

@@ -1,15 +1,13 @@
 """Load and save policies. What is saved opens with plain `from_pretrained`."""
 
 import copy
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from cotrain.config.policy import Lora
@@ -18,6 +16,7 @@ from cotrain.engines.architectures import FAST_FAMILIES
 from cotrain.engines.codec import Codec
 from cotrain.engines.cpu import compute_in_float32, keep_freed_memory
 from cotrain.engines.devices import device, on_gpu, uses_flash_attention, working_dtype
+from cotrain.engines.pretrained import load_pretrained, loading, without_tensors
 from cotrain.errors import UserError
 from cotrain.store.atomic import atomic
 
@@ -130,17 +129,12 @@ class ModelLoader:
 
 
 def load_config(weights: Weights) -> Any:
-    with _loading(weights.base):
-        return AutoConfig.from_pretrained(
-            weights.base, revision=weights.revision, trust_remote_code=False
-        )
+    return load_pretrained(AutoConfig, weights)
 
 
 def count_parameters(weights: Weights) -> int:
     """Of the base model, without loading it."""
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(load_config(weights), trust_remote_code=False)
-    return int(model.num_parameters())
+    return int(without_tensors(load_config(weights), weights).num_parameters())
 
 
 def load_codec(weights: Weights) -> Codec:
@@ -152,23 +146,10 @@ def load_codec(weights: Weights) -> Codec:
     return Codec(_tokenizer(weights), load_config(weights), defaults)
 
 
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, SafetensorError) as error:
-        raise UserError(f"cannot load the model {name}: {error}") from error
-
-
 def _base(weights: Weights, dtype: torch.dtype) -> Any:
-    with _loading(weights.base):
-        model, report = AutoModelForCausalLM.from_pretrained(
-            weights.base,
-            revision=weights.revision,
-            dtype=dtype,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
+    model, report = load_pretrained(
+        AutoModelForCausalLM, weights, dtype=dtype, output_loading_info=True
+    )
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"the model {weights.base} lacks {len(missing)} tensors: {missing[0]}, ...")
     # Only stop tokens are taken from a checkpoint's generation defaults, and saving rejects some.
@@ -180,10 +161,7 @@ def _base(weights: Weights, dtype: torch.dtype) -> Any:
 
 
 def _tokenizer(weights: Weights) -> Any:
-    with _loading(weights.base):
-        return AutoTokenizer.from_pretrained(
-            weights.base, revision=weights.revision, trust_remote_code=False
-        )
+    return load_pretrained(AutoTokenizer, weights)
 
 
 def _with_adapter(base: Any, weights: Weights, trainable: bool) -> Any:
@@ -191,7 +169,7 @@ def _with_adapter(base: Any, weights: Weights, trainable: bool) -> Any:
         return base
     from peft import PeftModel  # slow to import, and full tuning does without it
 
-    with _loading(weights.adapter):
+    with loading(weights.adapter):
         model = PeftModel.from_pretrained(base, weights.adapter, is_trainable=trainable)
     model.active_peft_config.base_model_name_or_path = weights.base
     return model

@@ -10,6 +10,7 @@ import snakemake_executor_plugin_slurm as slurm_plugin
 from snakemake.jobs import Job as SnakemakeJob
 from snakemake.logging import logger
 
+from cotrain.config.credentials import read_key
 from cotrain.config.load import load_study
 from cotrain.errors import one_message
 from cotrain.pipeline.environment_specs import EnvironmentSpec
@@ -22,12 +23,13 @@ from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
 from cotrain.pipeline.resources import check_engines
 from cotrain.pipeline.retries import RetryPolicy
 from cotrain.pipeline.retrieval_specs import SearchSpec
-from cotrain.retrieval.protocol import read_token
+from cotrain.pipeline.slurm_paths import check_slurm_paths
 
 
 class Driver:
     def __init__(self, workflow: Any, default_study: Path) -> None:
         self._scripts = Path(workflow.basedir) / "scripts"
+        self._workflow = workflow
         self._rerun: list[str] = []
         if not workflow.is_main_process:  # a job on a compute node
             self._frozen = Path(workflow.overwrite_configfiles[0])
@@ -41,13 +43,15 @@ class Driver:
         """The checks that need the network or the environment, for the jobs about to run."""
         needed = None
         with one_message():
+            if self._workflow.executor_plugin.name == "slurm":
+                check_slurm_paths(sys.executable, [self.plan.workdir, self._scripts, self._frozen])
             for key in filter(None, (job.wildcards_dict.get("key") for job in dag.needrun_jobs())):
                 check_engines(self.plan.jobs[key].rule, self.plan.compute)
                 spec = self.plan.jobs[key].spec()
                 spec.check_ready()
                 spec.check_inputs(self.plan.path)
                 if self.plan.retrieval and any(find(SearchSpec, spec)):
-                    read_token(self.plan.retrieval.token_env, "retrieval.token_env")
+                    read_key(self.plan.retrieval.token_env, "retrieval.token_env")
                 needed = needed or next(find(EnvironmentSpec, spec), None)
                 for weights in spec.hub_models():
                     self.plan.weights(weights)

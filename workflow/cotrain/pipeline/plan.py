@@ -138,11 +138,11 @@ class Plan(BaseModel):
 
     def weights(self, ref: WeightsRef) -> Weights:
         adapter = str(self.path(ref.adapter)) if ref.adapter else None
+        trusted = self.compute.trust_remote_code
         if ref.base.kind != "hub":
-            return Weights(str(self.path(ref.base)), adapter)
-        return Weights(
-            ref.base.name, adapter, pinned_commit(self.store, ref.base.name, ref.revision)
-        )
+            return Weights(str(self.path(ref.base)), adapter, None, trusted)
+        commit = pinned_commit(self.store, ref.base.name, ref.revision)
+        return Weights(ref.base.name, adapter, commit, trusted)
 
     def ancestry(self, keys: Iterable[str]) -> set[str]:
         """These jobs, and all that they depend on."""

@@ -89,7 +89,8 @@ def _check_combinable(at: str, *sources: str) -> None:
 
 
 def _name(source: str) -> str:
-    return catalogue_name(source) or re.sub(r"[^\w.+-]+", "-", Path(source).stem) or OWN_DATASET
+    stem = re.sub(r"[^\w.+-]+", "-", Path(source).stem).lstrip("+-")  # a sign starts a formula
+    return catalogue_name(source) or stem or OWN_DATASET
 
 
 def _spec(

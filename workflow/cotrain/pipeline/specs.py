@@ -1,6 +1,5 @@
 """The specs of the rules that lead from problems to the report."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,6 +8,7 @@ from pydantic import Field
 
 from cotrain import sandbox
 from cotrain.config.base import Section
+from cotrain.config.credentials import read_key
 from cotrain.config.data import Data
 from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
 from cotrain.config.sandbox import Sandbox
@@ -118,9 +118,8 @@ class CritiquesSpec(Spec):
     seed: int
 
     def check_ready(self) -> None:
-        variable = self.settings.teacher and self.settings.teacher.api_key_env
-        if variable and not os.environ.get(variable):
-            raise UserError(f"teacher.api_key_env: the environment variable {variable} is not set")
+        if teacher := self.settings.teacher:
+            read_key(teacher.api_key_env, "teacher.api_key_env")
 
 
 class SftSpec(Spec):

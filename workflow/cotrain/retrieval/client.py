@@ -8,11 +8,13 @@ from typing import Any
 import httpx
 import tenacity
 
+from cotrain.config.credentials import bearer, read_key
 from cotrain.config.retrieval import Retrieval
 from cotrain.core.passages import Passage, Query
 from cotrain.errors import UserError, is_outage
+from cotrain.redaction import without_key
 from cotrain.retrieval.documents import as_document, as_passage
-from cotrain.retrieval.protocol import MAX_HITS, PATH, read_token
+from cotrain.retrieval.protocol import MAX_HITS, PATH
 from cotrain.retrieval.searcher import worth_asking
 
 # Well under the server's limit, so that a request ends within the time-out on a busy server.
@@ -33,9 +35,9 @@ class RemoteRetriever:
     def __init__(self, settings: Retrieval) -> None:
         self._url = str(settings.url).rstrip("/").removesuffix(PATH) + PATH
         self._attempts = settings.attempts
-        self._token = read_token(settings.token_env, "retrieval.token_env")
+        self._token = read_key(settings.token_env, "retrieval.token_env")
         self._client = httpx.Client(
-            headers={"Authorization": f"Bearer {self._token}"} if self._token else {},
+            headers=bearer(self._token),
             timeout=settings.timeout_seconds,
             trust_env=not _is_this_machine(httpx.URL(self._url).host),  # a proxy could not reach it
             # A connection that idles through a training step is closed by the server anyway.
@@ -98,7 +100,7 @@ class RemoteRetriever:
 
     def _quote(self, response: httpx.Response) -> str:
         # Some servers repeat the token that they refuse.
-        text = response.text.replace(self._token, "[token]") if self._token else response.text
+        text = without_key(response.text, self._token, shortest=1)
         return f"{self._url} answered {response.status_code}: {text[:300]}"
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 from transformers import AutoModel, AutoTokenizer
 
 from cotrain.core.weights import Weights
+from cotrain.engines.pretrained import load_pretrained
 from cotrain.errors import UserError
 from cotrain.retrieval.provenance import MAX_TOKENS, PASSAGE_PREFIX, QUERY_PREFIX
 
@@ -19,15 +19,12 @@ GPU_BATCH = 256
 class Encoder:
     def __init__(self, weights: Weights, gpu: bool = False) -> None:
         try:
-            self._tokenizer = AutoTokenizer.from_pretrained(weights.base, revision=weights.revision)
-            model = AutoModel.from_pretrained(
-                weights.base,
-                revision=weights.revision,
-                dtype=torch.float16 if gpu else torch.float32,
+            self._tokenizer = load_pretrained(AutoTokenizer, weights)
+            model = load_pretrained(
+                AutoModel, weights, dtype=torch.float16 if gpu else torch.float32
             )
-        except (OSError, ValueError, SafetensorError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise UserError(f"retrieval.encoder: cannot load {weights.base} ({cause})") from error
+        except UserError as error:
+            raise UserError(f"retrieval.encoder: {str(error).splitlines()[0]}") from error
         self._model = model.to("cuda" if gpu else "cpu").eval()
         self._batch = GPU_BATCH if gpu else CPU_BATCH
         self.dimension: int = model.config.hidden_size

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 import pyarrow as pa
 
+from cotrain.data.spreadsheet import as_text
 from cotrain.evaluation.alarms import alarms, has_trends
 from cotrain.evaluation.findings import Findings
 from cotrain.evaluation.scores import Metric, problem_rows, total_rows
@@ -62,10 +63,22 @@ def run(spec: TablesSpec, context: Context) -> None:
     }
     for name, table in tables.items():
         with atomic(context.output(f"{name}.csv")) as scratch:
-            table.to_csv(scratch, index=False)
+            _for_spreadsheets(table).to_csv(scratch, index=False)
     transcripts = pa.Table.from_pandas(_transcripts(plan, measurements), preserve_index=False)
     write_table(context.output("transcripts.parquet"), transcripts)
     write_versioned(context.output(TABLES_RECORD), "tables", {})
+
+
+def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
+    def one_row(cell: object) -> object:
+        # Before Python 3.13 a lone CR is written without quotes, and would begin a new row.
+        return as_text(cell.replace("\r", "\n")) if isinstance(cell, str) else cell
+
+    texts = table.select_dtypes(exclude="number")
+    # As objects, or a column of counts and shares would turn its counts into floats.
+    return table.assign(
+        **{name: pd.array([*map(one_row, texts[name])], dtype=object) for name in texts}
+    )
 
 
 def _read(plan: Plan, measurement: Measurement, file: str) -> pd.DataFrame:

@@ -42,6 +42,11 @@ def run(spec: ReportSpec, context: Context) -> None:
         scratch.write_text(page, encoding="utf-8")
 
 
+def _literal(path: Path) -> str:
+    """papermill takes a path for a format string."""
+    return str(path).replace("{", "{{").replace("}", "}}")
+
+
 def _execute(source: Path, executed: Path, context: Context) -> Any:
     # Whatever kernel a notebook names, or the user has installed, it runs in this interpreter.
     with TemporaryDirectory() as jupyter:
@@ -53,8 +58,8 @@ def _execute(source: Path, executed: Path, context: Context) -> Any:
         sockets = {"transport": "ipc", "ip": str(Path(jupyter, "kernel"))}
         try:
             notebook = papermill.execute_notebook(
-                source,
-                executed,
+                _literal(source),
+                _literal(executed),
                 parameters={"study_dir": str(context.plan.folder)},
                 kernel_name=KERNEL,
                 language="python",

@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -14,6 +15,7 @@ from cotrain.core.team import ALONE, Team
 from cotrain.errors import DiskFullError, UserError, one_message
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
 from cotrain.pipeline.resources import MODEL_RULES, needs_ranks
+from cotrain.redaction import redact
 from cotrain.stages.context import Context
 from cotrain.stages.gpu_claim import own_gpus
 from cotrain.stages.launcher import is_rank, launch
@@ -115,7 +117,7 @@ def _compute(job: Job, context: Context) -> None:
         try:
             _run_stage(job, context)
         except Exception:
-            file.handle(logging.makeLogRecord({"msg": "failed", "exc_info": sys.exc_info()}))
+            file.handle(logging.makeLogRecord({"msg": f"failed\n{redact(traceback.format_exc())}"}))
             raise
 
 

@@ -80,6 +80,7 @@ class VllmEngine:
                 base.base,
                 revision=base.revision,
                 tokenizer_revision=base.revision,
+                trust_remote_code=base.trust_remote_code,
                 dtype="bfloat16" if uses_bf16() else "float32",
                 generation_config="vllm",  # not the checkpoint's top-k and penalties
                 logprobs_mode="processed_logprobs",  # at the sampling temperature
