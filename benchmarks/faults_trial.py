@@ -38,8 +38,7 @@ class Trial:
     def run(self) -> list[str]:
         """Returns the jobs whose results differ."""
         reconcile(self.calm)
-        for job in self.jobs:
-            self._seconds[job.key] = start_job(self.calm, job).finish().seconds
+        self._seconds = {job.key: start_job(self.calm, job).finish().seconds for job in self.jobs}
         while job := self._restart():
             if self.faults[job.key]:
                 self.faults[job.key].pop()(self, job)
