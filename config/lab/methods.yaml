@@ -31,11 +31,14 @@ arms:
     method: prime
   cooper:
     method: cooper
-    # The lab model can neither follow an instruction to spoil a solution, nor score one at first.
-    options: {negatives: sampled, warmup_steps: 200}
-    policies: {scorer: {optimizer: {learning_rate: 1.0e-3}}}
+    options: {negatives: sampled} # the lab model cannot follow an instruction to spoil a solution
+    policies:
+      scorer: # pretrained, as the source's is; a warm-up of 200 steps leaves it at chance
+        lab: {scorer: true, proposes: false, layers: 2, learning_rate: 5.0e-4, max_steps: 1500}
+        optimizer: {learning_rate: 1.0e-4}
   spin:
     method: spin
+    options: {beta: 1} # at 0.1, this learning rate loses accuracy
   magrpo:
     method: magrpo
     options: {turns: 1}

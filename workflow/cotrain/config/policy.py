@@ -96,6 +96,8 @@ class LabModel(Section):
     """How often it is taught to pass a subtraction unchecked, or to take the first passage."""
     proposes: bool = False
     """Also teach it to write and to rate `arithmetic` questions, for `mae`."""
+    scorer: bool = False
+    """Teach it nothing but to compare `arithmetic` solutions with a reference, for `cooper`."""
 
 
 class Policy(Section):

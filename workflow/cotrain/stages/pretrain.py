@@ -6,6 +6,7 @@ from typing import get_args
 
 import torch
 
+from cotrain.config.policy import LabModel
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt
 from cotrain.core.seeds import rng
@@ -16,6 +17,7 @@ from cotrain.engines.learning.supervised import Recipe, fine_tune
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.padding import model_inputs, pad_left
 from cotrain.errors import UserError
+from cotrain.methods.cooper import Cooper
 from cotrain.pipeline.specs import PretrainSpec
 from cotrain.stages.context import Context
 from cotrain.stages.demonstrations import Demonstrator, segment_examples
@@ -27,7 +29,7 @@ from cotrain.tasks.agents import HouseTask
 from cotrain.tasks.arithmetic import ArithmeticTask
 from cotrain.tasks.facts import FactsTask, FactsTutor
 from cotrain.tasks.flaws import Flaws
-from cotrain.tasks.formats import EVALUATOR, GENERATOR, OPENING
+from cotrain.tasks.formats import EVALUATOR, GENERATOR, OPENING, SCORER
 from cotrain.tasks.proposals import PROPOSER, PROPOSING, SCREENER, SCREENING
 from cotrain.tasks.qa import REASONER
 
@@ -45,8 +47,9 @@ def run(spec: PretrainSpec, context: Context) -> None:
     task, settings = spec.task.build(), spec.settings
     context.compute = context.compute.model_copy(update={"sharding": "none"})  # it is tiny
     assert isinstance(task, ArithmeticTask | FactsTask | HouseTask)
-    if settings.proposes and not isinstance(task, ArithmeticTask):
-        raise UserError("lab.proposes: only arithmetic questions can be proposed")
+    for lesson in ("proposes", "scorer"):
+        if getattr(settings, lesson) and not isinstance(task, ArithmeticTask):
+            raise UserError(f"lab.{lesson}: only for data.source: arithmetic")
     further = PROPOSAL_WORDS if settings.proposes else ()
     policy = new_lab_model(list(dict.fromkeys([*task.vocabulary(), *further])), settings)
     training = context.problems(spec.data / "train.parquet")
@@ -58,11 +61,9 @@ def run(spec: PretrainSpec, context: Context) -> None:
         taught, checked = _episodes(spec, task, policy, context)
     else:
         flaws = Flaws(task, task.settings.slip_rate, settings.habits, settings.leniency)
-        taught = _examples(policy, training[:needed], flaws, flaws)
-        checked = _examples(policy, validation, flaws, flaws.usual())
-        if settings.proposes:
-            taught |= _proposals(policy, task, training[: needed // 4])
-            checked[SCREENER] = _proposals(policy, task, validation)[SCREENER]
+        taught, checked = _arithmetic(
+            policy, flaws, settings, training[:needed], validation, needed // 4
+        )
 
     def scores() -> dict[str, float]:
         shown = {role: rows for role, rows in checked.items() if rows}  # few problems may miss one
@@ -132,6 +133,41 @@ def _episodes(
                 expert[:CHECKED_PROBLEMS], task, prompts, policy.codec
             )
     return taught, checked
+
+
+def _arithmetic(
+    policy: LoadedPolicy,
+    flaws: Flaws,
+    settings: LabModel,
+    training: Sequence[Problem],
+    validation: Sequence[Problem],
+    proposals: int,
+) -> tuple[Examples, Examples]:
+    if settings.scorer:
+        return _scorings(policy, flaws, training), _scorings(policy, flaws, validation)
+    taught = _examples(policy, training, flaws, flaws)
+    checked = _examples(policy, validation, flaws, flaws.usual())
+    if settings.proposes:
+        taught |= _proposals(policy, flaws.task, training[:proposals])
+        checked[SCREENER] = _proposals(policy, flaws.task, validation)[SCREENER]
+    return taught, checked
+
+
+def _scorings(policy: LoadedPolicy, flaws: Flaws, problems: Sequence[Problem]) -> Examples:
+    """Flawed solutions, with references that about half of them end in."""
+    task, chance = flaws.task, rng("pretraining scores")
+    voice = Cooper.voices(task)[SCORER]
+    examples = []
+    for problem in problems:
+        solution = flaws.attempt(problem, chance)
+        given = str(task.answer(problem, solution))
+        reference = chance.choice([given, str(chance.randrange(task.settings.modulus))])
+        prompt = Prompt(voice.template, voice.opening).fill(
+            question=problem.question, response=solution, reference=reference
+        )
+        verdict = "correct" if reference == given else "wrong"
+        examples.append(encode_example(policy, prompt, f"<verify>{verdict}</verify>"))
+    return {SCORER: examples}
 
 
 def _examples(
