@@ -1,5 +1,6 @@
 from cotrain.config.load import load_study
 from cotrain.pipeline.arms import resolve_arms
+from cotrain.pipeline.plan_task import plan_task
 from studies import SMOKE, keys, plan_of
 
 GRID = {
@@ -13,7 +14,9 @@ GRID = {
 
 
 def arms_of(**overrides):
-    return {arm.name: arm for arm in resolve_arms(load_study([SMOKE], overrides))}
+    study = load_study([SMOKE], overrides)
+    arms = resolve_arms(study, plan_task(study, []), [])
+    return {arm.name: arm for arm in arms}
 
 
 def test_a_grid_expands_into_arms():

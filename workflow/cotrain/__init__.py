@@ -1,6 +1,6 @@
 """Train several LLM roles together with RL.
 
-The study file and the command line are the interface. The modules in here may change.
+The study file, the command line and `cotrain.api` are the interface. Other modules may change.
 """
 
 from importlib.metadata import version

@@ -1,11 +1,13 @@
 """Where problems come from, and how they are split."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from cotrain.config.base import Name, Section
 
+HUB_PREFIX = "hf:"
+QUESTIONS = "questions"
 ARITHMETIC = "arithmetic"
 FACTS = "facts"
 GENERATED = (ARITHMETIC, FACTS)  # the lab's problems
@@ -14,6 +16,12 @@ ALFWORLD = "alfworld"
 ENVIRONMENTS = {HOUSE: "House", "scienceworld": "ScienceWorld", ALFWORLD: "AlfWorld"}  # classes
 
 SplitSize = PositiveInt | Annotated[float, Field(gt=0, lt=1)]
+
+
+def _known_task(task: str) -> str:
+    if task not in (QUESTIONS, "code") and ".py" not in task:
+        raise ValueError("should be 'questions', 'code' or FILE.py:CLASS")
+    return task
 
 
 class Columns(Section):
@@ -64,8 +72,8 @@ class Facts(Section):
 class Data(Source):
     source: str
     """A file, a catalogue name, `hf:owner/name`, `arithmetic`, `facts`, or an `environment`."""
-    task: Literal["questions", "code"] = "questions"
-    """`code` is for programs with unit tests, which run in the `sandbox`."""
+    task: Annotated[str, AfterValidator(_known_task)] = QUESTIONS
+    """`questions`, `code` for programs with unit tests, or your own as `FILE.py:CLASS`."""
     merge: dict[Name, Source] = Field(default_factory=dict)
     """Further question sets to train on, by name. Each is split alike, and reported apart too."""
     test_file: str | None = None

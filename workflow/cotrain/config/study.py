@@ -17,6 +17,7 @@ from cotrain.config.environment import Environment
 from cotrain.config.policy import Policy
 from cotrain.config.retrieval import Retrieval
 from cotrain.config.sandbox import Sandbox
+from cotrain.config.tracking import Tracking
 from cotrain.config.training import Compute, Request, Train
 
 SHARED_POLICY = "shared"
@@ -66,9 +67,11 @@ class Role(Section):
 
 class Arm(Section):
     method: str
-    """One of `cotrain methods`."""
+    """One of `cotrain methods`, or your own as `FILE.py:CLASS`."""
     options: dict[str, Any] = Field(default_factory=dict)
     """The method's own settings, such as its reward table."""
+    rewards: dict[str, str] = Field(default_factory=dict)
+    """By role, a reward of your own to add to the method's, as `FILE.py:FUNCTION`."""
     policy: Policy = Policy()
     """Overrides the study's `policy`."""
     policies: dict[Name, Policy] = Field(default_factory=dict)
@@ -161,6 +164,8 @@ class Study(Section):
     """The methods to compare, by names of your choice."""
     evaluation: Evaluation = Evaluation()
     report: Report = Report()
+    tracking: Tracking = Tracking()
+    """Live curves in TensorBoard, or in Weights & Biases."""
     compute: Compute = Compute()
     resources: dict[Rule | Literal["models"], Request] = Field(default_factory=dict)
     """What each rule asks for. `models` stands for all rules that load one."""

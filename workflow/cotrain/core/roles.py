@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 PLACEHOLDER = re.compile(
     r"\{(question|response|steps|step_count|passages|purpose|transcript|tools|reference)\}"
 )
-
+_SLOT = re.compile(r"(?<![\w}^])\{([a-z_]{2,})\}")  # unlike LaTeX's, as in \boxed{correct}
 
 Stop = str | tuple[str, ...]  # the closing tag that ends a turn, or several
 
@@ -22,7 +22,8 @@ class Prompt:
 
     def fill(self, **fields: str) -> "Prompt":
         # One pass, unlike str.format: LaTeX braces stay, and filled-in text is not searched again.
-        text = PLACEHOLDER.sub(lambda match: fields[match[1]], self.text)
+        names = "|".join(map(re.escape, self.placeholders | fields.keys()))
+        text = re.sub(rf"\{{({names})\}}", lambda match: fields[match[1]], self.text)
         return replace(self, text=text)
 
     @property
@@ -49,9 +50,17 @@ class Voice:
     like: str | None = None  # a role whose settings in the study file hold for this one too
 
 
+def slots(template: str) -> list[str]:
+    """The placeholders of a method's own template, which may have any names."""
+    found = sorted(
+        {(m.start(), m[1]) for kind in (PLACEHOLDER, _SLOT) for m in kind.finditer(template)}
+    )
+    return [name for _, name in found]
+
+
 def placeholders_alone(template: str) -> str:
     """For the lab model, which cannot read instructions."""
-    return "".join(f"{{{name}}} " for name in PLACEHOLDER.findall(template) if name != "tools")
+    return "".join(f"{{{name}}} " for name in slots(template) if name != "tools")
 
 
 @dataclass(frozen=True)

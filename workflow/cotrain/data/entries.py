@@ -43,6 +43,9 @@ class Entry:
     drop_unusable: bool = False  # for sets too large to be clean, which users cannot repair
     address_tried: bool = False  # whether a download from `address` is known to have worked
 
+    def parts(self, test_only: bool) -> list[str]:
+        return ["test"] if test_only and "test" in self.files else list(self.files)
+
     @property
     def checksums(self) -> dict[str, str]:
         """What identifies each split in a job's key; an unverified file has only its address."""

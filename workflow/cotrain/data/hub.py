@@ -4,7 +4,7 @@ from pathlib import Path
 
 import datasets
 
-from cotrain.config.data import Source
+from cotrain.config.data import HUB_PREFIX, Source
 from cotrain.data.parquet import from_arrow, narrowed
 from cotrain.data.table import Fields, Table
 from cotrain.errors import UserError
@@ -16,9 +16,10 @@ SPLIT_NAMES = {
 }
 
 
-def read_hub(repository: str, source: Source, downloads: Path, fields: Fields) -> dict[str, Table]:
+def load_hub(source: Source, downloads: Path) -> datasets.DatasetDict:
+    repository = source.source.removeprefix(HUB_PREFIX)
     try:
-        loaded = datasets.load_dataset(
+        return datasets.load_dataset(
             repository, source.subset, revision=source.revision, cache_dir=str(downloads / "hub")
         )
     except Exception as error:  # the library's failures have no common base class
@@ -26,6 +27,10 @@ def read_hub(repository: str, source: Source, downloads: Path, fields: Fields) -
             f"{source.source}: cannot load the data set ({error}); check its name, `subset`, "
             "`revision` and the network, and set HF_TOKEN if it is private"
         ) from error
+
+
+def read_hub(source: Source, downloads: Path, fields: Fields) -> dict[str, Table]:
+    loaded = load_hub(source, downloads)
     return {
         split: from_arrow(
             narrowed(loaded[theirs].with_format("arrow")[:], fields), f"{source.source} ({theirs})"

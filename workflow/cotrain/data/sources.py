@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cotrain.config.data import Columns, Source
+from cotrain.config.data import HUB_PREFIX, Columns, Source
 from cotrain.core.problem import Problem
 from cotrain.data.catalogue import CATALOGUE, NEEDS_RETRIEVAL, catalogue_name, check_kind, names_of
 from cotrain.data.columns import named_columns, to_problems
@@ -16,9 +16,9 @@ from cotrain.data.programs import PROGRAM_HEADER, has_tests, to_programs
 from cotrain.data.questions import has_several_answers, is_search_set, to_questions
 from cotrain.data.support import METADATA, SUPPORT
 from cotrain.data.table import Table
+from cotrain.data.verbatim import to_verbatim
 from cotrain.errors import UserError, suggest
 
-HUB_PREFIX = "hf:"
 NEEDED_FIELDS = {METADATA: SUPPORT}
 ALWAYS_SHOWN = ("id", "question", "answer", "solution")
 
@@ -31,6 +31,7 @@ def read_source(
     check_answers: bool = True,
     qa: bool | None = False,
     code: bool = False,
+    verbatim: bool = False,
     test_only: bool = False,
 ) -> dict[str, list[Problem]]:
     """Keyed by those of "train", "validation" and "test" that the source has; a file is "train".
@@ -39,6 +40,7 @@ def read_source(
     if `qa` is None, the source decides both. Multiple-choice questions are known by their columns.
     Without `need_answers` an answer may be missing; without `check_answers` too, it may be one
     that cannot be graded against.
+    With `verbatim`, the answers of a file or hub data set are kept as they are written.
     With `test_only`, a catalogue set that has a test split is spared its other downloads.
     """
     if (source.subset or source.revision) and not source.source.startswith(HUB_PREFIX):
@@ -53,6 +55,10 @@ def read_source(
         tables = _catalogue_tables(name, downloads, test_only)
     else:
         tables = _tables(source, downloads, qa)
+        if verbatim:
+            return {
+                split: to_verbatim(t, source.columns, need_answers) for split, t in tables.items()
+            }
         first = next(iter(tables.values()))
         if code or _reads_as_programs(first, source.columns, qa):
             return {split: to_programs(table, source.columns) for split, table in tables.items()}
@@ -102,7 +108,7 @@ def _tables(source: Source, downloads: Path, qa: bool | None) -> dict[str, Table
     if source.source.startswith(HUB_PREFIX):
         from cotrain.data.hub import read_hub  # datasets takes seconds to import
 
-        return read_hub(source.source.removeprefix(HUB_PREFIX), source, downloads, NEEDED_FIELDS)
+        return read_hub(source, downloads, NEEDED_FIELDS)
     path = Path(source.source).expanduser()
     if not path.suffix and not path.exists():
         names = names_of("problems") * (not qa) + names_of("questions") * (qa is not False)
@@ -116,8 +122,7 @@ def _tables(source: Source, downloads: Path, qa: bool | None) -> dict[str, Table
 
 def _catalogue_tables(name: str, downloads: Path, test_only: bool) -> dict[str, Table]:
     entry = CATALOGUE[name]
-    splits = ["test"] if test_only and "test" in entry.files else list(entry.files)
-    paths = {split: fetch(name, split, downloads) for split in splits}
+    paths = {split: fetch(name, split, downloads) for split in entry.parts(test_only)}
     if entry.layout == "eurus":
         from cotrain.data.eurus import read_eurus  # pyarrow is slow to import
 

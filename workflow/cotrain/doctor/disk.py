@@ -6,11 +6,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from cotrain.core.schedule import Schedule
 from cotrain.doctor.findings import Finding, amount
 from cotrain.doctor.formulas import FP32, MOMENTS
 from cotrain.doctor.sizes import Sizes, lab_size
-from cotrain.methods import METHODS
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import PretrainSpec, RoundSpec, SftSpec
 from cotrain.tasks.formats import EVALUATOR
@@ -98,14 +96,12 @@ def _rounds_after(plan: Plan) -> dict[str, int]:
 
 def _most_tokens(spec: RoundSpec) -> int:
     """If every turn of the round reaches its limit."""
-    critiques = getattr(METHODS[spec.method].Options(**spec.options), "critiques", 1)
+    critiques = getattr(spec.build().options, "critiques", 1)
     for_one_sample = sum(
         role.max_new_tokens * (critiques if name == EVALUATOR else 1)
         for name, role in spec.roles.items()
     )
-    train = spec.train
-    steps = Schedule(train, list(spec.roles), spec.seed).round(spec.round)
-    return len(steps) * train.problems_per_step * train.samples * for_one_sample
+    return len(spec.steps) * spec.train.problems_per_step * spec.train.samples * for_one_sample
 
 
 def _nearest_existing(path: Path) -> Path:

@@ -1,5 +1,6 @@
 """The methods that an arm can name."""
 
+from cotrain.core.user_code import UserCode
 from cotrain.methods.arr import Arr
 from cotrain.methods.base import Method
 from cotrain.methods.cooper import Cooper
@@ -38,12 +39,18 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-def methods_for(task: TaskSpec) -> dict[str, type[Method]]:
-    fitting = {
-        name: kind
-        for name, kind in METHODS.items()
-        if issubclass(kind, DialogueMethod) == task.searches
+def method_class(method: str | UserCode) -> type[Method]:
+    return METHODS[method] if isinstance(method, str) else method.load()
+
+
+def fits(kind: type[Method], task: TaskSpec) -> bool:
+    return (
+        issubclass(kind, DialogueMethod) == task.searches
         and issubclass(kind, AgentMethod) == task.acts
         and (not kind.needs_answers or task.single_turn().has_answers)
-    }
+    )
+
+
+def methods_for(task: TaskSpec) -> dict[str, type[Method]]:
+    fitting = {name: kind for name, kind in METHODS.items() if fits(kind, task)}
     return fitting | ({"sft": AgentMethod} if task.acts else {})

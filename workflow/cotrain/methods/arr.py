@@ -1,4 +1,4 @@
-"""ARR: arXiv 2601.04651. Where its code differs, this follows the paper.
+"""ARR: Xu et al. 2026, arXiv 2601.04651. Where its code differs, this follows the paper.
 
 The paper leaves some things open, and there we chose as follows.
 

@@ -62,6 +62,14 @@ class Method(ABC):
         templates = task.prompts(cls.stepwise)
         return {role: Voice(text, OPENING[role], CLOSING[role]) for role, text in templates.items()}
 
+    @classmethod
+    def possible_roles(cls) -> tuple[str, ...]:
+        return (*cls.roles, *cls.labellers)
+
+    @classmethod
+    def has_own_policy(cls, role: str) -> bool:
+        return cls.separate_policies or role in cls.own_policies
+
     def cast(self) -> tuple[str, ...]:
         """The roles that play with these options."""
         return self.roles

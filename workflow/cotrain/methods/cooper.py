@@ -25,8 +25,7 @@ from cotrain.core.schedule import Step
 from cotrain.core.turns import Turn
 from cotrain.methods.base import Anchor
 from cotrain.methods.solving import JUDGE, SolvingMethod
-from cotrain.tasks import Task
-from cotrain.tasks.formats import GENERATOR, SCORER
+from cotrain.tasks.formats import CLOSING, GENERATOR, OPENING, SCORER
 
 CORRUPTER = "corrupter"
 VERDICTS = {"<verify>correct": 1, "<verify>wrong": -1}  # each with its sign in the log-odds
@@ -51,19 +50,15 @@ class Cooper(SolvingMethod):
         """Steps in which only the scorer learns, before all others."""
 
     roles = (GENERATOR, SCORER, CORRUPTER)
+    own_voices: ClassVar = {
+        SCORER: Voice(_SCORE, "<verify>", "</verify>"),
+        CORRUPTER: Voice(_CORRUPT, OPENING[GENERATOR], CLOSING[GENERATOR], like=GENERATOR),
+    }
     own_policies = (SCORER, CORRUPTER, JUDGE)
     needs_answers = True
     objectives: ClassVar[Mapping[str, Anchor]] = {SCORER: "none"}
     schedule_options: ClassVar = {"warmup_steps"}
     options: Options
-
-    @classmethod
-    def voices(cls, task: Task) -> dict[str, Voice]:
-        voices = super().voices(task)
-        return voices | {
-            SCORER: Voice(task.word(_SCORE), "<verify>", "</verify>"),
-            CORRUPTER: replace(voices[GENERATOR], template=task.word(_CORRUPT), like=GENERATOR),
-        }
 
     def cast(self) -> tuple[str, ...]:
         return self.roles if self.options.negatives == "corrupted" else self.learners()
@@ -119,7 +114,7 @@ class Cooper(SolvingMethod):
             solution, fits = reading[0].parent, not any(verdict.truncated for verdict in reading)
             sides += [reading] if fits and "side" in reading[0].notes else []
             if solution and solution.role == GENERATOR and GENERATOR in step.learning:
-                solution.rewards = {"scorer": sigmoid(value(_log_odds(reading))) if fits else 0}
+                solution.rewards |= {"scorer": sigmoid(value(_log_odds(reading))) if fits else 0}
                 rewarded.append(solution)
         margins = [
             {**_log_odds(one, one[0].notes["side"]), **_log_odds(other, other[0].notes["side"])}

@@ -9,7 +9,6 @@ Departures:
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import Any, ClassVar, Literal
 
@@ -26,14 +25,22 @@ from cotrain.core.credit import (
 )
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
-from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
 from cotrain.core.seeds import rng
 from cotrain.core.turns import Turn
 from cotrain.methods.solving import JUDGE, SolvingMethod
-from cotrain.tasks import Task, proposals
+from cotrain.tasks import Task
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, blocks, quote
-from cotrain.tasks.proposals import PROPOSER, SCREENER, format_reward, read_score, without_scores
+from cotrain.tasks.proposals import (
+    PROPOSER,
+    PROPOSING,
+    SCORING,
+    SCREENER,
+    SCREENING,
+    format_reward,
+    read_score,
+    without_scores,
+)
 
 TRIAL = "trial"  # the name, in the logs, of solutions that only measure a question's difficulty
 _PROPOSAL = "proposal "  # begins the id of an episode that proposes
@@ -59,6 +66,7 @@ class Mae(SolvingMethod):
         """`grpo`, `rloo` or `reinforce++`, for the solver."""
 
     roles = (GENERATOR, PROPOSER, SCREENER, JUDGE, EVALUATOR)
+    own_voices: ClassVar = {PROPOSER: PROPOSING, SCREENER: SCREENING, JUDGE: SCORING}
     label_sources: ClassVar = ("judge", "vote")
     labellers = ()
     own_policies = (EVALUATOR,)
@@ -70,13 +78,6 @@ class Mae(SolvingMethod):
         super().__init__(task, samples, options)
         self._pool: list[str] = []
         self._judge = JUDGE if options.judge == "scores" else EVALUATOR
-
-    @classmethod
-    def voices(cls, task: Task) -> dict[str, Voice]:
-        own = {PROPOSER: proposals.PROPOSING, SCREENER: proposals.SCREENING}
-        own[JUDGE] = replace(proposals.SCORING, like=EVALUATOR)
-        worded = {role: replace(v, template=task.word(v.template)) for role, v in own.items()}
-        return super().voices(task) | worded
 
     def cast(self) -> tuple[str, ...]:
         return (GENERATOR, PROPOSER, SCREENER, *[self._judge] * (self.labels == "judge"))

@@ -1,4 +1,4 @@
-"""MARS: arXiv 2510.04935. Its System 2 is the role `reasoner`, and its System 1 the `reader`.
+"""MARS: Chen et al. 2025, arXiv 2510.04935. Its System 2 is `reasoner`, and System 1 `reader`.
 
 We found no code, and read summaries rather than the paper; docs/search.md lists what is
 unconfirmed. Departures: exact match or F1 takes the place of an LLM judge, and a corpus that of

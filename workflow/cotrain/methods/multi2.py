@@ -1,4 +1,6 @@
-"""Multi²: arXiv 2606.03698, after its final code release. The paper's equations were unavailable.
+"""Multi²: Park and Kwon 2026, arXiv 2606.03698.
+
+This follows its final code release. The paper's equations were unavailable.
 
 Departures:
 

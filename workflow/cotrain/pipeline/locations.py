@@ -1,11 +1,15 @@
 """Find the files and models that a study names."""
 
 import ast
+import inspect
 import re
+import traceback
 from collections.abc import Sequence
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Literal
 
+from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
@@ -45,6 +49,23 @@ def find_definition(
     if name not in (getattr(node, "name", None) for node in statements if isinstance(node, wanted)):
         raise UserError(f"{key}: {file} defines no {kind} '{name}'")
     return path, name
+
+
+def find_code(place: str, base: type | None, roots: Sequence[Path], key: str) -> UserCode:
+    """A subclass of `base`, or else a function. Its file runs now, to fail before any job."""
+    path, name = find_definition(place, "class" if base else "function", roots, key)
+    code = UserCode(name=name, source=decode_source(path.read_bytes()))
+    try:
+        found = code.load()
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = next(frame.lineno for frame in frames if frame.name == "<module>")
+        raise UserError(f"{key}: {path}, line {line}: {type(error).__name__}: {error}") from None
+    if base and not issubclass(found, base):
+        raise UserError(f"{key}: {name} must be a subclass of cotrain.api.{base.__name__}")
+    if inspect.isabstract(found):
+        raise UserError(f"{key}: {name} must define `{min(found.__abstractmethods__)}`")
+    return code
 
 
 def find_model(name: str, roots: Sequence[Path], key: str) -> Path | None:

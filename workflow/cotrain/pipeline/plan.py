@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from cotrain.config.retrieval import Retrieval
 from cotrain.config.study import Rule
+from cotrain.config.tracking import Tracking
 from cotrain.config.training import Compute, Request
 from cotrain.core.roles import Role
 from cotrain.core.weights import Weights
@@ -77,6 +78,7 @@ class Plan(BaseModel):
     compute: Compute
     resources: dict[str, Request]
     retrieval: Retrieval | None = None  # for its settings that are in no key, such as the URL
+    tracking: Tracking = Tracking()
     jobs: dict[str, Job] = Field(default_factory=dict)  # every job comes after its inputs
     snapshots: list[Snapshot] = Field(default_factory=list)
     files: dict[str, Path] = Field(default_factory=dict)  # by digest
@@ -155,7 +157,7 @@ class Plan(BaseModel):
     def freeze(self) -> Path:
         content = versioned("plan", self.model_dump(mode="json"))
         path = self.folder / "plans" / f"{digest_of(content)[:20]}.json"
-        ensure_json(path, content)
+        ensure_json(path, content, indent=None)  # indenting a large plan takes seconds
         return path
 
     @classmethod

@@ -4,7 +4,17 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from cotrain.config.data import ARITHMETIC, ENVIRONMENTS, FACTS, GENERATED, Arithmetic, Data, Facts
+from cotrain.config.data import (
+    ARITHMETIC,
+    ENVIRONMENTS,
+    FACTS,
+    GENERATED,
+    HUB_PREFIX,
+    QUESTIONS,
+    Arithmetic,
+    Data,
+    Facts,
+)
 from cotrain.config.study import Study
 from cotrain.data.catalogue import CATALOGUE, Kind, catalogue_name, check_kind, names_of
 from cotrain.errors import UserError
@@ -14,7 +24,6 @@ from cotrain.pipeline.locations import find_file
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import DataSpec
 
-HUB_PREFIX = "hf:"
 OWN_DATASET = "data"
 
 
@@ -129,6 +138,7 @@ def _spec(
             "source": source,
             "validation_file": None,
             "test_file": None,
+            "task": "code" if data.task == "code" else QUESTIONS,  # and not where its file lies
             "arithmetic": data.arithmetic if source == ARITHMETIC else Arithmetic(),
             "facts": data.facts if source == FACTS else Facts(),
         }
@@ -141,5 +151,6 @@ def _spec(
         labelled_steps=kind == "labelled_steps",
         qa=kind == "questions",
         code=kind == "problems" and plan.task.name == "code",
+        verbatim=kind == "problems" and plan.task.name == "own",
         unlabelled=unlabelled and not name,  # a catalogue set drops such rows, for every arm
     )

@@ -8,7 +8,8 @@ from cotrain.config.policy import LAB_MODEL, Critiques, Lora, Policy, Sft
 from cotrain.core.roles import Prompt
 from cotrain.core.weights import adapter_settings
 from cotrain.errors import UserError
-from cotrain.pipeline.arms import ResolvedArm, check_prompt, policy_key
+from cotrain.pipeline.arm_roles import check_prompt, policy_key
+from cotrain.pipeline.arms import ResolvedArm
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.locations import find_model
 from cotrain.pipeline.plan import Plan
@@ -110,7 +111,7 @@ class StartPlanner:
             own = [role for role, speaker in self.arm.roles.items() if speaker.policy == name]
             return " and ".join(own if len(self.arm.roles) > 1 else ["flat"]), own
         if self.dialogue:  # it teaches all of its roles, so that the arm's policies share one job
-            return self.arm.method, list(self.arm.roles)
+            return str(self.arm.method), list(self.arm.roles)
         return sft.data, _TAUGHT[sft.data]
 
     def _prompts(self, roles: Iterable[str]) -> dict[str, Prompt]:

@@ -28,7 +28,7 @@ def plan_dialogues(
     tools = {name: _tool(plan, name, place, roots) for name, place in study.tools.items()}
     return {
         arm.name: DialogueSpec(
-            method=arm.method,
+            method=str(arm.method),
             rules=arm.rules,
             toolbox=Toolbox(
                 search=search,

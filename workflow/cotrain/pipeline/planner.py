@@ -7,7 +7,7 @@ from pathlib import Path
 from cotrain.config.study import BUILT_IN_NOTEBOOKS, Study
 from cotrain.data.catalogue import LOCAL_FOLDER
 from cotrain.errors import DamagedError, UserError
-from cotrain.methods import METHODS
+from cotrain.methods import method_class
 from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.arms import ResolvedArm, is_label_free, resolve_arms
 from cotrain.pipeline.keys import Ref
@@ -17,11 +17,11 @@ from cotrain.pipeline.plan_data import plan_datasets, plan_labelled_sets
 from cotrain.pipeline.plan_environment import plan_environment, plan_trajectories
 from cotrain.pipeline.plan_evaluation import EvaluationPlanner
 from cotrain.pipeline.plan_start import StartPlanner
+from cotrain.pipeline.plan_task import plan_task
 from cotrain.pipeline.plan_tools import plan_dialogues
 from cotrain.pipeline.resources import resolve_resources
 from cotrain.pipeline.specs import AgentSpec, PolicySpec, ReportSpec, RoundSpec, TablesSpec, Toolbox
 from cotrain.store.atomic import read_json
-from cotrain.tasks import TaskSpec
 from cotrain.tasks.formats import EVALUATOR
 
 _PREPARATION = ("prepare_data", "collect_trajectories", "pretrain", "write_critiques", "train_sft")
@@ -35,7 +35,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         raise UserError("study: 'store' is the name of the folder that studies share")
     if (study.evaluation.judged_samples or 0) > study.evaluation.samples:
         raise UserError("evaluation.judged_samples: cannot exceed evaluation.samples")
-    task = TaskSpec.of(study)
+    task = plan_task(study, roots)
     if not (study.evaluation.samples or task.acts):
         raise UserError("evaluation.samples: must be at least 1, except in an environment")
     if study.evaluation.without_search and not task.searches:
@@ -48,6 +48,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         compute=study.compute,
         resources=resolve_resources(study),
         retrieval=study.retrieval,
+        tracking=study.tracking,
     )
     environment = plan_environment(plan, study, roots)
     datasets = plan_datasets(plan, study, roots, environment, is_label_free(study))
@@ -55,7 +56,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     experience = plan_trajectories(plan, study, environment, main, roots) if environment else None
     labelled = plan_labelled_sets(plan, study, roots, taken=datasets)
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
-    arms = resolve_arms(study)
+    arms = resolve_arms(study, task, roots)
     dialogues = plan_dialogues(plan, study, arms, main, roots)
     for arm in arms:
         dialogue = dialogues.get(arm.name)
@@ -109,13 +110,14 @@ def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Itera
     trained = offline = None
     for number in range(last_round + 1):
         if number > 0:
-            kind = METHODS[arm.method]
+            kind = method_class(arm.method)
             assert issubclass(kind, RoundMethod)
             spec = RoundSpec(
                 data=start.data,
                 task=plan.task,
                 method=arm.method,
                 options=kind.options_in_round(arm.options, number),
+                rewards=arm.rewards,
                 roles=arm.round_roles,
                 policies=policies,
                 train=arm.train,

@@ -14,9 +14,11 @@ from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
 from cotrain.config.sandbox import Sandbox
 from cotrain.config.training import Train
 from cotrain.core.roles import Prompt, Role
+from cotrain.core.schedule import Schedule
 from cotrain.core.segments import Level
+from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError
-from cotrain.methods import METHODS
+from cotrain.methods import METHODS, method_class
 from cotrain.methods.base import RoundMethod
 from cotrain.methods.searching import DialogueMethod
 from cotrain.pipeline.environment_specs import EnvironmentSpec
@@ -87,6 +89,7 @@ class DataSpec(Spec):
     labelled_steps: bool = False  # solutions to judge, in place of problems to solve
     qa: bool = False  # answers are plain text
     code: bool = False  # tests take their place
+    verbatim: bool = False  # a user's task knows what they mean
     unlabelled: bool = False  # no arm needs the source's answers, so it may lack them
     parts: dict[str, Ref] = Field(default_factory=dict)  # prepared sets to merge, by name
     environment: EnvironmentSpec | None = None  # whose variations are the problems
@@ -149,7 +152,7 @@ class RoundSpec(Spec):
 
     data: Ref
     task: TaskSpec
-    method: str
+    method: str | UserCode
     options: dict[str, Any]
     roles: dict[str, Role]
     policies: dict[str, PolicySpec]
@@ -157,14 +160,23 @@ class RoundSpec(Spec):
     seed: int
     round: int
     previous: Ref | None
+    rewards: dict[str, UserCode] = Field(default_factory=dict)  # by role
     toolbox: Toolbox | None = None
     experience: Ref | None = None
     offline: Ref | None = None  # the last earlier round that sampled nothing, where KL starts
 
     def build(self) -> RoundMethod:
-        kind = METHODS[self.method]
+        kind = method_class(self.method)
         assert issubclass(kind, RoundMethod)
         return kind.of(self.task.build(), self.train, kind.Options(**self.options))
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.train, list(self.roles), self.seed)
+
+    @property
+    def steps(self) -> range:
+        return self.schedule.round(self.round)
 
     def continues(self) -> str | None:
         return self.previous.name if self.previous else None

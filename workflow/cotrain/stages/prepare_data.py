@@ -123,6 +123,7 @@ def _read(spec: DataSpec, context: Context) -> dict[str, list[Problem]]:
             downloads,
             qa=spec.qa,
             code=spec.code,
+            verbatim=spec.verbatim,
             need_answers=not (spec.unlabelled and name == "source"),
         )["train"]
         for name, file in spec.files.items()
@@ -134,6 +135,7 @@ def _read(spec: DataSpec, context: Context) -> dict[str, list[Problem]]:
         downloads,
         qa=spec.qa,
         code=spec.code,
+        verbatim=spec.verbatim,
         need_answers=not spec.unlabelled,
         test_only=bool(spec.training),
     )

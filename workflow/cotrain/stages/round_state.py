@@ -125,6 +125,6 @@ class Checkpoints:
             learner.restore(folder / "policies" / name, versions[name], with_weights)
         for role, critic in self._critics.items():
             critic.restore(folder / "critics" / role)
-        if self._method.state():
+        if (folder / METHOD_STATE).exists():
             self._method.restore(read_versioned(folder / METHOD_STATE, "method state"))
         return Position(**saved)

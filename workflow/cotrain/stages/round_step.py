@@ -1,12 +1,13 @@
 """One training step: play, give credit, and learn."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 
 from cotrain.core.credit import Advantages
-from cotrain.core.play import Tool, play_all
+from cotrain.core.play import Episode, Tool, play_all
 from cotrain.core.problem import Problem
+from cotrain.core.rewards import Reward, add_rewards
 from cotrain.core.roles import Role
 from cotrain.core.schedule import Step
 from cotrain.core.team import ALONE, Team
@@ -14,6 +15,7 @@ from cotrain.core.turns import Sampler, Turn
 from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner, Statistics
 from cotrain.engines.sampling.pool import SamplingPool
+from cotrain.errors import UserError
 from cotrain.evaluation.labels import audit_labels
 from cotrain.methods.base import RoundMethod
 
@@ -39,6 +41,7 @@ class Training:
     team: Team = ALONE
     tools: Mapping[str, Tool] | None = None
     critics: Mapping[str, Critic] = field(default_factory=dict)  # by role
+    rewards: Mapping[str, Reward] = field(default_factory=dict)  # by role
 
     def play(self, step: Step, problems: Sequence[Problem]) -> Played:
         """The leader alone runs the method, so that all ranks learn from the same grades."""
@@ -47,9 +50,13 @@ class Training:
         # A method cannot leak what it is never given.
         shown = [p if self.method.labels == "gold" else p.without_gold() for p in problems]
 
+        async def play(episode: Episode) -> None:
+            await self.method.play(episode, step)
+            add_rewards(episode, self.rewards)
+
         def lead(samplers: Mapping[str, Sampler]) -> list[Turn]:
             return play_all(
-                lambda episode: self.method.play(episode, step),
+                play,
                 self.method.agenda(shown, step),
                 self.roles,
                 samplers,
@@ -62,6 +69,7 @@ class Training:
         advantages: Advantages = {}
         if self.team.leads:
             advantages = self.method.credit(turns, step)
+            _check_credit(advantages)
             audit_labels(turns, problems, self.method.is_right)
         return self.team.broadcast(Played(turns, advantages, versions))
 
@@ -100,3 +108,11 @@ class Training:
                 )
         moving = {role for role in active if self.roles[role].policy in self.learners}
         return {role: values | {"learns": role in moving} for role, values in learned.items()}
+
+
+def _check_credit(advantages: Advantages) -> None:
+    """A method may be a user's, and values that are out of line would reach other turns' tokens."""
+    for turn, values in advantages.items():
+        tokens = len(turn.completion.token_ids)
+        if not isinstance(values, Sized) or len(values) != tokens:
+            raise UserError(f"credit must give {turn.id} a list of {tokens} values, one a token")

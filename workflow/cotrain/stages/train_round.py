@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cotrain.core.progress import Progress
-from cotrain.core.schedule import Schedule
 from cotrain.core.seeds import derive_seed
 from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner
@@ -47,8 +46,7 @@ def run(spec: RoundSpec, context: Context) -> None:
     if spec.experience:
         method.stock(read_segments(context.plan.path(spec.experience)))
     checkpoints = Checkpoints(context, method, learners, critics)
-    schedule = Schedule(train, list(spec.roles), spec.seed)
-    steps = schedule.round(spec.round)
+    schedule, steps = spec.schedule, spec.steps
     position = checkpoints.restore(steps.start)
     before = steps.start - 1
     weights_of = {name: players[role.policy].weights for name, role in roles.items()}
@@ -58,7 +56,10 @@ def run(spec: RoundSpec, context: Context) -> None:
         open_tools(spec.toolbox, context, lambda role: load_codec(weights_of[role])) as tools,
         sampling_pool(players, context.compute, team, loader, silent) as pool,
     ):
-        training = Training(method, roles, train.temperature, learners, pool, team, tools, critics)
+        rewards = {role: code.load() for role, code in spec.rewards.items()}
+        training = Training(
+            method, roles, train.temperature, learners, pool, team, tools, critics, rewards
+        )
         progress = Progress("step", len(steps), position.step - before)
         while position.step + 1 in steps and position.generated_tokens < budget:
             step = schedule.step(position.step + 1)

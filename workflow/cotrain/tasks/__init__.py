@@ -6,18 +6,18 @@ from typing import Any, Protocol
 from pydantic import Field
 
 from cotrain.config.base import Section
-from cotrain.config.data import ARITHMETIC, FACTS, GENERATED, HOUSE, Arithmetic, Facts
+from cotrain.config.data import ARITHMETIC, FACTS, HOUSE, Arithmetic, Facts
 from cotrain.config.sandbox import Sandbox
-from cotrain.config.study import Study
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Completion
-from cotrain.errors import UserError
+from cotrain.core.user_code import UserCode
 from cotrain.grading import Grade
 from cotrain.tasks.agents import AgentTask, HouseTask
 from cotrain.tasks.arithmetic import ArithmeticTask
 from cotrain.tasks.code import CodeTask
 from cotrain.tasks.facts import FactsTask
 from cotrain.tasks.math import Attempt, MathTask
+from cotrain.tasks.own import OwnTask
 from cotrain.tasks.qa import QaTask
 from cotrain.tasks.steps import Review, Span
 
@@ -93,6 +93,7 @@ AnyTask = Task | QaTask | AgentTask
 TASKS: dict[str, Callable[[Mapping[str, Any]], AnyTask]] = {
     "math": lambda settings: MathTask(),
     "code": lambda settings: CodeTask(Sandbox(**settings)),
+    "own": lambda settings: OwnTask(UserCode(**settings).load()()),
     "qa": lambda settings: QaTask(),
     ARITHMETIC: lambda settings: ArithmeticTask(Arithmetic(**settings)),
     FACTS: lambda settings: FactsTask(Facts(**settings)),
@@ -106,25 +107,6 @@ class TaskSpec(Section):
 
     name: str
     settings: dict[str, Any] = Field(default_factory=dict)
-
-    @classmethod
-    def of(cls, study: Study) -> "TaskSpec":
-        source = study.data.source
-        if (source == ARITHMETIC or study.data.is_environment) and study.retrieval:
-            raise UserError(f"retrieval: {source} has nothing to search for")
-        if study.data.task == "code":
-            if source in GENERATED or study.data.is_environment or study.retrieval:
-                raise UserError("data.task: code needs a file of programs, and no `retrieval`")
-            return cls(name="code", settings=study.sandbox.model_dump(exclude_defaults=True))
-        if study.data.is_environment:
-            words = study.environment and study.environment.observation_words
-            name = HOUSE if source == HOUSE else "environment"
-            return cls(name=name, settings={"observation_words": words})
-        if study.environment:
-            raise UserError(f"environment: data.source is {source}, which is no environment")
-        if source in GENERATED:
-            return cls(name=source, settings=getattr(study.data, source).model_dump())
-        return cls(name="qa" if study.retrieval else "math")
 
     @property
     def searches(self) -> bool:

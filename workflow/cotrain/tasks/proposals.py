@@ -3,7 +3,7 @@
 import re
 
 from cotrain.core.roles import Voice
-from cotrain.tasks.formats import blocks, has_one, parse_verdict
+from cotrain.tasks.formats import EVALUATOR, blocks, has_one, parse_verdict
 
 PROPOSER = "proposer"
 SCREENER = "screener"
@@ -27,6 +27,7 @@ SCORING = Voice(
     "Problem: {question}\n\nSolution: {response}\n\n",
     "<evaluate>",
     ("</score>", "</verify>"),
+    like=EVALUATOR,
 )
 
 _SCORE = re.compile(r"(10(?:\.0{1,3})?|[1-9](?:\.\d{1,3})?)(?:\s*/\s*10)?", re.ASCII)

@@ -1,0 +1,185 @@
+"""Methods, tasks and rewards from a user's file, as docs/extending.md has them."""
+
+import os
+
+import pandas as pd
+import pytest
+
+from cotrain import api
+from cotrain.errors import UserError
+from cotrain.store.parquet import read_rows
+from launch import BIN, call
+from manual import code_blocks
+from studies import ROOT, Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
+
+METHOD, VOICES, REWARD, TASK = code_blocks("extending.md", "python")
+
+REVISER = f"""
+from cotrain.api import SolvingMethod, Voice, by_problem, outcome_advantages
+
+{VOICES}
+
+class Reviser(SolvingMethod):
+    roles = ("generator", "reviser")
+    own_voices = own_voices
+    seen = 0
+
+    async def play(self, episode, step):
+        (draft,) = await self.solve(episode, 1)
+        turns = await episode.ask("reviser", 4, parent=draft, fields={{"draft": draft.text}})
+        await self.label(episode, turns)
+        for place, turn in enumerate(turns):
+            turn.rewards = {{"outcome": turn.notes["correct"], "bonus": place * self.seen}}
+
+    def credit(self, turns, step):
+        self.seen += 1
+        return outcome_advantages([turn for turn in turns if turn.parent], by_problem)
+
+    def state(self):
+        return {{"seen": self.seen}} if self.seen else {{}}
+
+    def restore(self, state):
+        self.seen = state["seen"]
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_the_users_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def planned(results, text, changes=None, **arm):
+    (results.parent / "mine.py").write_text(text)
+    return plan_of(results, changes, arms={"own": arm}, rounds=1)
+
+
+def rollouts(plan, role):
+    rows = read_rows(folders(plan, "train_round")[0] / "rollouts.parquet")
+    return [row for row in rows if row["role"] == role]
+
+
+def test_the_tutorial(tmp_path, results):
+    assert METHOD.count("\n") <= 60
+    (tmp_path / "gatekeeper.py").write_text(METHOD)
+    (tmp_path / "gatekeeper.yaml").write_text(code_blocks("extending.md", "yaml")[0])
+    in_advance = {"study": "gatekeeper", "only_arms": ["grpo", "gatekeeper"]}
+    arm = {"method": "gatekeeper.py:Gatekeeper", "options": {"fee": 0.2, "critiques": 2}}
+    plan = plan_of(results, {"arms.gatekeeper": arm}, **in_advance)
+    run(plan, through="evaluate")  # here, to spare the commands below a process for each job
+    (script,) = code_blocks("extending.md", "bash")
+    path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    output = call(["bash", "-ec", script], tmp_path, env=os.environ | path)
+    assert "[evaluator] reward" in output and "fee" in output
+    assert "gatekeeper" in (results / "gatekeeper/report/index.html").read_text()
+    training = pd.read_csv(results / "gatekeeper/tables/training.csv")
+    assert "retried" in set(training.metric)
+
+    rows = read_rows(
+        results / "gatekeeper/runs/gatekeeper/seed-0/round-1/training/rollouts.parquet"
+    )
+    turns = {(row["step"], row["id"]): row for row in rows}
+    for (step, name), critique in turns.items():
+        if critique["role"] == "evaluator":
+            verdict = api.parse_verdict(critique["text"])
+            stem, place = critique["parent"].rsplit(".", 1)
+            final = turns[step, f"{stem}.{(int(place) + (not verdict)) % 4}"]
+            expected = final["reward"] - {True: 0, False: 0.2, None: 1.2}[verdict]
+            other = turns[step, f"{name[:-1]}{1 - int(name[-1])}"]
+            assert critique["reward"] == pytest.approx(expected)
+            assert critique["advantages"][0] == pytest.approx(expected - other["reward"])
+
+
+def test_all_that_is_offered_is_documented():
+    page = (ROOT / "docs" / "extending.md").read_text()
+    assert [name for name in api.__all__ if name not in page] == []
+
+
+def test_a_role_and_state_of_its_own_survive_a_kill_and_an_edit(tmp_path, results, monkeypatch):
+    changes = {"compute.checkpoint_seconds": 0}
+    plan = planned(results, REVISER, changes, method="mine.py:Reviser")
+    run(plan)
+    undisturbed, revisions = digests(plan, "train_round"), rollouts(plan, "reviser")
+    assert all("<think>" in row["prompt"] and "{" not in row["prompt"] for row in revisions)
+    assert dict(revisions[-1]["rewards"])["bonus"] == 3 * 2
+
+    (tmp_path / "mine.py").write_text("raise SystemExit")
+    kill_after_checkpoint(monkeypatch, 2)
+    with pytest.raises(Killed):
+        run(plan, rerun=keys(plan, "train_round"))
+    run(plan)
+    assert digests(plan, "train_round") == undisturbed
+
+    edited = planned(results, REVISER.replace("place *", "-place *"), method="mine.py:Reviser")
+    assert keys(edited, "train_sft") == keys(plan, "train_sft")
+    assert keys(edited, "train_round") != keys(plan, "train_round")
+
+
+def test_a_reward_is_added_to_the_methods(results):
+    plan = planned(results, REWARD, method="ttrl", rewards={"generator": "mine.py:brevity"})
+    run(plan)
+    for row in rollouts(plan, "generator"):
+        parts = dict(row["rewards"])
+        assert parts["own"] == -0.01 * len(row["text"].split())
+        assert row["reward"] == pytest.approx(parts["outcome"] + parts["own"])
+    assert keys(plan, "train_round") != keys(planned(results, "", method="ttrl"), "train_round")
+
+
+def test_a_task_grades_training_and_evaluation(tmp_path, results, model_folder):
+    rows = [f"a: {n // 5} + {n % 5} b: - 1,0|1|2\n" for n in range(25)]
+    (tmp_path / "words.csv").write_text("question,answer\n" + "".join(rows))
+    (tmp_path / "mine.py").write_text(TASK)
+    plan = plan_of(
+        results,
+        {"roles.generator.prompt": "{question} "},
+        data={"source": "words.csv", "task": "mine.py:Anagram"},
+        policy={"model": str(model_folder)},
+        arms={"own": {"method": "grpo"}},
+        rounds=1,
+    )
+    run(plan, through="evaluate")
+    scored = (read_rows(folder / "responses.parquet") for folder in folders(plan, "score_turns"))
+    grades = [(row["text"], row["correct"]) for rows in scored for row in rows]
+    grades += [(row["text"], row["reward"] == 100) for row in rollouts(plan, "generator")]
+    for text, right in grades:
+        assert right == (["", *api.blocks(text, "answer")][-1] in ("0", "1", "2"))
+    assert {right for _, right in grades} == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("text", "arm", "named"),
+    [
+        (METHOD, {"method": "mine.py"}, "write it as FILE.py:CLASS"),
+        (METHOD, {"method": "mine.py:Gate"}, "defines no class 'Gate'"),
+        (f"\nimport absent\n{METHOD}", {}, "mine.py, line 2: ModuleNotFoundError"),
+        ("class Gatekeeper: ...", {}, "subclass of cotrain.api.SolvingMethod"),
+        (METHOD.replace("def credit", "def blame"), {}, "must define `credit`"),
+        (METHOD.replace('"evaluator")', '"coach")'), {}, "'coach' in `own_voices`"),
+        (METHOD.replace('("generator", "evaluator")', '("generator")'), {}, "must be a tuple"),
+        (METHOD, {"options": {"fees": 1}}, "did you mean 'fee'"),
+        (REWARD, {"method": "grpo", "rewards": {"generater": "mine.py:brevity"}}, "'generator'"),
+        (REWARD, {"method": "spin", "rewards": {"generator": "mine.py:brevity"}}, "none does"),
+    ],
+)
+def test_mistakes_show_before_any_job(tmp_path, text, arm, named):
+    with pytest.raises(UserError, match=named):
+        planned(tmp_path / "results", text, **{"method": "mine.py:Gatekeeper", **arm})
+
+
+@pytest.mark.parametrize(
+    ("text", "arm", "named"),
+    [
+        (
+            METHOD.replace("return advantages |", "return dict.fromkeys(solutions, [1.0]) |"),
+            {"method": "mine.py:Gatekeeper"},
+            "values, one a token",
+        ),
+        (
+            "def nothing(problem, response): ...",
+            {"method": "grpo", "rewards": {"generator": "mine.py:nothing"}},
+            "must return a finite number, not None",
+        ),
+    ],
+)
+def test_values_that_would_spoil_the_gradient_stop_the_round(results, text, arm, named):
+    with pytest.raises(UserError, match=named):
+        run(planned(results, text, **arm))

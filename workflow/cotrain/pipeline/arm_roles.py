@@ -1,0 +1,119 @@
+"""Bind an arm's roles to prompts and policies, each with the study's defaults."""
+
+from typing import Any, TypeVar
+
+from cotrain.config.base import Section
+from cotrain.config.data import GENERATED, HOUSE
+from cotrain.config.load import merge
+from cotrain.config.policy import LAB_MODEL, Policy
+from cotrain.config.study import SHARED_POLICY, Arm, Study
+from cotrain.config.study import Role as RoleSettings
+from cotrain.core.roles import Prompt, Role, Voice, slots
+from cotrain.errors import UserError, suggest
+from cotrain.methods.base import Method
+
+LAB_SOURCES = (*GENERATED, HOUSE)
+
+S = TypeVar("S", bound=Section)
+
+
+def layered(section: type[S], *layers: S | None) -> S:
+    """Each layer overrides only the keys that its author wrote."""
+    settings: dict[str, Any] = {}
+    for layer in filter(None, layers):
+        settings = merge(settings, layer.model_dump(exclude_unset=True))
+    return section.model_validate(settings)
+
+
+def bind_roles(study: Study, arm: Arm, method: Method, at: str) -> dict[str, Role]:
+    """All that have a voice, since SFT may teach a role that never plays."""
+    voices = method.voices(method.task)
+    for name, settings in arm.roles.items():
+        if name not in voices:
+            raise UserError(f"{at}.roles.{name}: unknown role; {suggest(name, voices)}")
+        if name not in method.possible_roles():
+            raise UserError(f"{at}.roles.{name}: the method {arm.method} has no such role")
+        if settings is None and name not in method.optional_roles:
+            raise UserError(f"{at}.roles.{name}: the method {arm.method} needs this role")
+    roles: dict[str, Role] = {}
+    for name in voices:
+        policy = name if method.has_own_policy(name) else SHARED_POLICY
+        if lender := method.borrowed_policies.get(name):
+            policy = roles[lender].policy
+        roles[name] = _role(study, arm, name, voices, policy, at)
+    return roles
+
+
+def check_prompt(prompt: Prompt, default: str, key: str) -> None:
+    usual, given = set(slots(default)), prompt.placeholders
+    given |= {name for name in usual if f"{{{name}}}" in prompt.text}
+    needed, possible = usual - {"step_count", "tools"}, usual | {"question"}
+    if usual & {"response", "steps"}:
+        possible |= {"response", "steps", "step_count"}
+    if unknown := given - possible:
+        raise UserError(f"{key}: {{{min(unknown)}}} cannot be filled in for this role")
+    if missing := needed - given - ({"response"} if prompt.stepwise else set()):
+        raise UserError(f"{key}: the prompt must contain {{{min(missing)}}}")
+
+
+def bind_policies(
+    study: Study,
+    arm: Arm,
+    method: Method,
+    present: dict[str, Role],
+    playing: dict[str, Role],
+    at: str,
+) -> dict[str, Policy]:
+    declared = {SHARED_POLICY, *arm.policies, *filter(method.has_own_policy, present)}
+    for name, role in present.items():
+        if role.policy not in declared:
+            raise UserError(
+                f"{at}.roles.{name}.policy: '{role.policy}' is not under {at}.policies; "
+                f"{suggest(role.policy, declared)}"
+            )
+    if idle := arm.policies.keys() - {role.policy for role in present.values()}:
+        raise UserError(f"{at}.policies.{min(idle)}: no role is bound to this policy")
+    bound = dict.fromkeys(role.policy for role in playing.values())
+    policies = {
+        name: layered(Policy, study.policy, arm.policy, arm.policies.get(name)) for name in bound
+    }
+    for name, policy in policies.items():
+        _check_policy(policy, study, policy_key(at, name))
+    for name, role in playing.items():
+        if role.prompt.chat and policies[role.policy].model == LAB_MODEL:
+            raise UserError(f"{at}.roles.{name}.chat: the lab model has no chat template")
+    return policies
+
+
+def policy_key(arm_key: str, name: str) -> str:
+    """Where in the study file a policy's settings can be overridden, for messages."""
+    return f"{arm_key}.policy" if name == SHARED_POLICY else f"{arm_key}.policies.{name}"
+
+
+def _role(
+    study: Study, arm: Arm, name: str, voices: dict[str, Voice], policy: str, at: str
+) -> Role:
+    own, voice = arm.roles.get(name), voices[name]
+    like = voice.like or name
+    lent = layered(RoleSettings, study.roles.get(like), arm.roles.get(like))
+    # A prompt that was written for another job would quietly change this role's.
+    other_job = {} if voices[like].template == voice.template else {"prompt": None}
+    defaults = lent.model_copy(update={"policy": policy, **other_job})
+    settings = layered(RoleSettings, defaults, study.roles.get(name), own)
+    prompt = Prompt(settings.prompt or voice.template, voice.opening, settings.chat)
+    key = f"roles.{name}.prompt"
+    check_prompt(prompt, voice.template, f"{at}.{key}" if own and own.prompt else key)
+    limits = settings.max_new_tokens, settings.max_context_tokens
+    return Role(prompt, voice.stop, settings.policy, *limits)
+
+
+def _check_policy(policy: Policy, study: Study, at: str) -> None:
+    if not policy.model:
+        raise UserError(f"{at}.model: no model is set, here or under the top-level policy")
+    if policy.model == LAB_MODEL and study.data.source not in LAB_SOURCES:
+        raise UserError(f"{at}.model: the lab model needs data.source: {' or '.join(LAB_SOURCES)}")
+    optimizer = policy.optimizer
+    if optimizer.decay_steps is not None and optimizer.decay_steps <= optimizer.warmup_steps:
+        raise UserError(f"{at}.optimizer.decay_steps: must be greater than warmup_steps")
+    if policy.sft and policy.lora and policy.sft.lora not in ("policy", None, policy.lora):
+        raise UserError(f"{at}.sft.lora: rounds go on with SFT's adapter, so it must equal lora")

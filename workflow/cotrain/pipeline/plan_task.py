@@ -1,0 +1,35 @@
+"""Which task a study's data section means."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cotrain.config.data import ARITHMETIC, GENERATED, HOUSE, QUESTIONS
+from cotrain.config.study import Study
+from cotrain.errors import UserError
+from cotrain.pipeline.locations import find_code
+from cotrain.tasks import TaskSpec, own
+
+
+def plan_task(study: Study, roots: Sequence[Path]) -> TaskSpec:
+    source, task = study.data.source, study.data.task
+    if (source == ARITHMETIC or study.data.is_environment) and study.retrieval:
+        raise UserError(f"retrieval: {source} has nothing to search for")
+    if task != QUESTIONS and (source in GENERATED or study.data.is_environment or study.retrieval):
+        rows = "programs" if task == "code" else "questions"
+        raise UserError(f"data.task: {task} needs a file of {rows}, and no `retrieval`")
+    if study.data.is_environment:
+        words = study.environment and study.environment.observation_words
+        name = HOUSE if source == HOUSE else "environment"
+        return TaskSpec(name=name, settings={"observation_words": words})
+    if study.environment:
+        raise UserError(f"environment: data.source is {source}, which is no environment")
+    if task == "code":
+        return TaskSpec(name="code", settings=study.sandbox.model_dump(exclude_defaults=True))
+    if task != QUESTIONS:
+        code = find_code(task, own.Task, roots, "data.task")
+        if "{question}" not in code.load().prompt:
+            raise UserError(f"data.task: the prompt of {code} must contain {{question}}")
+        return TaskSpec(name="own", settings=code.model_dump())
+    if source in GENERATED:
+        return TaskSpec(name=source, settings=getattr(study.data, source).model_dump())
+    return TaskSpec(name="qa" if study.retrieval else "math")

@@ -1,0 +1,56 @@
+"""A user's task: the little that they write, and the whole task that is made of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from cotrain.core import votes
+from cotrain.core.problem import Problem
+from cotrain.core.turns import Completion
+from cotrain.errors import UserError
+from cotrain.grading import Grade
+from cotrain.tasks.formats import GENERATOR, blocks
+from cotrain.tasks.math import MathTask
+
+
+class Task(ABC):
+    prompt: str = MathTask().prompts()[GENERATOR]
+
+    def answer(self, response: str) -> str | None:
+        """What a response gives as its result. Equal results count as one in a vote."""
+        return ["", *blocks(response, "answer")][-1] or None
+
+    @abstractmethod
+    def is_right(self, problem: Problem, answer: str) -> bool:
+        """Grades in training and in evaluation alike."""
+
+
+class OwnTask(MathTask):
+    def __init__(self, rules: Task) -> None:
+        self._rules = rules
+
+    def prompts(self, stepwise: bool = False) -> dict[str, str]:
+        return super().prompts(stepwise) | {GENERATOR: self._rules.prompt}
+
+    def answer(self, problem: Problem, response: str, truncated: bool = False) -> str | None:
+        answer = self._rules.answer(response)
+        if not isinstance(answer, str | None):
+            raise UserError(f"data.task: `answer` must return a text or None, not {answer!r:.60}")
+        return answer
+
+    def grade(self, problem: Problem, response: str, truncated: bool = False) -> Grade:
+        """An exception stops the job, since a broken grader would quietly spoil the rewards."""
+        answer = self.answer(problem, response)
+        if answer is None or not problem.has_gold:
+            return Grade("no_answer" if answer is None else "ungraded", answer)
+        right = self._rules.is_right(problem, answer)
+        if not isinstance(right, bool | np.bool_):
+            raise UserError(f"data.task: `is_right` must return True or False, not {right!r:.60}")
+        return Grade("right" if right else "wrong", answer)
+
+    def parties(self, problem: Problem, responses: Sequence[Completion]) -> list[list[int]]:
+        """Not by `is_right`, which may know the truth from the question alone."""
+        answers = [self.answer(problem, response.text) for response in responses]
+        voters = (place for place, answer in enumerate(answers) if answer is not None)
+        return votes.parties(voters, lambda one, other: answers[one] == answers[other])
