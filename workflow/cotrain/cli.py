@@ -1,11 +1,9 @@
 """The `cotrain` command. Heavy imports wait inside the commands, so that `--help` is quick."""
 
 import json
-import os
-import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -15,20 +13,123 @@ from cotrain.config.retrieval import DEFAULT_ENCODER, IndexKind, Method
 from cotrain.errors import UserError, one_message
 
 app = typer.Typer(
-    help="Train several LLM roles together with RL. Studies run with Snakemake; see the README.",
+    help="Train several LLM roles together with RL. `cotrain run` starts the demo.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
 
-PLACEMENT_FLAGS = ("-c", "--cores", "-j", "--jobs", "-e", "--executor", "--profile")
+PASSES_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 Arm = Annotated[str | None, Option(help="An arm of the study.")]
 Seed = Annotated[int | None, Option(help="A seed of the study.")]
 Round = Annotated[int | None, Option("--round", help="A round; 0 is the start.")]
 StudyFile = Annotated[Path | None, Option(help="The study. The default is the demo.")]
+Stored = Annotated[
+    str | None, Argument(help="A study's file, name or folder. The default is all in `results`.")
+]
 Overrides = Annotated[list[str] | None, Option(help="An override, as key=value.")]
 Column = Annotated[str | None, Option(help="The column to use, if it has an unusual name.")]
+
+
+@app.command(context_settings=PASSES_FLAGS, options_metavar="[STUDY] [TARGET] [SNAKEMAKE FLAGS]")
+def run(context: typer.Context) -> None:
+    """Run a study: a file, a shipped one such as `smoke` or `lab/tango`, or else the demo.
+
+    Targets and flags go to Snakemake, such as: train --profile slurm --config rounds=4
+    """
+    from cotrain.commands.run import run
+
+    run(context.args)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(help="It is made if it is not there.")],
+    template: Annotated[str | None, Option("--from", help="A shipped study to copy.")] = None,
+) -> None:
+    """Write a study and a SLURM profile to edit."""
+    from cotrain.commands.init import init
+
+    init(folder, template)
+
+
+@app.command()
+def fetch(
+    study: Annotated[str | None, Argument(help="As for `run`.")] = None,
+    configfile: StudyFile = None,
+    config: Overrides = None,
+) -> None:
+    """Download a study's models and data, so that its jobs need no network."""
+    from cotrain.commands.fetch import fetch
+    from cotrain.pipeline.planner import make_plan
+    from cotrain.pipeline.study_files import open_study
+
+    fetch(make_plan(*open_study(_one(study, configfile), config or [])))
+
+
+@app.command()
+def status(study: Stored = None, configfile: StudyFile = None, config: Overrides = None) -> None:
+    """Show each run's progress and time left, and the log of any job that failed."""
+    from cotrain.commands.status import describe
+    from cotrain.commands.stored import stored_plans
+
+    plans = stored_plans(_one(study, configfile), config or [])
+    print(*("\n".join(describe(plan)) for plan in plans), sep="\n\n")
+
+
+@app.command()
+def show(
+    study: Stored = None,
+    arm: Arm = None,
+    seed: Seed = None,
+    round_: Round = None,
+    step: Annotated[int | None, Option(min=1, help="The default is the latest.")] = None,
+    role: Annotated[str | None, Option(help="Only this role's turns.")] = None,
+    problems: Annotated[int, Option(min=1, help="How many to show for each arm.")] = 1,
+    configfile: StudyFile = None,
+    config: Overrides = None,
+) -> None:
+    """Print a training step's transcripts with their rewards."""
+    from cotrain.commands.show import transcripts
+    from cotrain.commands.stored import stored_plan
+    from cotrain.pipeline.rerun import Selection
+
+    plan = stored_plan(_one(study, configfile), config or [])
+    selection = Selection(arm=arm, seed=seed, round=round_)
+    print(*transcripts(plan, selection, step, role, problems), sep="\n")
+
+
+@app.command()
+def export(
+    output: Annotated[Path, Option("--output", "-o", help="The new folder.")],
+    study: Stored = None,
+    arm: Arm = None,
+    seed: Seed = None,
+    round_: Round = None,
+    role: Annotated[str | None, Option(help="The default is the arm's first.")] = None,
+    dtype: Annotated[Literal["float32", "bfloat16"], Option(help="Of the weights.")] = "float32",
+    configfile: StudyFile = None,
+    config: Overrides = None,
+) -> None:
+    """Write a role's model, with any adapter merged in."""
+    from cotrain.commands.export import export
+    from cotrain.commands.stored import stored_plan
+    from cotrain.pipeline.rerun import Selection
+
+    plan = stored_plan(_one(study, configfile), config or [])
+    export(plan, Selection(arm=arm, seed=seed, round=round_), role, output, dtype)
+
+
+@app.command()
+def clean(
+    results_dir: Annotated[Path, Argument(help="All studies in it count.")] = Path("results"),
+    yes: Annotated[bool, Option("--yes", help="Delete without asking.")] = False,
+) -> None:
+    """List the stored results that are superseded, and offer to delete them."""
+    from cotrain.commands.clean import clean
+
+    clean(results_dir, yes)
 
 
 @app.command()
@@ -104,7 +205,7 @@ def generate(
 
 @app.command()
 def serve_retriever(
-    corpus: Annotated[str, Option(help="A JSON Lines file, plain or gzipped, or wiki-18.")],
+    corpus: Annotated[str, Option(help="A file of passages, or wiki-18.")],
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     host: Annotated[str, Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     token_env: Annotated[
@@ -150,7 +251,7 @@ def doctor(
         raise typer.Exit(1)
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command(context_settings=PASSES_FLAGS)
 def rerun(
     context: typer.Context,
     stage: Annotated[str, Argument(help="data, sft, train, generate, evaluate or report.")],
@@ -158,17 +259,17 @@ def rerun(
     seed: Seed = None,
     round_: Round = None,
 ) -> None:
-    """Recompute one stage, and keep the old result. Other flags go to Snakemake."""
-    from cotrain.pipeline.locations import bundle
-    from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
+    """Recompute one stage, and keep the old result. The rest is as for `run`."""
+    from cotrain.commands.run import run
+    from cotrain.pipeline.rerun import Rerun
 
-    request = Rerun(stage=stage, arm=arm, seed=seed, round=round_)
-    snakemake = [sys.executable, "-m", "snakemake", "rerun", "-s", str(bundle() / "Snakefile")]
-    placed = any(argument.startswith(PLACEMENT_FLAGS) for argument in context.args)
-    if not placed and "SNAKEMAKE_PROFILE" not in os.environ:
-        snakemake += ["--cores", "all"]
-    environment = os.environ | {RERUN_VARIABLE: request.model_dump_json()}
-    os.execve(sys.executable, [*snakemake, *context.args], environment)
+    run(context.args, Rerun(stage=stage, arm=arm, seed=seed, round=round_))
+
+
+def _one(study: str | None, configfile: Path | None) -> str | None:
+    if study and configfile:
+        raise UserError(f"name one study, not {study} and {configfile}")
+    return str(configfile) if configfile else study
 
 
 def _print_rows(rows: Iterable[Mapping[str, Any]]) -> None:

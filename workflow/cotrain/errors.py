@@ -79,7 +79,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def missing_extra(key: str, extra: str) -> UserError:
-    return UserError(f"{key} needs a package that is missing; run: pip install '.[{extra}]'")
+    return UserError(
+        f"{key} needs a package that is missing; install cotrain again with its extra, "
+        f"in a clone as: pip install '.[{extra}]'"
+    )
 
 
 class NonFiniteError(UserError):

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cotrain.config.load import load_study, parse_overrides
 from cotrain.config.study import SHARED_POLICY
 from cotrain.config.study import Role as RoleSettings
 from cotrain.config.training import Compute
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.weights import Weights, adapter_settings
 from cotrain.errors import UserError
-from cotrain.pipeline.locations import bundle, find_model
+from cotrain.pipeline.locations import find_model
 from cotrain.pipeline.planner import make_plan
-from cotrain.pipeline.reconcile import outdated
 from cotrain.pipeline.rerun import Selection
+from cotrain.pipeline.study_files import open_study
 from cotrain.tasks import Task
 from cotrain.tasks.formats import CLOSING, OPENING
 from cotrain.tasks.math import MathTask
@@ -51,9 +50,7 @@ def cast_of_model(model: str, chat: bool, seed: int) -> Cast:
 
 
 def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Selection) -> Cast:
-    """By default the first seed, at the last round."""
-    files = [file or bundle() / "config" / "config.yaml"]
-    study = load_study(files, parse_overrides(overrides))
+    study, files = open_study(file, overrides)
     plan = make_plan(study, files)
     if plan.task.searches:
         raise UserError(
@@ -63,16 +60,7 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
         raise UserError("this study's roles act in an environment, and answer no questions")
     if not plan.task.single_turn().has_answers:
         raise UserError("this study's roles write code; add the file to its evaluation.datasets")
-    snapshots = selection.snapshots(plan)
-    if len(arms := dict.fromkeys(snapshot.arm for snapshot in snapshots)) > 1:
-        raise UserError(f"--arm: choose from {', '.join(arms)}")
-    snapshot = [s for s in snapshots if s.seed == snapshots[0].seed][-1]
-    needed = [ref for w in snapshot.policies.values() for ref in (w.base, w.adapter) if ref]
-    if outdated(plan) & {ref.name for ref in needed}:
-        raise UserError(
-            f"round {snapshot.round} of {snapshot.arm}, seed {snapshot.seed}, is not up to date in "
-            f"{plan.store} with these settings; run the study's `train` target first"
-        )
+    snapshot = selection.trained(plan)
     weights = {name: plan.weights(ref) for name, ref in snapshot.policies.items()}
     settings = study.evaluation
     cast = Cast(

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from cotrain.config.load import load_study, parse_overrides
 from cotrain.doctor import access, disk, gpus, memory, packages, slurm
 from cotrain.doctor.findings import GB, Finding
 from cotrain.doctor.sizes import Sizes
 from cotrain.errors import UserError
-from cotrain.pipeline.locations import bundle
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.reconcile import outdated
+from cotrain.pipeline.study_files import open_study
 
 Section = tuple[str, Iterable[Finding]]
 
@@ -35,9 +34,8 @@ def _sections(
     file: Path | None, overrides: Sequence[str], gpu_gigabytes: float | None
 ) -> Iterator[Section]:
     yield "Packages", packages.check_requirements()
-    files = [file or bundle() / "config" / "config.yaml"]
     try:
-        plan = make_plan(load_study(files, parse_overrides(overrides)), files)
+        plan = make_plan(*open_study(file, overrides))
         pending = outdated(plan)
     except UserError as error:
         yield "Study", [Finding("problem", str(error), "correct the study; other checks need it")]

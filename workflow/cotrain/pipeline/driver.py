@@ -1,8 +1,10 @@
 """What the Snakefile sees of a study, and the only code that reaches into Snakemake."""
 
+import json
 import os
 import shlex
 import sys
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from cotrain.config.credentials import read_key
 from cotrain.config.load import load_study
 from cotrain.errors import one_message
 from cotrain.pipeline.environment_specs import EnvironmentSpec
+from cotrain.pipeline.history import note_start
 from cotrain.pipeline.keys import find
 from cotrain.pipeline.links import link_runs
 from cotrain.pipeline.plan import STAGES, Job, Plan
@@ -24,6 +27,8 @@ from cotrain.pipeline.resources import check_engines
 from cotrain.pipeline.retries import RetryPolicy
 from cotrain.pipeline.retrieval_specs import SearchSpec
 from cotrain.pipeline.slurm_paths import check_slurm_paths
+from cotrain.pipeline.study_files import STUDY_VARIABLE
+from cotrain.tracking import track
 
 
 class Driver:
@@ -37,7 +42,9 @@ class Driver:
                 self.plan = Plan.thaw(self._frozen)
             return
         with one_message():
-            self._control(workflow, list(workflow.overwrite_configfiles) or [default_study])
+            named = json.loads(os.environ.pop(STUDY_VARIABLE, "[]"))
+            files = [*workflow.overwrite_configfiles] or [*map(Path, named)] or [default_study]
+            self._control(workflow, files)
 
     def check_ready(self, dag: Any) -> None:
         """The checks that need the network or the environment, for the jobs about to run."""
@@ -66,11 +73,13 @@ class Driver:
         for job in pending:
             if job.key in self.plan.redo and job.key not in self._rerun:
                 logger.warning(f"{job.label} runs again: a later round needs its optimiser state")
+        self._frozen = self.plan.freeze()
         if not workflow.output_settings.dryrun:
             link_runs(self.plan)
+            note_start(self._frozen)
+            track(self.plan, self._frozen)
         # Snakemake starts again inside each cluster job, with the same study file and overrides.
         # Handing it the frozen plan instead makes later edits harmless.
-        self._frozen = self.plan.freeze()
         workflow.config_settings.configfiles = [self._frozen]
         workflow.config_settings.config_args = []
         self._decide_retries(pending)
@@ -120,7 +129,7 @@ class Driver:
         gpus = {"gres": f"gpu:{request['gpu']}"} if request["gpu"] else {}
         return request | {"nodes": nodes, "tasks": nodes, "mpi": "srun", "gpu": 0} | gpus
 
-    @property
+    @cached_property
     def commands(self) -> dict[str, str]:
         """Not rule parameters, since Snakemake would rerun a rule when these paths change."""
         return {
@@ -128,9 +137,13 @@ class Driver:
             for rule in self.plan.resources
         }
 
+    @cached_property
+    def _manifest_of(self) -> dict[str, str]:
+        return {key: str(self.plan.manifest(key)) for key in self.plan.jobs}
+
     def _manifests(self, keys: list[str]) -> list[str]:
         # Never `ancient`: Snakemake then skips missing jobs below one that it reruns.
-        return [str(self.plan.manifest(key)) for key in keys]
+        return [self._manifest_of[key] for key in keys]
 
 
 def _retry_preempted_jobs() -> None:

@@ -1,9 +1,11 @@
-"""Which jobs `cotrain rerun` means."""
+"""Which runs and jobs a command's --arm, --seed and --round mean."""
 
 from pydantic import BaseModel
 
 from cotrain.errors import UserError, suggest
+from cotrain.pipeline.keys import Ref, find
 from cotrain.pipeline.plan import PUBLISHED, STAGES, Plan, Snapshot
+from cotrain.pipeline.reconcile import outdated
 
 # How the command line hands its request to the Snakefile.
 RERUN_VARIABLE = "COTRAIN_RERUN"
@@ -26,6 +28,19 @@ class Selection(BaseModel):
                     f"--{field} {wanted}: not in the study; {suggest(str(wanted), known)}"
                 )
         return snapshots
+
+    def trained(self, plan: Plan) -> Snapshot:
+        """One whose weights are in the store: by default the first seed, at the last round."""
+        snapshots = self.snapshots(plan)
+        if len(arms := dict.fromkeys(snapshot.arm for snapshot in snapshots)) > 1:
+            raise UserError(f"--arm: choose from {', '.join(arms)}")
+        snapshot = [s for s in snapshots if s.seed == snapshots[0].seed][-1]
+        if outdated(plan) & {ref.name for ref in find(Ref, snapshot.policies)}:
+            raise UserError(
+                f"round {snapshot.round} of {snapshot.arm}, seed {snapshot.seed}, is not up to "
+                f"date in {plan.store} with these settings; run the study's `train` target first"
+            )
+        return snapshot
 
 
 class Rerun(Selection):

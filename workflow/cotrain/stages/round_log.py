@@ -1,12 +1,14 @@
 """What a round records of each step: its turns, and a summary for each role."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 
 import pyarrow as pa
 
 from cotrain.core.credit import Advantages, group_by, sample_rewards
 from cotrain.core.turns import Turn
+from cotrain.store.entry import Entry
 from cotrain.store.parquet import Row
 
 ROLLOUT_SCHEMA = pa.schema(
@@ -34,6 +36,12 @@ ROLLOUT_SCHEMA = pa.schema(
 STEP_SCHEMA = pa.schema(
     {"step": pa.int64(), "role": pa.string(), "metric": pa.string(), "value": pa.float64()}
 )
+
+
+def logged_files(entry: Entry, name: str) -> list[Path]:
+    """Of `rollouts` or `steps`: the round's whole file, or else one for each step so far."""
+    whole = entry.folder / f"{name}.parquet"
+    return [whole] if whole.exists() else list(entry.work.glob(f"{name}-*.parquet"))
 
 
 def rollout_rows(

@@ -20,7 +20,7 @@ from cotrain.stages.context import Context
 from cotrain.stages.gpu_claim import own_gpus
 from cotrain.stages.launcher import is_rank, launch
 from cotrain.store.atomic import atomic, remove, remove_leftovers, write_json
-from cotrain.store.entry import Record
+from cotrain.store.entry import FAILED, Record
 from cotrain.store.lock import exclusive
 from cotrain.store.space import naming_full_disk
 
@@ -117,7 +117,9 @@ def _compute(job: Job, context: Context) -> None:
         try:
             _run_stage(job, context)
         except Exception:
-            file.handle(logging.makeLogRecord({"msg": f"failed\n{redact(traceback.format_exc())}"}))
+            file.handle(
+                logging.makeLogRecord({"msg": f"{FAILED}\n{redact(traceback.format_exc())}"})
+            )
             raise
 
 

@@ -65,17 +65,17 @@ def remove_leftovers(folder: Path) -> None:
         remove(leftover)
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+        scratch.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
 
 
-def ensure_json(path: Path, value: Any) -> None:
+def ensure_json(path: Path, value: Any, indent: int | None = 1) -> None:
     """Writes only if the file does not hold this already."""
     with suppress(FileNotFoundError, DamagedError):
         if read_json(path) == value:
             return
-    write_json(path, value)
+    write_json(path, value, indent)
 
 
 def read_json(path: Path) -> Any:

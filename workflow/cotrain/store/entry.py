@@ -21,6 +21,8 @@ from cotrain.store.atomic import ensure_json, read_json, remove_leftovers, write
 from cotrain.store.digests import digest_of, file_digest
 from cotrain.store.formats import read_versioned, versioned
 
+FAILED = "failed"  # the log's line before a traceback
+
 _NOT_OUTPUTS = {"entry.json", "log.txt", "work", "state"}
 # These describe the results, and hold paths, versions or set orders that differ between equal ones.
 _UNDIGESTED_SUFFIXES = {".json", ".md"}
@@ -87,6 +89,12 @@ class Entry:
     @property
     def _inputs(self) -> Path:
         return self.work / "inputs.json"
+
+    def log_lines(self) -> list[str]:
+        try:
+            return self.log.read_text(encoding="utf-8", errors="replace").splitlines()
+        except FileNotFoundError:
+            return []
 
     def record(self) -> Record | None:
         """The record, if the entry is finished and all of its outputs are still whole."""

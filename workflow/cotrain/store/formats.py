@@ -22,6 +22,9 @@ FORMATS = {
     "index": 1,
     "hub pin": 1,
     "memo": 1,
+    "history": 1,
+    "sent points": 1,
+    "export": 1,
 }
 TABLES_RECORD = "format.json"  # a CSV file has no place for a version
 

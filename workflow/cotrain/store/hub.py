@@ -49,5 +49,6 @@ def _commit(model: str, revision: str | None) -> str:
     except (OSError, ValueError) as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise UserError(
-            f"model: {model} is no folder, and the hub did not provide it ({cause})"
+            f"model: {model} is no folder, and the hub did not provide it ({cause}); "
+            "for jobs without a network, run `cotrain fetch` where there is one"
         ) from error

@@ -5,10 +5,13 @@ This is a lease and not `flock`, because cluster file systems often keep those l
 
 import logging
 import os
+import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from filelock import SoftFileLease, Timeout
 
 # A writer that died on this node is noticed at once; elsewhere, after this long without a sign.
@@ -35,6 +38,19 @@ def exclusive(path: Path, lease_seconds: float = LEASE_SECONDS) -> Iterator[None
         yield
     finally:
         lease.release()
+
+
+def is_held(path: Path) -> bool:
+    """Whether its writer is alive, as far as can be told without waiting."""
+    try:
+        silence = time.time() - path.stat().st_mtime
+    except FileNotFoundError:
+        return False
+    owner = SoftFileLease(path, lease_duration=LEASE_SECONDS).owner
+    died_here = (
+        owner and owner.hostname == socket.gethostname() and not psutil.pid_exists(owner.pid)
+    )
+    return silence < LEASE_SECONDS and not died_here
 
 
 def _wait_for(lease: SoftFileLease, path: Path, lease_seconds: float) -> None:

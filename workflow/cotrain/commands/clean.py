@@ -1,0 +1,99 @@
+"""Free the space of stored results that no study uses any more."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+from rich.filesize import decimal
+
+from cotrain.commands.terminal import columns
+from cotrain.errors import UserError
+from cotrain.pipeline.history import all_plans, read_plan, started_plans, study_folders
+from cotrain.pipeline.keys import Ref, find
+from cotrain.pipeline.specs import SPECS
+from cotrain.store.atomic import remove
+from cotrain.store.entry import Entry
+from cotrain.store.lock import exclusive, is_held
+
+
+@dataclass(frozen=True)
+class Unused:
+    folder: Path
+    reason: str
+    lock: Path | None = None
+
+
+def clean(results_dir: Path, confirmed: bool) -> None:
+    if not (results_dir / "store").is_dir():
+        raise UserError(f"{results_dir} is no results folder, since it has no `store`")
+    unused = list(find_unused(results_dir))
+    if not unused:
+        print("Nothing is superseded.")
+        return
+    sizes = _sizes([item.folder for item in unused])
+    rows = [[decimal(sizes[item.folder]), str(item.folder), item.reason] for item in unused]
+    print(*columns(rows), sep="\n")
+    total = decimal(sum(sizes.values()))
+    if not (confirmed or (sys.stdin.isatty() and typer.confirm(f"Delete these {total}?"))):
+        print(f"Nothing was deleted. With --yes, these {total} are.")
+        return
+    # A run may have started while the question stood.
+    for item in set(unused) & set(find_unused(results_dir)):
+        if item.lock:
+            with exclusive(item.lock):
+                remove(item.folder)
+        else:
+            remove(item.folder)
+    print(f"Deleted {total}.")
+
+
+def find_unused(results_dir: Path) -> Iterator[Unused]:
+    store = results_dir / "store"
+    for folder in sorted(store.glob("superseded/*/*")):
+        yield Unused(folder, "replaced by a recomputed result")
+    entries = [
+        Entry(store, rule, f.name) for rule in SPECS for f in sorted(store.glob(f"{rule}/*"))
+    ]
+    used: set[str] = set()
+    labels: dict[str, str] = {}
+    for folder in study_folders(results_dir):
+        used |= _in_use(folder, {entry.key for entry in entries if is_held(entry.lock)}, labels)
+    for entry in entries:
+        if entry.key not in used and not is_held(entry.lock):
+            reason = labels.get(entry.key, "of no study in this folder")
+            yield Unused(entry.folder, reason, entry.lock)
+
+
+def _in_use(study_folder: Path, running: set[str], labels: dict[str, str]) -> set[str]:
+    """The keys that a study still needs. `labels` gains a description of each that it ever had.
+
+    A result is superseded only when a later run had another for the same arm, seed and round.
+    Running fewer arms, seeds or rounds therefore gives up nothing.
+    """
+    used: set[str] = set()
+    taken: set[tuple[str, int, int]] = set()
+    started = started_plans(study_folder)
+    for frozen in reversed(all_plans(study_folder)):
+        plan = read_plan(frozen)
+        places = {(s.arm, s.seed, s.round): s for s in plan.snapshots}
+        standing = [snapshot for place, snapshot in places.items() if place not in taken]
+        keys = {ref.name for ref in find(Ref, standing) if ref.kind == "job"}
+        if frozen not in started[:-1] or not (running - used).isdisjoint(plan.jobs):
+            keys = set(plan.jobs)
+        if keys:  # it may start from another study's weights
+            used |= plan.ancestry(keys) | {
+                p for f in plan.files.values() for p in f.resolve().parts
+            }
+        taken |= places.keys()
+        for key, job in plan.jobs.items():
+            labels.setdefault(key, f"{plan.study}, with earlier settings: {job.label}")
+    return used
+
+
+def _sizes(folders: list[Path]) -> dict[Path, int]:
+    return {
+        folder: sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())
+        for folder in folders
+    }

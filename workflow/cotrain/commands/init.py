@@ -1,0 +1,30 @@
+"""A new folder with a study and a SLURM profile to edit."""
+
+import re
+from pathlib import Path
+
+from cotrain.commands.run import SLURM_PROFILE
+from cotrain.errors import UserError
+from cotrain.pipeline.locations import bundle
+from cotrain.pipeline.study_files import find_study
+
+STARTER = Path(__file__).with_name("starter.yaml")
+
+
+def init(folder: Path, template: str | None) -> None:
+    text = (find_study(template) if template else STARTER).read_text(encoding="utf-8")
+    name = re.sub(r"[^A-Za-z0-9_.+-]+", "-", folder.absolute().name)[:80].strip("_.+-")
+    if name and name != "store":
+        text = re.sub(r"(?m)^study: .*$", f'study: "{name}"', text)
+    profile = Path(SLURM_PROFILE, "config.yaml")
+    files = {
+        folder / "study.yaml": text,
+        folder / profile: (bundle() / profile).read_text(encoding="utf-8"),
+    }
+    if taken := [path for path in files if path.exists()]:
+        raise UserError(f"{taken[0]} is there already, so nothing was written")
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content, encoding="utf-8")
+        print(f"wrote {path}")
+    print("In that folder, start it with: cotrain run study.yaml")

@@ -1,0 +1,42 @@
+"""How each job of a plan stands, by what its entry shows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cotrain.core.progress import Reading, last_reading
+from cotrain.pipeline.plan import Job, Plan
+from cotrain.pipeline.reconcile import outdated
+from cotrain.store.entry import FAILED, Entry
+from cotrain.store.lock import is_held
+
+State = Literal["done", "running", "failed", "stopped", "waiting"]
+
+
+@dataclass(frozen=True)
+class Standing:
+    job: Job
+    entry: Entry
+    state: State
+
+    @property
+    def reading(self) -> Reading | None:
+        return None if self.state == "waiting" else last_reading(self.entry.log_lines())
+
+
+def standings(plan: Plan) -> dict[str, Standing]:
+    pending = outdated(plan)
+    return {
+        key: Standing(job, plan.entry(key), _state(plan.entry(key), key in pending))
+        for key, job in plan.jobs.items()
+    }
+
+
+def _state(entry: Entry, is_pending: bool) -> State:
+    if is_held(entry.lock):
+        return "running"
+    if not is_pending:
+        return "done"
+    if entry.record() or not entry.work.exists():
+        return "waiting"
+    last = next((line for line in reversed(entry.log_lines()) if line[:4].isdigit()), "")
+    return "failed" if entry.refusal.exists() or last.endswith(f" {FAILED}") else "stopped"

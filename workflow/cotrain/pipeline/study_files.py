@@ -1,0 +1,42 @@
+"""The study that a command means: a file, a shipped one by name, or the demo."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cotrain.config.load import load_study, parse_overrides
+from cotrain.config.study import Study
+from cotrain.errors import UserError, suggest
+from cotrain.pipeline.locations import bundle
+
+DEMO = "demo"
+# How `cotrain run` names the files. Snakemake's own --configfile would parse them first, and fail
+# with a traceback where cotrain reads another encoding or names the line.
+STUDY_VARIABLE = "COTRAIN_STUDY"
+
+
+def shipped_studies() -> dict[str, Path]:
+    """By their path under `config`, such as `lab/tango`."""
+    folder = bundle() / "config"
+    files = {str(f.relative_to(folder).with_suffix("")): f for f in sorted(folder.rglob("*.yaml"))}
+    return {DEMO: files.pop("config")} | files
+
+
+def find_study(name: str | Path | None) -> Path:
+    """A shipped study answers to `tango`, `lab/tango` and `config/lab/tango.yaml`."""
+    if name and Path(name).expanduser().is_file():
+        return Path(name).expanduser()
+    known = shipped_studies()
+    known |= {Path(long).name: file for long, file in known.items()}
+    # Not `tango.yaml`, which more likely means a file of the user's that is not there.
+    by_path = {str(file.relative_to(bundle())): file for file in known.values()}
+    if file := (known | by_path).get(str(name or DEMO)):
+        return file
+    if Path(str(name)).suffix in (".yaml", ".yml", ".json"):
+        raise UserError(f"there is no study file {name}")
+    raise UserError(f"'{name}' is neither a file nor a shipped study; {suggest(str(name), known)}")
+
+
+def open_study(name: str | Path | None, overrides: Sequence[str]) -> tuple[Study, list[Path]]:
+    """The arguments of `make_plan`. `overrides` are those of `--config`."""
+    files = [find_study(name)]
+    return load_study(files, parse_overrides(overrides)), files

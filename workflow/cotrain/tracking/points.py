@@ -1,0 +1,58 @@
+"""The points of one arm and seed, as far as its jobs have come."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from cotrain.core.credit import group_by
+from cotrain.pipeline.keys import Ref
+from cotrain.pipeline.plan import Plan, Snapshot
+from cotrain.pipeline.specs import RoundSpec
+from cotrain.stages.round_log import logged_files
+from cotrain.store.parquet import read_rows
+
+
+@dataclass(frozen=True)
+class Point:
+    id: str  # by which it is known to have been sent
+    step: int
+    values: dict[str, float]
+
+
+def new_points(
+    plan: Plan, run: Sequence[Snapshot], pending: Collection[str], sent: Collection[str]
+) -> Iterator[Point]:
+    """Each curve's in order, since TensorBoard joins points as they come."""
+    for snapshot in run:
+        if snapshot.training:
+            yield from _training(plan, snapshot.training, pending, sent)
+    awaited: set[str] = set()
+    for snapshot in run:
+        for name, scores in snapshot.scores.items():
+            point = f"{scores.name} in round {snapshot.round}"
+            if scores.name in pending:
+                awaited.add(name)
+            if name.endswith("-validation") and name not in awaited and point not in sent:
+                rows = read_rows(plan.path(scores / "metrics.parquet"))
+                whole = (row for row in rows if not row["subset"])
+                values = {f"validation/{r['role']}/{r['metric']}": r["value"] for r in whole}
+                yield Point(point, _steps(plan, snapshot.training).stop - 1, values)
+
+
+def _training(
+    plan: Plan, training: Ref, pending: Collection[str], sent: Collection[str]
+) -> Iterator[Point]:
+    entry, steps = plan.entry(training.name), _steps(plan, training)
+    is_stale = training.name in pending and entry.record()
+    if is_stale or f"step {steps[-1]}" in sent:
+        return
+    rows = [row for file in logged_files(entry, "steps") for row in read_rows(file)]
+    for own in group_by(sorted(rows, key=lambda row: row["step"]), lambda row: row["step"]):
+        if (point := f"step {own[0]['step']}") not in sent:
+            values = {f"train/{row['role']}/{row['metric']}": row["value"] for row in own}
+            yield Point(point, own[0]["step"], values)
+
+
+def _steps(plan: Plan, training: Ref | None) -> range:
+    return (
+        RoundSpec.model_validate(plan.jobs[training.name].settings).steps if training else range(1)
+    )
