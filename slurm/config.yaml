@@ -1,5 +1,5 @@
-# snakemake --profile slurm all
-# Each rule's GPUs, memory and time come from the study file. See docs/slurm.md.
+# cotrain run study.yaml --profile slurm
+# Each rule's GPUs, memory and time come from the study file. See docs/slurm.md in cotrain's repository.
 executor: slurm
 jobs: 32
 latency-wait: 60

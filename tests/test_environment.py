@@ -46,7 +46,10 @@ def resolve_gpu_extra(python, *options):
 
 @pytest.mark.parametrize(
     ("python", "extras"),
-    [("3.11", ["tools", "deepspeed", "retrieval", "tensorboard", "wandb"]), (GPU_PYTHON, ["tools", "deepspeed", "gpu"])],
+    [
+        ("3.11", ["tools", "deepspeed", "retrieval", "tensorboard", "wandb"]),
+        (GPU_PYTHON, ["tools", "deepspeed", "gpu"]),
+    ],
 )
 def test_every_requirement_has_a_pin_that_meets_it(python, extras):
     lines = PROJECT["dependencies"] + [
