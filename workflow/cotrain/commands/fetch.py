@@ -1,11 +1,11 @@
 """Download all that a study's jobs would, so that they can run without a network."""
 
-import logging
 from fnmatch import fnmatch
 from pathlib import Path
 
 from huggingface_hub import HfApi, snapshot_download
 
+from cotrain.commands.terminal import log_to_terminal
 from cotrain.config.data import HUB_PREFIX
 from cotrain.core.weights import Weights
 from cotrain.data import downloads
@@ -21,8 +21,7 @@ _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja", "*.py")
 
 
 def fetch(plan: Plan) -> None:
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("cotrain").setLevel(logging.INFO)
+    log_to_terminal()
     folder, pending = plan.store / "downloads", outdated(plan)
     specs = [job.spec() for job in plan.jobs.values()]
     models = {plan.weights(ref) for spec in specs for ref in spec.hub_models()}

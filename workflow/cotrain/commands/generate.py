@@ -1,7 +1,6 @@
 """`cotrain generate`: a user's file, with the model's columns added."""
 
 import csv
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -10,6 +9,7 @@ from typing import Any
 
 from cotrain.commands.cast import Cast
 from cotrain.commands.grade import RESPONSE, column_texts
+from cotrain.commands.terminal import log_to_terminal
 from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
 from cotrain.core.progress import Progress
@@ -18,11 +18,13 @@ from cotrain.data.columns import cell_text, find_column, named_columns, to_probl
 from cotrain.data.files import read_table
 from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices, to_multiple_choice
 from cotrain.data.spreadsheet import GENERATED_COLUMN, as_text
+from cotrain.data.verbatim import to_verbatim
 from cotrain.errors import UserError
 from cotrain.evaluation.examine import Examiner, Response, solvers
 from cotrain.stages.runner import quieten_libraries
 from cotrain.store.atomic import atomic
 from cotrain.tasks.formats import EVALUATOR, parse_verdict
+from cotrain.tasks.own import OwnTask
 
 PROBLEMS_AT_ONCE = 64
 _VERDICTS = {True: "correct", False: "wrong", None: ""}
@@ -32,7 +34,11 @@ def generate_file(
     file: Path, output: Path, cast: Cast, columns: Columns, samples: int, judge: bool
 ) -> None:
     table = read_table(file, (*named_columns(columns), *CHOICE_HEADER))
-    read = to_multiple_choice if has_choices(table, columns) else to_problems
+    read: Callable[..., list[Problem]] = (
+        to_multiple_choice if has_choices(table, columns) else to_problems
+    )
+    if isinstance(cast.task, OwnTask):
+        read = to_verbatim
     problems = read(table, columns, need_answers=False)
     given = column_texts(table, RESPONSE) if judge and find_column(table, RESPONSE) else None
     if output.exists():
@@ -88,8 +94,7 @@ def _with_samplers(
     cast: Cast, speakers: Sequence[str], work: Callable[[Mapping[str, Sampler]], None]
 ) -> None:
     quieten_libraries()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("cotrain").setLevel(logging.INFO)
+    log_to_terminal()
     # Only now, after the quick checks.
     from cotrain.engines.sampling.hosts import Player
     from cotrain.engines.sampling.pool import sampling_pool

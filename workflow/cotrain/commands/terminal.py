@@ -1,5 +1,6 @@
 """Plain text that reads well in a terminal, and in a pipe."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 
@@ -15,3 +16,8 @@ def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def log_to_terminal() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("cotrain").setLevel(logging.INFO)

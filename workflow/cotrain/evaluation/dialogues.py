@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
 
-from cotrain.core.credit import group_by
 from cotrain.core.dialogue import Dialogue
 from cotrain.core.passages import Passage
 from cotrain.core.play import Episode, Tool, play_all
@@ -14,7 +13,7 @@ from cotrain.core.problem import Problem
 from cotrain.core.roles import Role
 from cotrain.core.seeds import derive_seed
 from cotrain.core.turns import Sampler
-from cotrain.evaluation.metrics import accuracies
+from cotrain.evaluation.metrics import accuracies, by_kind
 from cotrain.evaluation.scores import Metric, mean_of, over_problems
 from cotrain.evaluation.selection import majority
 from cotrain.grading.short_answers import exact_match, f1, is_yes_or_no, words
@@ -135,9 +134,7 @@ def grade(row: Row, problem: Problem) -> Row:
 
 def measure(graded: Sequence[Row], problems: Mapping[str, Problem]) -> Iterator[Metric]:
     """Of the whole system, under the reasoner's name. All but the rates of failure are greedy."""
-    greedy = {row["problem_id"]: row for row in graded if row["kind"] == "greedy"}
-    samples = (row for row in graded if row["kind"] == "sample")
-    sampled = {own[0]["problem_id"]: own for own in group_by(samples, lambda r: r["problem_id"])}
+    greedy, sampled = by_kind(graded)
     right = {name: row["correct"] for name, row in greedy.items()}
     yield from accuracies(
         REASONER, right, {name: [row["correct"] for row in own] for name, own in sampled.items()}

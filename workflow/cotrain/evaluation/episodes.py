@@ -6,13 +6,12 @@ from statistics import fmean
 
 import pyarrow as pa
 
-from cotrain.core.credit import group_by
 from cotrain.core.play import Episode, Tool, play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Role
 from cotrain.core.seeds import derive_seed
 from cotrain.core.turns import Sampler
-from cotrain.evaluation.metrics import accuracies
+from cotrain.evaluation.metrics import accuracies, by_kind
 from cotrain.evaluation.scores import Metric, mean_of, over_problems
 from cotrain.methods.acting import Attempt, Deed, Levels
 from cotrain.store.parquet import Row
@@ -123,9 +122,7 @@ def _move(deed: Deed, with_ids: bool) -> Row:
 
 def measure(rows: Sequence[Row]) -> Iterator[Metric]:
     """Of the whole system, under the executor's name. All but the rates of failure are greedy."""
-    greedy = {row["problem_id"]: row for row in rows if row["kind"] == "greedy"}
-    samples = (row for row in rows if row["kind"] == "sample")
-    sampled = {own[0]["problem_id"]: own for own in group_by(samples, lambda r: r["problem_id"])}
+    greedy, sampled = by_kind(rows)
     won = {name: row["correct"] for name, row in greedy.items()}
     if sampled:
         wins = {name: [row["correct"] for row in own] for name, own in sampled.items()}

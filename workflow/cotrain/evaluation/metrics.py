@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
+from operator import itemgetter
 from statistics import fmean, median, pstdev
 
 from rouge_score.rouge_scorer import RougeScorer
@@ -11,11 +12,12 @@ from rouge_score.rouge_scorer import RougeScorer
 from cotrain.core.credit import group_by
 from cotrain.core.problem import Problem
 from cotrain.evaluation.audit import Judged, calibration, verdict_rates
-from cotrain.evaluation.examine import Response
+from cotrain.evaluation.examine import ANSWERS, Response
 from cotrain.evaluation.games import elo, outcome_name, winner
 from cotrain.evaluation.scores import Metric, mean_of, over_problems
 from cotrain.evaluation.selection import best, majority
 from cotrain.grading import Grade
+from cotrain.store.parquet import Row
 from cotrain.tasks import Task
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, parse_verdict, without_tags
 
@@ -40,7 +42,7 @@ class Graded:
 
 
 def measure(graded: Sequence[Graded], task: Task) -> list[Metric]:
-    answers = [item for item in graded if item.response.kind in ("greedy", "sample")]
+    answers = [item for item in graded if item.response.kind in ANSWERS]
     greedy = [item for item in answers if item.response.kind == "greedy"]
     graded = [item for item in graded if item.problem.has_gold]
     known = [item for item in answers if item.problem.has_gold]
@@ -59,7 +61,7 @@ def measure(graded: Sequence[Graded], task: Task) -> list[Metric]:
 
 
 def judged_answers(graded: Sequence[Graded]) -> list[Graded]:
-    answers = (item for item in graded if item.response.kind in ("greedy", "sample"))
+    answers = (item for item in graded if item.response.kind in ANSWERS)
     return [
         item for item in answers if item.response.critique is not None and item.problem.has_gold
     ]
@@ -68,6 +70,13 @@ def judged_answers(graded: Sequence[Graded]) -> list[Graded]:
 def pass_at(k: int, samples: int, right: int) -> float:
     """The chance that k of the samples, drawn without replacement, include a right one."""
     return 1 - math.comb(samples - right, k) / math.comb(samples, k)
+
+
+def by_kind(rows: Sequence[Row]) -> tuple[dict[str, Row], dict[str, list[Row]]]:
+    """By problem: the greedy dialogue or episode, and the sampled ones."""
+    greedy = {row["problem_id"]: row for row in rows if row["kind"] == "greedy"}
+    samples = group_by((row for row in rows if row["kind"] == "sample"), itemgetter("problem_id"))
+    return greedy, {own[0]["problem_id"]: own for own in samples}
 
 
 def accuracies(
@@ -100,12 +109,10 @@ def _agreement(answers: Sequence[Graded], task: Task) -> Metric:
 
 def _selection(answers: Sequence[Graded], task: Task) -> Iterator[Metric]:
     def same(one: Graded, other: Graded) -> bool:
-        if one.right or other.right:
+        if task.has_one_right_answer and (one.right or other.right):
             return one.right and other.right
-        if one.grade.answer == other.grade.answer:
-            return True
-        rival = replace(one.problem, answer=other.grade.answer)
-        return task.grade(rival, one.response.text, one.response.truncated).correct
+        spelt_alike = one.grade.answer == other.grade.answer
+        return spelt_alike or task.means(one.problem, one.response.completion, other.grade.answer)
 
     def vote(items: Sequence[Graded]) -> float:
         votes = [item for item in items if item.grade.answer is not None]

@@ -35,7 +35,8 @@ from cotrain.methods.searching import (
     is_over,
     read_move,
 )
-from cotrain.tasks.qa import NOTHING_FOUND, REASONER, block, inert, last_block, listed, numbered
+from cotrain.tasks.formats import last_block
+from cotrain.tasks.qa import NOTHING_FOUND, REASONER, block, inert, listed, numbered
 from cotrain.tasks.tutor import Tutor, holds_answer
 
 VERIFIER = "verifier"
@@ -82,7 +83,7 @@ class Arr(DialogueMethod):
     evaluation_roles = (ANSWERER,)
     separate_policies = True
     borrowed_policies: ClassVar = {ANSWERER: REASONER}
-    VOICES: ClassVar = {
+    own_voices: ClassVar = {
         REASONER: Voice(_REASON, "<think>", ("</search>", "</answer>")),
         VERIFIER: Voice(_VERIFY, "<verify>", ("</response>", "</final_answer>")),
         ANSWERER: Voice(_CONCLUDE, "<answer>", "</answer>"),

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 from cotrain.config.base import Section
@@ -26,6 +27,7 @@ class Method(ABC):
     """The first line of a subclass's docstring is its entry in `cotrain methods`."""
 
     roles: ClassVar[tuple[str, ...]]
+    own_voices: ClassVar[Mapping[str, Voice]] = {}  # of the roles that no task knows
     optional_roles: ClassVar[tuple[str, ...]] = ()
     evaluation_roles: ClassVar[tuple[str, ...]] = ()  # of `roles`, those that play in no round
     stepwise: ClassVar[bool] = False  # whether its evaluator has to judge each step
@@ -61,6 +63,10 @@ class Method(ABC):
         """Of every role that plays, or that SFT may teach."""
         templates = task.prompts(cls.stepwise)
         return {role: Voice(text, OPENING[role], CLOSING[role]) for role, text in templates.items()}
+
+    @classmethod
+    def own_voices_in(cls, task: Any) -> dict[str, Voice]:
+        return {r: replace(v, template=task.word(v.template)) for r, v in cls.own_voices.items()}
 
     @classmethod
     def possible_roles(cls) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ from cotrain.core.seeds import rng
 from cotrain.core.turns import Turn
 from cotrain.methods.solving import JUDGE, SolvingMethod
 from cotrain.tasks import Task
-from cotrain.tasks.formats import EVALUATOR, GENERATOR, blocks, quote
+from cotrain.tasks.formats import EVALUATOR, GENERATOR, last_block, quote
 from cotrain.tasks.proposals import (
     PROPOSER,
     PROPOSING,
@@ -167,4 +167,4 @@ class Mae(SolvingMethod):
 
 
 def _question(proposal: Turn) -> str:
-    return quote(without_scores(["", *blocks(proposal.text, "question")][-1]))
+    return quote(without_scores(last_block(proposal.text, "question") or ""))

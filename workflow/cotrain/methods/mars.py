@@ -23,7 +23,8 @@ from cotrain.core.seeds import rng
 from cotrain.core.turns import Turn
 from cotrain.methods import searching
 from cotrain.methods.searching import SEARCH, TOKEN_ENDS, DialogueMethod, SearchRules, is_over
-from cotrain.tasks.qa import NOTHING_FOUND, REASONER, block, inert, last_block, numbered
+from cotrain.tasks.formats import last_block
+from cotrain.tasks.qa import NOTHING_FOUND, REASONER, block, inert, numbered
 from cotrain.tasks.tutor import Tutor
 
 READER = "reader"
@@ -63,7 +64,7 @@ class Mars(DialogueMethod):
         """Exact match, or F1."""
 
     roles = (REASONER, READER)
-    VOICES: ClassVar = {
+    own_voices: ClassVar = {
         REASONER: Voice(_REASON, "<think>", ("</purpose>", "</answer>")),
         READER: Voice(_READ, "<extract>", "</extract>"),
     }

@@ -39,7 +39,7 @@ class SearchR1(DialogueMethod):
         """Exact match, or F1."""
 
     roles = (REASONER,)
-    VOICES: ClassVar = {REASONER: Voice(_REASON, "<think>", ("</search>", "</answer>"))}
+    own_voices: ClassVar = {REASONER: Voice(_REASON, "<think>", ("</search>", "</answer>"))}
     options: Options
 
     async def converse(self, dialogue: Dialogue) -> None:

@@ -19,7 +19,8 @@ from cotrain.core.turns import Completion, Turn
 from cotrain.core.votes import parties
 from cotrain.grading.short_answers import exact_match, f1
 from cotrain.methods.base import VOTER, RoundMethod
-from cotrain.tasks.qa import REASONER, QaTask, inert, last_block
+from cotrain.tasks.formats import last_block
+from cotrain.tasks.qa import REASONER, QaTask, inert
 from cotrain.tasks.tutor import Tutor
 
 SEARCH = "search"  # the tool from a Query to passages
@@ -43,7 +44,6 @@ class SearchRules(Section):
 
 
 class DialogueMethod(RoundMethod):
-    VOICES: ClassVar[dict[str, Voice]]
     Rules: ClassVar[type[SearchRules]] = SearchRules  # a base class of `Options`
     answering_roles: ClassVar[tuple[str, ...]] = (REASONER,)
     label_sources: ClassVar = ("gold", "vote")
@@ -52,7 +52,7 @@ class DialogueMethod(RoundMethod):
 
     @classmethod
     def voices(cls, task: QaTask) -> dict[str, Voice]:
-        return {role: replace(v, template=task.word(v.template)) for role, v in cls.VOICES.items()}
+        return cls.own_voices_in(task)
 
     def user_tools(self) -> Sequence[str]:
         """Names under the study's `tools`."""

@@ -1,7 +1,7 @@
 """What the methods share that answer in one turn: sampling solutions, and labelling them."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -22,16 +22,13 @@ class SolvingMethod(RoundMethod):
     label_sources: ClassVar[tuple[Labels, ...]] = ("gold", "vote", "judge")
     labellers: ClassVar[tuple[str, ...]] = (JUDGE,)
     own_policies: ClassVar[tuple[str, ...]] = (JUDGE,)
-    own_voices: ClassVar[Mapping[str, Voice]] = {}  # of roles that no task knows
     task: Task
 
     @classmethod
     def voices(cls, task: Task) -> dict[str, Voice]:
         voices = super().voices(task)
-        own = {
-            role: replace(v, template=task.word(v.template)) for role, v in cls.own_voices.items()
-        }
-        return voices | {JUDGE: replace(voices[EVALUATOR], like=EVALUATOR)} | own
+        judge = {JUDGE: replace(voices[EVALUATOR], like=EVALUATOR)}
+        return voices | judge | cls.own_voices_in(task)
 
     def examined(self) -> tuple[str, ...]:
         return tuple(role for role in self.cast() if role in (GENERATOR, EVALUATOR))

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from cotrain.data.spreadsheet import as_text
 from cotrain.evaluation.alarms import alarms, has_trends
+from cotrain.evaluation.examine import ANSWERS
 from cotrain.evaluation.findings import Findings
 from cotrain.evaluation.scores import Metric, problem_rows, total_rows
 from cotrain.evaluation.tables import ON_START, best_against_majority, comparisons, results
@@ -156,7 +157,7 @@ def _transcripts(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFram
         if measurement.split == "validation" and measurement.seed == measurements[0].seed:
             responses = _read(plan, measurement, "responses.parquet")
             shown = responses.problem_id.isin(responses.problem_id.unique()[:TRANSCRIPT_PROBLEMS])
-            first = responses.kind.isin(["greedy", "sample"]) & (responses["index"] == 0)
+            first = responses.kind.isin(ANSWERS) & (responses["index"] == 0)
             parts.append(responses[shown & first])
     table = pd.concat(parts)
     return table.astype({"verdict": "boolean", "belief": float}) if "verdict" in table else table

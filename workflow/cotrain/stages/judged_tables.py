@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cotrain.evaluation.audit import Judged, verdict_rates
+from cotrain.evaluation.examine import ANSWERS
 from cotrain.evaluation.first_errors import Reviewed, first_errors
 from cotrain.evaluation.scores import Metric, mean_of
 from cotrain.pipeline.plan import Plan
@@ -44,7 +45,7 @@ def audit_metrics(plan: Plan, audit: StepAudit) -> Iterator[Metric]:
 def _judged_answers(file: Path, problems: int) -> list[Row]:
     rows = read_rows(file)
     chosen = set(list(dict.fromkeys(row["problem_id"] for row in rows))[:problems])
-    answers = (row for row in rows if row["kind"] in ("greedy", "sample"))
+    answers = (row for row in rows if row["kind"] in ANSWERS)
     return [row for row in answers if row["problem_id"] in chosen and row["critique"] is not None]
 
 

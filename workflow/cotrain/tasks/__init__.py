@@ -27,6 +27,7 @@ class Task(Protocol):
 
     has_exact_steps: bool
     has_answers: bool  # short ones, which can be compared, voted on, and shown as a reference
+    has_one_right_answer: bool
 
     def check_ready(self) -> None:
         """Raise if it cannot grade on this machine."""
@@ -53,6 +54,10 @@ class Task(Protocol):
         ...
 
     def grade_all(self, attempts: Sequence[Attempt]) -> list[Grade]: ...
+
+    def means(self, problem: Problem, response: Completion, answer: str | None) -> bool:
+        """Whether it gives this answer in other words."""
+        ...
 
     def parties(self, problem: Problem, responses: Sequence[Completion]) -> list[list[int]]:
         """The places of responses with equal answers, the most common answer first."""

@@ -6,7 +6,8 @@ from cotrain.config.base import Section
 from cotrain.core.roles import Voice
 from cotrain.core.segments import Level, Move, View
 from cotrain.environments import house
-from cotrain.tasks.qa import inert, last_block
+from cotrain.tasks.formats import last_block
+from cotrain.tasks.qa import inert
 
 PLANNER = "planner"
 EXECUTOR = "executor"

@@ -31,6 +31,11 @@ def blocks(text: str, tag: str) -> list[str]:
     return [text[start:end] for start, end in block_spans(text, tag)]
 
 
+def last_block(text: str, tag: str) -> str | None:
+    """An empty block counts as none."""
+    return [None, *blocks(text, tag)][-1] or None
+
+
 def block_spans(text: str, tag: str) -> list[tuple[int, int]]:
     """Where those contents stand, without the white space around them."""
     before, *parts = text.split(opening := f"<{tag}>")

@@ -34,6 +34,7 @@ Attempt = tuple[Problem, str, bool]  # a response to it, and whether that was tr
 class MathTask:
     has_exact_steps = False
     has_answers = True
+    has_one_right_answer = True
 
     def check_ready(self) -> None:
         pass
@@ -72,13 +73,16 @@ class MathTask:
     def grade_all(self, attempts: Sequence[Attempt]) -> list[grading.Grade]:
         return [self.grade(*attempt) for attempt in attempts]
 
+    def means(self, problem: Problem, response: Completion, answer: str | None) -> bool:
+        rival = replace(problem, answer=answer)
+        return self.grade(rival, response.text, response.truncated).correct
+
     def parties(self, problem: Problem, responses: Sequence[Completion]) -> list[list[int]]:
         answers = [self.answer(problem, r.text, r.truncated) for r in responses]
 
         def same(one: int, other: int) -> bool:
-            response, rival = responses[one], replace(problem, answer=answers[other])
             spelt_alike = answers[one] == answers[other]
-            return spelt_alike or self.grade(rival, response.text, response.truncated).correct
+            return spelt_alike or self.means(problem, responses[one], answers[other])
 
         return votes.parties((i for i, answer in enumerate(answers) if answer is not None), same)
 

@@ -1,16 +1,14 @@
 """A user's task: the little that they write, and the whole task that is made of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 import numpy as np
 
-from cotrain.core import votes
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Completion
 from cotrain.errors import UserError
 from cotrain.grading import Grade
-from cotrain.tasks.formats import GENERATOR, blocks
+from cotrain.tasks.formats import GENERATOR, last_block
 from cotrain.tasks.math import MathTask
 
 
@@ -19,7 +17,7 @@ class Task(ABC):
 
     def answer(self, response: str) -> str | None:
         """What a response gives as its result. Equal results count as one in a vote."""
-        return ["", *blocks(response, "answer")][-1] or None
+        return last_block(response, "answer")
 
     @abstractmethod
     def is_right(self, problem: Problem, answer: str) -> bool:
@@ -27,6 +25,8 @@ class Task(ABC):
 
 
 class OwnTask(MathTask):
+    has_one_right_answer = False
+
     def __init__(self, rules: Task) -> None:
         self._rules = rules
 
@@ -49,8 +49,6 @@ class OwnTask(MathTask):
             raise UserError(f"data.task: `is_right` must return True or False, not {right!r:.60}")
         return Grade("right" if right else "wrong", answer)
 
-    def parties(self, problem: Problem, responses: Sequence[Completion]) -> list[list[int]]:
-        """Not by `is_right`, which may know the truth from the question alone."""
-        answers = [self.answer(problem, response.text) for response in responses]
-        voters = (place for place, answer in enumerate(answers) if answer is not None)
-        return votes.parties(voters, lambda one, other: answers[one] == answers[other])
+    def means(self, problem: Problem, response: Completion, answer: str | None) -> bool:
+        """Only equal texts agree: `is_right` may know the truth from the question alone."""
+        return False

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 from cotrain.core.passages import Passage
 from cotrain.core.problem import Problem
-from cotrain.tasks.formats import blocks
 from cotrain.tasks.tutor import Tutor
 
 REASONER = "reasoner"
@@ -35,11 +34,6 @@ def inert(text: str) -> str:
 
 def block(tag: str, *lines: str) -> str:
     return "\n".join([f"<{tag}>", *filter(None, lines), f"</{tag}>"])
-
-
-def last_block(text: str, tag: str) -> str | None:
-    """An empty block counts as none."""
-    return [None, *blocks(text, tag)][-1] or None
 
 
 def numbered(passages: Sequence[Passage]) -> list[str]:
