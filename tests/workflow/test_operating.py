@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from typer.testing import CliRunner
 
@@ -72,7 +73,8 @@ def test_init_writes_a_study_that_runs_and_a_profile_that_is_used(tmp_path, monk
     assert "train_round: tango seed 0 round 2" in jobs_in(
         cotrain(folder, "run", "study.yaml", "-n")
     )
-    assert (folder / "results" / "first-try").is_dir()
+    cotrain(folder, "run", "study.yaml", "--unlock")
+    assert [path.name for path in folder.glob("results/first-try/*.json")] == []  # no history
     monkeypatch.chdir(folder)
     assert split_arguments(["--profile", "slurm"])[1] == ["--profile=slurm"]
     (folder / "study.yaml").write_text("edited")
@@ -188,6 +190,20 @@ def test_clean_lists_first_and_spares_what_any_study_uses(results):
     command("clean", results, "--yes")
     assert not unused.exists() and all(map(stands, (borrowed, shared, whole)))
     assert not outdated(narrow) & set(keys(narrow, "train_sft"))
+
+    assert "# selfplay, seed 0" in command("show", "smoke", "--arm", "selfplay")
+    as_borrowed = ["--config", f"set={{{rate}: 0.2}}", "--arm", "grpo", "--round", "1"]
+    command("export", "smoke", *as_borrowed, "-o", "model")
+    assert load_file("model/model.safetensors")["model.norm.weight"].equal(
+        load_file(model / "model.safetensors")["model.norm.weight"]
+    )
+
+    # Neither settings that have trained nothing yet, nor a recomputation that was killed.
+    started(results, {rate: 0.4}, rounds=1)
+    entry = whole.entry(keys(whole, "train_round")[1])
+    entry.begin(entry.record().inputs)
+    assert command("clean") == "Nothing is superseded.\n"
+    run(whole)
 
     shutil.rmtree(results / "other")
     command("clean", "--yes")

@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 
 from cotrain import api
+from cotrain.core.turns import Completion
+from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError
 from cotrain.store.parquet import read_rows
+from cotrain.tasks.own import OwnTask
 from launch import BIN, call
 from manual import code_blocks
 from studies import ROOT, Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
@@ -114,6 +117,21 @@ def test_a_role_and_state_of_its_own_survive_a_kill_and_an_edit(tmp_path, result
     assert keys(edited, "train_round") != keys(plan, "train_round")
 
 
+def test_an_option_needs_no_default(tmp_path):
+    arm = {"method": "mine.py:Gatekeeper", "options": {"fee": 0.5}}
+    plan = planned(tmp_path / "results", METHOD.replace("float = 0.1", "float"), **arm)
+    assert plan.jobs[keys(plan, "train_round")[0]].spec().build().options.fee == 0.5
+
+
+def test_a_tasks_truth_stays_out_of_votes_and_checks_what_sft_teaches():
+    task = OwnTask(UserCode(name="Anagram", source=TASK).load()())
+    problem = api.Problem("p", "enlist", "listen|silent", "Shuffle them.")
+    said = [Completion(f"<answer>{a}</answer>", "stop") for a in ("listen", "silent", "x", "x")]
+    assert task.parties(problem, said) == [[2, 3], [0], [1]]
+    with pytest.raises(UserError, match="marks wrong"):
+        task.demonstration(problem)
+
+
 def test_a_reward_is_added_to_the_methods(results):
     plan = planned(results, REWARD, method="ttrl", rewards={"generator": "mine.py:brevity"})
     run(plan)
@@ -155,6 +173,13 @@ def test_a_task_grades_training_and_evaluation(tmp_path, results, model_folder):
         (METHOD.replace("def credit", "def blame"), {}, "must define `credit`"),
         (METHOD.replace('"evaluator")', '"coach")'), {}, "'coach' in `own_voices`"),
         (METHOD.replace('("generator", "evaluator")', '("generator")'), {}, "must be a tuple"),
+        (
+            "from pydantic import BaseModel\n"
+            + METHOD.replace("SolvingMethod.Options", "BaseModel"),
+            {},
+            "subclass of SolvingMethod.Options",
+        ),
+        (METHOD.replace("float = 0.1", "float"), {}, "options.fee: this key is required"),
         (METHOD, {"options": {"fees": 1}}, "did you mean 'fee'"),
         (REWARD, {"method": "grpo", "rewards": {"generater": "mine.py:brevity"}}, "'generator'"),
         (REWARD, {"method": "spin", "rewards": {"generator": "mine.py:brevity"}}, "none does"),
@@ -172,6 +197,17 @@ def test_mistakes_show_before_any_job(tmp_path, text, arm, named):
             METHOD.replace("return advantages |", "return dict.fromkeys(solutions, [1.0]) |"),
             {"method": "mine.py:Gatekeeper"},
             "values, one a token",
+        ),
+        (REVISER.replace('{"draft"', '{"darft"'), {"method": "mine.py:Reviser"}, "has {draft}"),
+        (
+            REVISER.replace('"reviser", 4', '"reviser", 1'),
+            {"method": "mine.py:Reviser", "train": {"labels": "vote"}},
+            "two or more solutions",
+        ),
+        (
+            REVISER.replace(" if turn.parent", ""),
+            {"method": "mine.py:Reviser", "train": {"labels": "vote"}},
+            "leave out the turns of 'voter'",
         ),
         (
             "def nothing(problem, response): ...",

@@ -95,8 +95,8 @@ def show(
     from cotrain.commands.stored import stored_plan
     from cotrain.pipeline.rerun import Selection
 
-    plan = stored_plan(_one(study, configfile), config or [])
     selection = Selection(arm=arm, seed=seed, round=round_)
+    plan = stored_plan(_one(study, configfile), config or [], selection)
     print(*transcripts(plan, selection, step, role, problems), sep="\n")
 
 
@@ -117,8 +117,9 @@ def export(
     from cotrain.commands.stored import stored_plan
     from cotrain.pipeline.rerun import Selection
 
-    plan = stored_plan(_one(study, configfile), config or [])
-    export(plan, Selection(arm=arm, seed=seed, round=round_), role, output, dtype)
+    selection = Selection(arm=arm, seed=seed, round=round_)
+    plan = stored_plan(_one(study, configfile), config or [], selection)
+    export(plan, selection, role, output, dtype)
 
 
 @app.command()

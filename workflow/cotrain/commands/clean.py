@@ -51,17 +51,19 @@ def clean(results_dir: Path, confirmed: bool) -> None:
 
 def find_unused(results_dir: Path) -> Iterator[Unused]:
     store = results_dir / "store"
-    for folder in sorted(store.glob("superseded/*/*")):
-        yield Unused(folder, "replaced by a recomputed result")
     entries = [
-        Entry(store, rule, f.name) for rule in SPECS for f in sorted(store.glob(f"{rule}/*"))
+        Entry(store, r, folder.name) for r in SPECS for folder in sorted(store.glob(f"{r}/*"))
     ]
-    used: set[str] = set()
-    labels: dict[str, str] = {}
+    running = {entry.key for entry in entries if is_held(entry.lock)}
+    used, labels = set(running), dict[str, str]()
     for folder in study_folders(results_dir):
-        used |= _in_use(folder, {entry.key for entry in entries if is_held(entry.lock)}, labels)
+        used |= _in_use(folder, running, labels)
+    for folder in sorted(store.glob("superseded/*/*")):
+        successor = Entry(store, folder.parent.name, folder.name.partition("-")[0])
+        if folder.name not in used and (successor.key not in used or successor.record()):
+            yield Unused(folder, "replaced by a recomputed result")
     for entry in entries:
-        if entry.key not in used and not is_held(entry.lock):
+        if entry.key not in used:
             reason = labels.get(entry.key, "of no study in this folder")
             yield Unused(entry.folder, reason, entry.lock)
 
@@ -69,27 +71,30 @@ def find_unused(results_dir: Path) -> Iterator[Unused]:
 def _in_use(study_folder: Path, running: set[str], labels: dict[str, str]) -> set[str]:
     """The keys that a study still needs. `labels` gains a description of each that it ever had.
 
-    A result is superseded only when a later run had another for the same arm, seed and round.
+    A result is superseded only once a later run has trained the same arm, seed and round anew.
     Running fewer arms, seeds or rounds therefore gives up nothing.
     """
     used: set[str] = set()
-    taken: set[tuple[str, int, int]] = set()
+    retrained: set[tuple[str, int, int]] = set()
     started = started_plans(study_folder)
     for frozen in reversed(all_plans(study_folder)):
         plan = read_plan(frozen)
         places = {(s.arm, s.seed, s.round): s for s in plan.snapshots}
-        standing = [snapshot for place, snapshot in places.items() if place not in taken]
-        keys = {ref.name for ref in find(Ref, standing) if ref.kind == "job"}
+        keys = _jobs_in([s for place, s in places.items() if place not in retrained])
         if frozen not in started[:-1] or not (running - used).isdisjoint(plan.jobs):
             keys = set(plan.jobs)
-        if keys:  # it may start from another study's weights
-            used |= plan.ancestry(keys) | {
-                p for f in plan.files.values() for p in f.resolve().parts
-            }
-        taken |= places.keys()
+        if keys:  # its model may be a folder of another study's
+            used |= plan.ancestry(keys).union(*(f.resolve().parts for f in plan.files.values()))
+        for place, snapshot in places.items():
+            if all(plan.entry(key).record() for key in _jobs_in(snapshot.policies)):
+                retrained.add(place)
         for key, job in plan.jobs.items():
             labels.setdefault(key, f"{plan.study}, with earlier settings: {job.label}")
     return used
+
+
+def _jobs_in(value: object) -> set[str]:
+    return {ref.name for ref in find(Ref, value) if ref.kind == "job"}
 
 
 def _sizes(folders: list[Path]) -> dict[Path, int]:

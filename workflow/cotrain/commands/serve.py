@@ -64,6 +64,7 @@ def serve(
 def build(settings: Retrieval, results_dir: Path) -> tuple[Plan, LocalSearch]:
     """Run those of the index's jobs whose results are not in the store."""
     plan, search = plan_alone(settings, results_dir)
+    plan.freeze()  # so that `cotrain clean` spares the index
     for job in reconcile(plan):
         log.info("%s: %s", job.rule, job.label)
         run_job(plan, job)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 from cotrain.core.turns import Turn
 
@@ -63,6 +63,8 @@ def outcome_advantages(
     turns: Iterable[Turn], key: Key, estimator: Estimator = "grpo", epsilon: float = EPSILON
 ) -> Advantages:
     """A sample's reward against its group's, on all of its tokens. REINFORCE++ has no groups."""
+    if estimator not in get_args(Estimator):
+        raise ValueError(f"the estimator must be one of {get_args(Estimator)}, not {estimator!r}")
     if estimator == "reinforce++":
         turns = list(turns)
         return whiten(_spread(turns, sample_rewards(turns)))

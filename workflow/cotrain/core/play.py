@@ -11,6 +11,7 @@ from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.seeds import derive_seed
 from cotrain.core.turns import Completion, Request, Sampler, Turn
+from cotrain.errors import UserError
 
 Tool = Callable[[Sequence[Any]], Sequence[Any]]  # from a batch of arguments to their results
 DICTATE = "dictate"  # the tool from a role, a request and a text to the completion that says it
@@ -50,7 +51,10 @@ class Episode:
     ) -> list[Turn]:
         """Have `role` speak `n` times. `fields` fill its prompt, along with the question."""
         speaker = self.roles[role]
-        prompt = speaker.prompt.fill(**{"question": self.problem.question, **(fields or {})})
+        fields = {"question": self.problem.question, **(fields or {})}
+        if unfilled := {*speaker.fields, *speaker.prompt.placeholders} - fields.keys():
+            raise UserError(f"the prompt of '{role}' has {{{min(unfilled)}}}; pass it in `fields`")
+        prompt = speaker.prompt.fill(**fields)
         request = Request(
             speaker.policy,
             replace(prompt, heard=heard),

@@ -70,3 +70,4 @@ class Role:
     policy: str
     max_new_tokens: int
     max_context: int | None = None  # below the model's own limit
+    fields: tuple[str, ...] = ()  # its method's own placeholders, besides those of `PLACEHOLDER`

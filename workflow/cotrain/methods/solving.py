@@ -10,6 +10,7 @@ from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Voice
 from cotrain.core.turns import Completion, Turn
+from cotrain.errors import UserError
 from cotrain.grading import Grade
 from cotrain.methods.base import VOTER, RoundMethod
 from cotrain.tasks import Task
@@ -71,6 +72,8 @@ class SolvingMethod(RoundMethod):
             return await asyncio.gather(*(self.grade(episode, problem, s) for s in solutions))
         if self.labels == "judge":
             return await asyncio.gather(*(self._judged(episode, s) for s in solutions))
+        if len(solutions) < 2:
+            raise UserError("train.labels: a vote needs two or more solutions to label together")
         winners = next(iter(self.task.parties(problem, [s.completion for s in solutions])), [])
         return [self._as(index in winners, problem, s) for index, s in enumerate(solutions)]
 

@@ -32,6 +32,8 @@ def find_method(
         raise UserError(f"{key}: the `roles` of {method} must be a tuple that holds '{GENERATOR}'")
     if mute := set(roles) - kind.voices(task.build()).keys():
         raise UserError(f"{key}: {method} must describe its role '{min(mute)}' in `own_voices`")
+    if not issubclass(kind.Options, SolvingMethod.Options):  # any other would drop misspelt keys
+        raise UserError(f"{key}: {method}.Options must be a subclass of SolvingMethod.Options")
     return method, kind
 
 

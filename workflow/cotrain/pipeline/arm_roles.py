@@ -104,7 +104,8 @@ def _role(
     key = f"roles.{name}.prompt"
     check_prompt(prompt, voice.template, f"{at}.{key}" if own and own.prompt else key)
     limits = settings.max_new_tokens, settings.max_context_tokens
-    return Role(prompt, voice.stop, settings.policy, *limits)
+    fields = sorted({*slots(voice.template)} - Prompt(voice.template).placeholders)
+    return Role(prompt, voice.stop, settings.policy, *limits, tuple(fields))
 
 
 def _check_policy(policy: Policy, study: Study, at: str) -> None:

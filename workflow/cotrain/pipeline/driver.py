@@ -64,6 +64,7 @@ class Driver:
                     self.plan.weights(weights)
             if needed:
                 needed.check(self.plan.path)
+            note_start(self._frozen)  # only now, since --unlock and the like start nothing
 
     def _control(self, workflow: Any, files: list[Path]) -> None:
         self.plan = make_plan(load_study(files, workflow.config_settings.config), files)
@@ -76,7 +77,8 @@ class Driver:
         self._frozen = self.plan.freeze()
         if not workflow.output_settings.dryrun:
             link_runs(self.plan)
-            note_start(self._frozen)
+            if not any(job.rule == "train_round" for job in pending):  # `check_ready` may not run
+                note_start(self._frozen)
             track(self.plan, self._frozen)
         # Snakemake starts again inside each cluster job, with the same study file and overrides.
         # Handing it the frozen plan instead makes later edits harmless.

@@ -14,9 +14,9 @@ def scheduled(train: Train, method: RoundMethod, learners: Sequence[str], at: st
         raise UserError(
             f"{at}: every policy is frozen; to evaluate only, use method sft or rounds: 0"
         )
-    usual = type(method)(method.task, method.samples, method.Options()).schedule()
-    for part in sorted(train.model_fields_set & usual.keys()):
-        if method.schedule()[part] != usual[part]:
+    for part in sorted(train.model_fields_set & method.schedule().keys()):
+        usual = type(method)(method.task, method.samples, method.Options())
+        if method.schedule()[part] != usual.schedule()[part]:
             raise UserError(f"{at}: both train.{part} and its options set the schedule; keep one")
     defaults = _among(method.schedule(), learners)
     train = Train.model_validate(defaults | train.model_dump(exclude_unset=True))

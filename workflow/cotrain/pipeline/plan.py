@@ -65,6 +65,7 @@ class Snapshot(BaseModel):
     roles: dict[str, Role]
     policies: dict[str, WeightsRef]
     training: Ref | None
+    options: dict[str, Any] = Field(default_factory=dict)  # also those of later rounds
     generations: dict[str, Ref] = Field(default_factory=dict)  # by data set and split
     scores: dict[str, Ref] = Field(default_factory=dict)
     critiques: dict[str, Ref] = Field(default_factory=dict)  # of stored responses

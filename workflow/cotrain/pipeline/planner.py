@@ -138,6 +138,7 @@ def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Itera
             roles=arm.examined_roles,
             policies=weights,
             training=trained,
+            options=arm.options,
         )
 
 

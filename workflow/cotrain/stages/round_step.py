@@ -69,7 +69,7 @@ class Training:
         advantages: Advantages = {}
         if self.team.leads:
             advantages = self.method.credit(turns, step)
-            _check_credit(advantages)
+            _check_credit(advantages, self.method.cast())
             audit_labels(turns, problems, self.method.is_right)
         return self.team.broadcast(Played(turns, advantages, versions))
 
@@ -110,9 +110,11 @@ class Training:
         return {role: values | {"learns": role in moving} for role, values in learned.items()}
 
 
-def _check_credit(advantages: Advantages) -> None:
-    """A method may be a user's, and values that are out of line would reach other turns' tokens."""
+def _check_credit(advantages: Advantages, roles: Sequence[str]) -> None:
+    """A method may be a user's, and either of these faults would quietly skew the gradient."""
     for turn, values in advantages.items():
+        if turn.role not in roles:
+            raise UserError(f"credit must leave out the turns of '{turn.role}', which only label")
         tokens = len(turn.completion.token_ids)
         if not isinstance(values, Sized) or len(values) != tokens:
             raise UserError(f"credit must give {turn.id} a list of {tokens} values, one a token")

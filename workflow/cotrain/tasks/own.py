@@ -15,10 +15,6 @@ from cotrain.tasks.math import MathTask
 class Task(ABC):
     prompt: str = MathTask().prompts()[GENERATOR]
 
-    def answer(self, response: str) -> str | None:
-        """What a response gives as its result. Equal results count as one in a vote."""
-        return last_block(response, "answer")
-
     @abstractmethod
     def is_right(self, problem: Problem, answer: str) -> bool:
         """Grades in training and in evaluation alike."""
@@ -34,10 +30,7 @@ class OwnTask(MathTask):
         return super().prompts(stepwise) | {GENERATOR: self._rules.prompt}
 
     def answer(self, problem: Problem, response: str, truncated: bool = False) -> str | None:
-        answer = self._rules.answer(response)
-        if not isinstance(answer, str | None):
-            raise UserError(f"data.task: `answer` must return a text or None, not {answer!r:.60}")
-        return answer
+        return last_block(response, "answer")
 
     def grade(self, problem: Problem, response: str, truncated: bool = False) -> Grade:
         """An exception stops the job, since a broken grader would quietly spoil the rewards."""
@@ -52,3 +45,11 @@ class OwnTask(MathTask):
     def means(self, problem: Problem, response: Completion, answer: str | None) -> bool:
         """Only equal texts agree: `is_right` may know the truth from the question alone."""
         return False
+
+    def demonstration(self, problem: Problem) -> str | None:
+        target = super().demonstration(problem)
+        if target and not self.grade(problem, target).correct:
+            raise UserError(
+                f"sft: data.task marks wrong the answer to teach, {problem.answer!r:.60}"
+            )
+        return target

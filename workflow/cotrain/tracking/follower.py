@@ -66,7 +66,7 @@ def _run(plan: Plan, snapshots: Sequence[Snapshot]) -> Run:
     origin = first.key if first else start.model_dump(mode="json", include={"policies"})
     shown = ("method", "options", "train", "policies")
     settings = {name: first.settings[name] for name in shown} if first else {}
-    identity = digest_of([plan.study, start.arm, start.seed, origin])[:20]
+    identity = digest_of([plan.study, start.arm, start.seed, start.options, origin])[:20]
     return Run(identity, plan.study, start.arm, start.seed, settings)
 
 

@@ -28,7 +28,7 @@ def new_points(
     awaited: set[str] = set()
     for snapshot in run:
         for name, scores in snapshot.scores.items():
-            point = f"{scores.name} in round {snapshot.round}"
+            point = f"{name} in round {snapshot.round}"
             if scores.name in pending:
                 awaited.add(name)
             if name.endswith("-validation") and name not in awaited and point not in sent:
