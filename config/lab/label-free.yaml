@@ -11,7 +11,8 @@ data:
 
 policy:
   model: lab
-  # The faults of tango.yaml. A vote cannot see through a habit, but a judge that recomputes can.
+  # The faults of tango.yaml. A vote cannot see through a habit, and its verifier checks little
+  # but additions.
   lab: {habits: 0.2, leniency: 0.7, max_steps: 6000, proposes: true}
   optimizer: {learning_rate: 4.0e-4}
 
@@ -36,12 +37,22 @@ arms:
     train: {votes: 10}
   tango:
     method: tango
-    options: {warmup_steps: 0, alpha: {start: 0.3, end: null}, outcome_reward: verifier}
+    options: &tango {warmup_steps: 0, alpha: {start: 0.3, end: null}, outcome_reward: verifier}
+    # Without KL, the generator drifts into errors that the verifier cannot see.
+    train: {labels: vote, loss: {kl: 0.05}}
+    policies:
+      evaluator: # at a higher rate, the votes teach it to accept the habits
+        optimizer: &slow {learning_rate: 1.0e-5}
+  tango-careful: # the same generator, with a verifier that was pretrained to check every step
+    method: tango
+    options: *tango
     train: {labels: vote}
-    policies: {evaluator: {optimizer: {learning_rate: 1.0e-4, warmup_steps: 10}}}
+    policies:
+      evaluator: {lab: {leniency: 0, proposes: false}, optimizer: *slow}
   mae:
     method: mae
-    options: {trials: 2, estimator: grpo}
+    # Half of its questions are from the training set, so that its labels can be checked.
+    options: {trials: 1, estimator: grpo, pool_share: 0.5}
 
 evaluation: {samples: 4, judged_samples: 1, crossplay: {problems: 0}}
 compute: {micro_batch: 64, micro_batch_tokens: 4096, sampling_batch: 256}
