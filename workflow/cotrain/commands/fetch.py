@@ -24,7 +24,8 @@ def fetch(plan: Plan) -> None:
     log_to_terminal()
     folder, pending = plan.store / "downloads", outdated(plan)
     specs = [job.spec() for job in plan.jobs.values()]
-    models = {plan.weights(ref) for spec in specs for ref in spec.hub_models()}
+    bases = {ref.model_copy(update={"adapter": None}) for s in specs for ref in s.hub_models()}
+    models = set(map(plan.weights, bases))
     for weights in sorted(models, key=str):
         print(f"model {weights.base}: {_fetch_model(weights)}", flush=True)
     unprepared = [spec for spec in specs if spec.key() in pending]
