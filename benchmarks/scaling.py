@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cotrain.config.load import load_study
-from cotrain.pipeline.locations import bundle
+from cotrain.installation import bundle
 from cotrain.pipeline.plan import Job, Plan
 from cotrain.pipeline.planner import make_plan
 

@@ -32,7 +32,7 @@ def finding_for(model, results):
 
 
 def test_offline_a_model_must_be_cached_whole(snapshot, tmp_path):
-    assert "hf download owner/other" in finding_for("owner/other", tmp_path).fix
+    assert "cotrain fetch" in finding_for("owner/other", tmp_path).fix
     index = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})
     for lacking, file in [
         ("the weights", "model.safetensors.index.json"),
@@ -77,6 +77,6 @@ def test_a_teachers_key_is_looked_for_and_never_shown(tmp_path, monkeypatch):
 def test_a_hub_model_is_checked_and_sized_without_its_weights(cache, tmp_path):
     plan = plan_of(tmp_path, {"policy.model": "HuggingFaceTB/SmolLM2-135M-Instruct"})
     (finding,) = check_models(plan)
-    assert finding.level == "warning" and finding.fix.startswith("hf download")
+    assert finding.level == "warning" and "cotrain fetch" in finding.fix
     assert Sizes(plan).model(plan.snapshots[-1].policies["shared"]).parameters == 134_515_008
     assert [path.name for path in cache.glob("*/snapshots/*/*")] == ["config.json"]

@@ -42,7 +42,7 @@ def test_a_package_that_is_too_old_or_untested(install):
 def test_vllm_is_checked_only_where_it_is_used(install, sampler, on_gpu, needed):
     install("vllm", "0.2.5")
     problems = at("problem", packages.check_engines(Compute(sampler=sampler), on_gpu))
-    assert ("vllm is 0.2.5" in problems and "-e '.[gpu]'" in problems) == needed
+    assert ("vllm is 0.2.5" in problems and "[gpu]" in problems) == needed
 
 
 def test_an_engines_own_requirements_count(install):
@@ -63,7 +63,7 @@ def test_sharding_needs_deepspeed(install):
     install("deepspeed", "0.9.0")
     assert not list(packages.check_engines(Compute(), on_gpu=False))
     findings = packages.check_engines(Compute(sharding="zero2"), on_gpu=False)
-    assert "-e '.[deepspeed]'" in at("problem", findings)
+    assert "[deepspeed]'" in at("problem", findings)
 
 
 def test_a_cpu_build_matters_only_for_gpu_jobs(monkeypatch):

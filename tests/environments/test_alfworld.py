@@ -230,5 +230,5 @@ def test_unknown_and_absent_tasks_are_named(tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "alfworld", None)
-    with pytest.raises(UserError, match=r"pip install '\.\[alfworld\]'"):
+    with pytest.raises(UserError, match=r"pip install .*\[alfworld\]'"):
         check("games")

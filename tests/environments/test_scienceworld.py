@@ -190,7 +190,7 @@ def test_missing_java_is_named(monkeypatch):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "scienceworld", None)
-    with pytest.raises(UserError, match=r"pip install '\.\[scienceworld\]'"):
+    with pytest.raises(UserError, match=r"pip install .*\[scienceworld\]'"):
         check()
 
 

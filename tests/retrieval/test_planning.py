@@ -88,7 +88,7 @@ def test_contradictions_are_refused(planned, settings, message):
 
 def test_a_missing_extra_shows_while_planning(planned, monkeypatch):
     monkeypatch.setattr(plan_retrieval, "find_spec", lambda name: None)
-    with pytest.raises(UserError, match=r"pip install '\.\[retrieval\]'"):
+    with pytest.raises(UserError, match=r"pip install .*\[retrieval\]'"):
         planned()
     planned(url=URL)  # a client needs none
 

@@ -191,6 +191,11 @@ def test_a_users_own_environment_and_trajectory_files(finished, tmp_path):
     metrics = pd.read_csv(plan.folder / "tables" / "metrics.csv")
     assert set(metrics.dataset) == {"Corridor"} and (metrics["round"] == 1).any()
 
+    files_alone = changes | {"environment.trajectories": {"files": str(tmp_path)}}
+    house_plan(tmp_path, files_alone, only_arms=["multi2"])
+    with pytest.raises(UserError, match=r"arms\.flat: your files hold no flat episodes"):
+        house_plan(tmp_path, files_alone, only_arms=["flat"])
+
 
 def test_snakemake_collects_and_doctor_reads_the_study(tmp_path):
     settings = overrides(tmp_path, {"policy.lab.max_steps": 1})

@@ -1,6 +1,8 @@
 """As a new user gets it: installed into a clean environment, and run far from any checkout."""
 
 import os
+import re
+import shlex
 import sys
 
 import pandas as pd
@@ -43,6 +45,12 @@ def test_an_installation_runs_the_smoke_study(tmp_path, source):
     metrics = pd.read_csv(folder / "results/smoke/tables/metrics.csv")
     assert set(metrics["round"]) == {0, 1, 2} and set(metrics.arm) == {"grpo", "selfplay"}
     assert "report/index.html" in call([command, "status", "smoke"], folder, env=PLAIN)
+
+    tracked = [command, "run", "smoke", "--config", "tracking={tensorboard: true}"]
+    refusal = call(tracked, folder, succeeds=False, env=PLAIN)
+    call(shlex.split(re.search("install it with: (.*)", refusal)[1]), folder, env=PLAIN)
+    call(tracked, folder, env=PLAIN)
+    assert list(folder.glob("results/smoke/tensorboard/**/events.*"))
 
 
 def test_after_fetch_a_pretrained_model_needs_no_network(tmp_path, bubblewrap):

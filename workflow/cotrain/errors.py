@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
+from cotrain.installation import install_command
 from cotrain.redaction import redact
 
 _LASTING = (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR)
@@ -79,10 +80,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def missing_extra(key: str, extra: str) -> UserError:
-    return UserError(
-        f"{key} needs a package that is missing; install cotrain again with its extra, "
-        f"in a clone as: pip install '.[{extra}]'"
-    )
+    return UserError(f"{key} needs the extra '{extra}'; install it with: {install_command(extra)}")
 
 
 class NonFiniteError(UserError):

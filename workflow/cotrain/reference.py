@@ -9,8 +9,8 @@ from pydantic.fields import FieldInfo
 
 from cotrain.config.study import Study
 from cotrain.config.validation import sections_in
+from cotrain.installation import bundle
 from cotrain.methods import METHODS
-from cotrain.pipeline.locations import bundle
 
 HEADER = """# Settings
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cotrain.commands.run import SLURM_PROFILE
 from cotrain.errors import UserError
-from cotrain.pipeline.locations import bundle
+from cotrain.installation import bundle
 from cotrain.pipeline.study_files import find_study
 
 STARTER = Path(__file__).with_name("starter.yaml")

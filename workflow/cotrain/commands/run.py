@@ -11,7 +11,7 @@ from typing import NoReturn
 from snakemake.cli import get_argument_parser, get_profile_dir
 
 from cotrain.errors import UserError
-from cotrain.pipeline.locations import bundle
+from cotrain.installation import bundle
 from cotrain.pipeline.plan import STAGES
 from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
 from cotrain.pipeline.study_files import STUDY_VARIABLE, find_study

@@ -11,7 +11,7 @@ from cotrain.data.entries import File, JoinedFile
 from cotrain.data.transfer import Destination, download
 from cotrain.errors import UserError
 from cotrain.store.atomic import sync, write_json
-from cotrain.store.digests import LARGE_FILE_BYTES, digest_of
+from cotrain.store.digests import LARGE_FILE_BYTES, digest_of, file_identity
 from cotrain.store.lock import exclusive
 
 logger = logging.getLogger(__name__)
@@ -124,9 +124,7 @@ def _checksum_fault(path: Path, start: int, part: File) -> str | None:
 
 def _verified_note(path: Path, file: File | JoinedFile, downloads: Path) -> Path:
     """Like the memo of `input_digest`, which has no checksums of parts."""
-    status = path.stat()
-    identity = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    return downloads / "verified" / f"{digest_of([*identity, file.sha256])}.json"
+    return downloads / "verified" / f"{digest_of([*file_identity(path), file.sha256])}.json"
 
 
 def _note_verified(path: Path, file: File | JoinedFile, downloads: Path) -> None:

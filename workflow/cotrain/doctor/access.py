@@ -91,8 +91,8 @@ def check_teachers(plan: Plan, pending: Collection[str]) -> Iterator[Finding]:
 
 
 def _check_hub_model(store: Path, model: str, revision: str | None) -> Finding:
-    download = f"hf download {model}" + (f" --revision {revision}" if revision else "")
-    offline_fix = f"where there is a network: HF_HUB_OFFLINE=0 {download}"
+    download = "run `cotrain fetch` on the study"
+    offline_fix = f"{download}, where there is a network and with HF_HUB_OFFLINE=0"
     online_fix = (
         "check its name and the network; if it is gated, accept its terms and hf auth login"
     )

@@ -13,18 +13,9 @@ from packaging.utils import canonicalize_name
 
 from cotrain.config.training import Compute
 from cotrain.doctor.findings import Finding, first_line
-from cotrain.pipeline.locations import bundle
+from cotrain.installation import bundle, install_command
 
 GPU_PYTHON = (3, 13)  # on older ones the gpu extra cannot be resolved
-
-
-def install_command(extra: str = "") -> str:
-    """To be run in the checkout."""
-    target = f"'.[{extra}]'" if extra else "."
-    command = f"pip install -c constraints.txt -e {target}"
-    if extra == "gpu" and sys.version_info < GPU_PYTHON:
-        return f"conda env create -f environment.yml, or with Python 3.13: {command}"
-    return command
 
 
 def check_requirements() -> Iterator[Finding]:
@@ -62,7 +53,7 @@ def check_torch(on_gpu: bool, gpus_here: bool) -> Iterator[Finding]:
         return
     cuda = torch.version.cuda
     if cuda is None and on_gpu:
-        fix = f"start from a new environment: {install_command('gpu')}"
+        fix = "start from a new environment; see docs/installing.md"
         yield Finding("problem", "torch is a CPU build, so jobs would leave their GPUs idle", fix)
     elif on_gpu and gpus_here and not torch.cuda.is_available():
         fix = f"check CUDA_VISIBLE_DEVICES, and that nvidia-smi shows CUDA {cuda} or later"
@@ -74,16 +65,22 @@ def check_torch(on_gpu: bool, gpus_here: bool) -> Iterator[Finding]:
 def _check_extra(name: str, extra: str, reason: str, otherwise: str = "") -> Iterator[Finding]:
     requirement = next(r for r in _requirements(extra) if r.name == name)
     if text := _unmet(requirement):
-        yield Finding("problem", f"{reason}, and {text}", install_command(extra) + otherwise)
+        yield Finding("problem", f"{reason}, and {text}", _cure(extra) + otherwise)
         return
     # pip lets a later install break an earlier one, and these fail only once they run.
     theirs = _applicable(metadata.requires(name) or [])
     if clashes := [text for wanted in theirs if (text := _unmet(wanted))]:
-        yield Finding("problem", f"for {name}, {'; '.join(clashes)}", install_command(extra))
+        yield Finding("problem", f"for {name}, {'; '.join(clashes)}", _cure(extra))
     elif untested := list(_untested([name])):
-        yield Finding("warning", f"untested version: {untested[0]}", install_command(extra))
+        yield Finding("warning", f"untested version: {untested[0]}", _cure(extra))
     else:
         yield Finding("ok", f"{name} {_version(name)}")
+
+
+def _cure(extra: str) -> str:
+    if extra == "gpu" and sys.version_info < GPU_PYTHON:
+        return "install cotrain[gpu] under Python 3.13, as docs/installing.md shows"
+    return install_command(extra)
 
 
 def _check_build_tools() -> Iterator[Finding]:

@@ -116,16 +116,8 @@ class Sizes:
 
 
 def lab_size(spec: PretrainSpec) -> ModelSize:
-    from transformers import LlamaConfig
+    from cotrain.engines.lab_model import lab_config
 
-    task, special_tokens = spec.task.build(), 3
+    task = spec.task.build()
     assert isinstance(task, ArithmeticTask | FactsTask | HouseTask)
-    config = LlamaConfig(
-        vocab_size=len(task.vocabulary()) + special_tokens,
-        hidden_size=spec.settings.width,
-        intermediate_size=2 * spec.settings.width,
-        num_hidden_layers=spec.settings.layers,
-        num_attention_heads=4,
-        max_position_embeddings=1024,
-    )
-    return ModelSize.of(config)
+    return ModelSize.of(lab_config(task.vocabulary(), spec.settings))

@@ -15,12 +15,6 @@ from cotrain.errors import UserError
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
-def bundle() -> Path:
-    """The folder with the Snakefile: inside the package for a wheel, or else the checkout."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "bundle" if (package / "bundle").is_dir() else package.parents[1]
-
-
 def find(name: str, roots: Sequence[Path]) -> Path | None:
     candidates = (root / Path(name).expanduser() for root in roots)
     return next((path.absolute() for path in candidates if path.exists()), None)

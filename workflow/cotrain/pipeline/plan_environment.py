@@ -9,6 +9,7 @@ from cotrain.config.data import ALFWORLD, ENVIRONMENTS
 from cotrain.config.environment import Environment, Trajectories
 from cotrain.config.study import Study
 from cotrain.errors import UserError, suggest
+from cotrain.pipeline.arms import ResolvedArm
 from cotrain.pipeline.environment_specs import CollectSpec, EnvironmentSpec
 from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.locations import find, find_definition, find_file
@@ -37,7 +38,12 @@ def plan_environment(plan: Plan, study: Study, roots: Sequence[Path]) -> Environ
 
 
 def plan_trajectories(
-    plan: Plan, study: Study, environment: EnvironmentSpec, data: Ref, roots: Sequence[Path]
+    plan: Plan,
+    study: Study,
+    arms: Sequence[ResolvedArm],
+    environment: EnvironmentSpec,
+    data: Ref,
+    roots: Sequence[Path],
 ) -> Ref:
     settings = (study.environment or Environment()).trajectories
     files = {
@@ -51,10 +57,10 @@ def plan_trajectories(
         for level in (("high", "low") if settings.files else ())
     }
     collects = not files or settings.variations is not None
-    for name, arm in study.arms.items():
-        if arm.method == "flat" and not collects:
+    for arm in () if collects else arms:
+        if lacking := set(arm.agents.values()) - files.keys():
             raise UserError(
-                f"arms.{name}: your files hold no flat episodes; "
+                f"arms.{arm.name}: your files hold no {min(lacking)} episodes; "
                 "set environment.trajectories.variations to collect some as well"
             )
     spec = CollectSpec(

@@ -7,11 +7,12 @@ from pathlib import Path
 from cotrain.config.study import BUILT_IN_NOTEBOOKS, Study
 from cotrain.data.catalogue import LOCAL_FOLDER
 from cotrain.errors import DamagedError, UserError
+from cotrain.installation import bundle
 from cotrain.methods import method_class
 from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.arms import ResolvedArm, is_label_free, resolve_arms
 from cotrain.pipeline.keys import Ref
-from cotrain.pipeline.locations import bundle, find_file
+from cotrain.pipeline.locations import find_file
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.plan_data import plan_datasets, plan_labelled_sets
 from cotrain.pipeline.plan_environment import plan_environment, plan_trajectories
@@ -53,10 +54,12 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     environment = plan_environment(plan, study, roots)
     datasets = plan_datasets(plan, study, roots, environment, is_label_free(study))
     main = next(iter(datasets.values()))
-    experience = plan_trajectories(plan, study, environment, main, roots) if environment else None
+    arms = resolve_arms(study, task, roots)
+    experience = None
+    if environment:
+        experience = plan_trajectories(plan, study, arms, environment, main, roots)
     labelled = plan_labelled_sets(plan, study, roots, taken=datasets)
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
-    arms = resolve_arms(study, task, roots)
     dialogues = plan_dialogues(plan, study, arms, main, roots)
     for arm in arms:
         dialogue = dialogues.get(arm.name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from cotrain.config.load import load_study, parse_overrides
 from cotrain.config.study import Study
 from cotrain.errors import UserError, suggest
-from cotrain.pipeline.locations import bundle
+from cotrain.installation import bundle
 
 DEMO = "demo"
 # How `cotrain run` names the files. Snakemake's own --configfile would parse them first, and fail

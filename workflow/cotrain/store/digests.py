@@ -34,10 +34,13 @@ def input_digest(path: Path, memo: Path) -> str:
             file for file in path.iterdir() if file.suffix in _MODEL_SUFFIXES and file.is_file()
         )
         return digest_of({file.name: input_digest(file, memo) for file in files})
-    status = path.stat()
-    if status.st_size < LARGE_FILE_BYTES:
+    if path.stat().st_size < LARGE_FILE_BYTES:
         return file_digest(path)
-    # The change time is there because copying tools can set the modification time back.
-    identity = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    remembered = memo / f"{digest_of(identity)}.json"
+    remembered = memo / f"{digest_of(file_identity(path))}.json"
     return memoised(remembered, lambda: {"value": file_digest(path)})["value"]
+
+
+def file_identity(path: Path) -> list[str | int]:
+    """With the change time, because copying tools can set the modification time back."""
+    status = path.stat()
+    return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
