@@ -47,8 +47,9 @@ def test_a_failure_that_would_repeat_is_not_retried(results):
     assert "Trying to restart" not in output and "Traceback" not in output
 
 
-def test_a_sample_of_the_fault_benchmark(tmp_path):
-    sample = ["--families", "agents", "--through", "train", "--kills", 4, "--snakemake-kills", 0]
+@pytest.mark.parametrize("target", ["train", pytest.param("report", marks=pytest.mark.slow)])
+def test_a_sample_of_the_fault_benchmark(tmp_path, target):
+    sample = ["--families", "agents", "--through", target, "--kills", 4, "--snakemake-kills", 0]
     output = call([sys.executable, ROOT / "benchmarks" / "faults.py", *sample], tmp_path)
     assert ["all", "4", "4"] in map(str.split, output.splitlines())
     assert "all are bit-identical" in output

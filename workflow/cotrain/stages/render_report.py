@@ -33,6 +33,9 @@ def run(spec: ReportSpec, context: Context) -> None:
     for name, source in spec.notebooks:
         executed = context.output(f"{name}.ipynb")
         notebook = _execute(context.plan.path(source), executed, context)
+        # Cells get random ids, which would make the same tables give another page each time.
+        for number, cell in enumerate(notebook.cells):
+            cell.id = f"{len(sections)}-{number}"
         sections[name], _ = exporter.from_notebook_node(notebook)
     if not is_published(context.plan, spec.tables.name):
         raise UserError("another run replaced the study's tables meanwhile; start this one again")
