@@ -29,6 +29,13 @@ def test_a_team_of_three_goes_by_its_majority():
     assert play.rewards("teammate-2") == [1, 0, 0]
 
 
+def test_an_agent_cannot_leave_the_answer_to_its_teammate():
+    play = Play("magrpo", options={"turns": 1}).step(
+        generator=["no idea", says(7)], teammate_1=map(says, "77")
+    )
+    assert play.rewards("generator") == [0, 1]
+
+
 def test_joint_responses_are_what_votes():
     play = Play("magrpo", labels="vote", votes=4, options={"turns": 1}).step(
         generator=map(says, "7888"), teammate_1=map(says, "7887")

@@ -87,8 +87,11 @@ class MathTask:
         return votes.parties((i for i, answer in enumerate(answers) if answer is not None), same)
 
     def combine(self, problem: Problem, responses: Sequence[Completion]) -> Completion:
-        """The first with the answer that most of them give. A tie leaves the team without one."""
-        found = self.parties(problem, responses)
+        """The first with the answer that most of them give. A tie leaves the team without one.
+
+        So does a single voice, or else an agent learns to give no answer and let another decide.
+        """
+        found = [party for party in self.parties(problem, responses) if len(party) > 1]
         leaders = [party for party in found if len(party) == len(found[0])]
         return responses[leaders[0][0]] if len(leaders) == 1 else Completion("", "stop")
 
