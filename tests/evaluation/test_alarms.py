@@ -21,7 +21,7 @@ def raised(right=(40, 10), wrong=(5, 45), seed=0, learns=1, splits=("validation"
     counts = pd.DataFrame(
         run
         | {"round": 1, "dataset": "d", "split": split}
-        | {"role": "evaluator", "metric": f"{t}_{v}", "value": n}
+        | {"role": "evaluator", "metric": f"{t}_{v}", "value": n, "n": 100}
         for split in splits
         for t, numbers in (("right", right), ("wrong", wrong))
         for v, n in zip(("accepted", "rejected", "no_verdict"), (*numbers, 0), strict=True)
@@ -77,3 +77,33 @@ def test_test_responses_make_up_for_a_small_validation_split():
 )
 def test_a_sound_run_sets_off_none(changes):
     assert [name for seed in range(5) for name in raised(seed=seed, **changes)] == []
+
+
+def after_training(*rounds):
+    """Each round gives the greedy accuracy of each split that it measured, on 100 problems."""
+    metrics = pd.DataFrame(
+        {"arm": "a", "seed": 0, "round": number, "dataset": "d", "split": split}
+        | {"role": "generator", "metric": "accuracy", "value": value, "n": 100}
+        for number, splits in enumerate(rounds)
+        for split, value in splits.items()
+    )
+    untrained = pd.DataFrame(columns=["arm", "seed", "role", "step", "metric", "value"])
+    return alarms(metrics, untrained)[["warning", "detail"]].to_numpy().tolist()
+
+
+def test_a_run_that_ends_three_standard_errors_below_its_start_is_named():
+    # Around a half, three standard errors are 3 * sqrt(2 * 0.25 / 200) = 0.15 on both splits.
+    start = {"validation": 0.56, "test": 0.6}
+    assert after_training(start, {"validation": 0.4, "test": 0.44}) == [
+        ["worse than its start", "greedy accuracy went from 0.58 to 0.42 on 200 problems"]
+    ]
+    assert after_training(start, {"validation": 0.42, "test": 0.46}) == []
+    assert after_training(start, {"validation": 0.4}) == []  # 0.21 on one split
+
+
+def test_a_dip_a_gain_or_no_training_is_not_worse_than_the_start():
+    start = {"validation": 0.5, "test": 0.5}
+    assert after_training(start, {"validation": 0.0}, start) == []
+    assert after_training(start, {"validation": 1.0, "test": 1.0}) == []
+    assert after_training(start) == []
+    assert after_training({"test": 0.0}, {"test": 0.0}) == []

@@ -42,11 +42,10 @@ class Trend(NamedTuple):
 def alarms(metrics: pd.DataFrame, training: pd.DataFrame) -> pd.DataFrame:
     rows = []
     # Test problems count too, since a small validation split may hold few right responses.
-    judging = metrics[(metrics.dataset == metrics.dataset.iloc[0]) & (metrics.role == EVALUATOR)]
-    for run, measured in judging.groupby(["arm", "seed"], sort=False):
-        last = measured[measured["round"] == measured["round"].max()]
-        counts = last.groupby("metric").value.sum()
-        rows += [(*run, EVALUATOR, *alarm) for alarm in _one_verdict(counts)]
+    evaluated = metrics[metrics.dataset == metrics.dataset.iloc[0]]
+    for (*run, role), measured in evaluated.groupby(RUN_AND_ROLE, sort=False):
+        check = _one_verdict if role == EVALUATOR else _below_start
+        rows += [(*run, role, *alarm) for alarm in check(measured)]
     for (*run, role), logged in _while_learning(training).groupby(RUN_AND_ROLE, sort=False):
         trends = {
             name: Trend.of(series)
@@ -69,8 +68,27 @@ def _while_learning(training: pd.DataFrame) -> pd.DataFrame:
     return training.merge(active[[*RUN_AND_ROLE, "step"]])
 
 
-def _one_verdict(counts: pd.Series) -> Iterator[Alarm]:
+def _in_last_round(measured: pd.DataFrame) -> pd.DataFrame:
+    return measured[measured["round"] == measured["round"].max()]
+
+
+def _below_start(measured: pd.DataFrame) -> Iterator[Alarm]:
+    """A mean over seeds hides one run's collapse, and trends miss one in its first quarter."""
+    greedy = measured[measured.metric == "accuracy"]
+    splits = greedy[greedy["round"] == 0].merge(_in_last_round(greedy), on=["split", "n"])
+    if problems := splits.n.sum():
+        start, end = (splits[column] @ splits.n / problems for column in ("value_x", "value_y"))
+        pooled = (start + end) / 2
+        if start - end > 3 * math.sqrt(2 * pooled * (1 - pooled) / problems):
+            detail = (
+                f"greedy accuracy went from {start:.3g} to {end:.3g} on {problems:.0f} problems"
+            )
+            yield Alarm("worse than its start", detail)
+
+
+def _one_verdict(measured: pd.DataFrame) -> Iterator[Alarm]:
     """By class, since the true verdicts on a very good or very bad generator are one-sided too."""
+    counts = _in_last_round(measured).groupby("metric").value.sum()
     sizes = {
         truth: sum(counts[f"{truth}_{cell}"] for cell in ("accepted", "rejected", "no_verdict"))
         for truth in ("right", "wrong")
