@@ -29,7 +29,7 @@ def run(spec: ReportSpec, context: Context) -> None:
         exclude_output_prompt=True,
         exclude_anchor_links=True,
     )
-    sections = {}
+    sections: dict[str, str] = {}
     for name, source in spec.notebooks:
         executed = context.output(f"{name}.ipynb")
         notebook = _execute(context.plan.path(source), executed, context)
