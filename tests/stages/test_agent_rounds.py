@@ -191,7 +191,7 @@ def test_a_users_own_environment_and_trajectory_files(finished, tmp_path):
     metrics = pd.read_csv(plan.folder / "tables" / "metrics.csv")
     assert set(metrics.dataset) == {"Corridor"} and (metrics["round"] == 1).any()
 
-    files_alone = changes | {"environment.trajectories": {"files": str(tmp_path)}}
+    files_alone = changes | {"environment.trajectories.variations": None}
     house_plan(tmp_path, files_alone, only_arms=["multi2"])
     with pytest.raises(UserError, match=r"arms\.flat: your files hold no flat episodes"):
         house_plan(tmp_path, files_alone, only_arms=["flat"])
