@@ -86,6 +86,7 @@ def test_distractions_are_valid_and_harmless(world):
 
 
 @needs_extra
+@pytest.mark.slow
 def test_interleaved_episodes_equal_solo_ones(world):
     """Bees fly at random, plants make new objects, and simplifications are global in Java."""
     with closing(ScienceWorld(simplifications="easy")) as other:

@@ -148,6 +148,7 @@ def test_ended_jobs_go_on_for_as_long_as_they_progress_and_ignore_edits(folder, 
     assert_equals_an_undisturbed_round(plan, entry)
 
 
+@pytest.mark.slow
 def test_one_round_starts_ranks_on_two_nodes(folder, results):
     changes = {"resources.train_round": {"nodes": 2, "gpu": 1}, "compute.micro_batch_tokens": 60}
     call(command(folder, "train", changes=changes), folder)
@@ -171,6 +172,7 @@ def test_a_configuration_error_is_submitted_once(folder):
     assert [job["JobState"] for job in jobs(folder)] == ["FAILED"]
 
 
+@pytest.mark.slow
 def test_a_restarted_snakemake_waits_for_the_job_of_the_killed_one(folder, long_round):
     plan, entry = long_round
     submit = command(folder, "train", changes=LONG)

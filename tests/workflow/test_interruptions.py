@@ -17,6 +17,7 @@ def long_round(results):
     return plan, plan.entry(keys(plan, "train_round")[0])
 
 
+@pytest.mark.slow
 def test_sigkill_then_the_documented_rerun_gives_the_same_round(results):
     folder, (plan, entry) = results.parent, long_round(results)
     with running(snakemake_command("train", *ONE_LONG_ROUND), folder) as process:
