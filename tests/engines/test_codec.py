@@ -1,29 +1,24 @@
 """Where a character of a completion lies among the tokens that were sampled."""
 
-from types import SimpleNamespace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import LlamaConfig, PreTrainedTokenizerFast
+from transformers import LlamaConfig
 
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Request
 from cotrain.engines.codec import Codec
 from cotrain.engines.sampling.drafts import Draft
+from tokenizing import one_token_a_byte
 
 
-def one_token_a_byte():
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokens = Tokenizer(models.BPE({letter: n for n, letter in enumerate(alphabet)}, []))
-    tokens.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokens.decoder = decoders.ByteLevel()
-    return PreTrainedTokenizerFast(tokenizer_object=tokens, eos_token="<eos>")
+class WithoutAStream:
+    def __getattr__(self, name):
+        return None if name == "backend_tokenizer" else getattr(BYTES, name)
 
 
 BYTES = one_token_a_byte()
-WITHOUT_A_STREAM = SimpleNamespace(decode=BYTES.decode, eos_token_id=BYTES.eos_token_id)
+WITHOUT_A_STREAM = WithoutAStream()
 
 
 def completion_of(ids, tokenizer):

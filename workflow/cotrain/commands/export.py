@@ -30,6 +30,8 @@ def export(plan: Plan, selection: Selection, role: str | None, output: Path, dty
         "role": role,
         "prompt": speaker.prompt.text,
         "chat": speaker.prompt.chat,
+        "system": speaker.prompt.system,
+        "template_options": speaker.prompt.template_options,
         "opening": speaker.prompt.opening,
         "stop": speaker.stop,
     }

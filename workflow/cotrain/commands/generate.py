@@ -17,6 +17,7 @@ from cotrain.core.turns import Sampler
 from cotrain.data.columns import cell_text, find_column, named_columns, to_problems
 from cotrain.data.files import read_table
 from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices, to_multiple_choice
+from cotrain.data.reading import one_row_a_question, to_reading
 from cotrain.data.spreadsheet import GENERATED_COLUMN, as_text
 from cotrain.data.verbatim import to_verbatim
 from cotrain.errors import UserError
@@ -25,6 +26,7 @@ from cotrain.stages.runner import quieten_libraries
 from cotrain.store.atomic import atomic
 from cotrain.tasks.formats import EVALUATOR, parse_verdict
 from cotrain.tasks.own import OwnTask
+from cotrain.tasks.reading import ReadingTask
 
 PROBLEMS_AT_ONCE = 64
 _VERDICTS = {True: "correct", False: "wrong", None: ""}
@@ -39,6 +41,8 @@ def generate_file(
     )
     if isinstance(cast.task, OwnTask):
         read = to_verbatim
+    if isinstance(cast.task, ReadingTask):
+        table, read = one_row_a_question(table), partial(to_reading, passages="whole")
     problems = read(table, columns, need_answers=False)
     given = column_texts(table, RESPONSE) if judge and find_column(table, RESPONSE) else None
     if output.exists():

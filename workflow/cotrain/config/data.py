@@ -1,6 +1,6 @@
 """Where problems come from, and how they are split."""
 
-from typing import Annotated, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -8,6 +8,7 @@ from cotrain.config.base import Name, Section
 
 HUB_PREFIX = "hf:"
 QUESTIONS = "questions"
+READING: Final = "reading"
 ARITHMETIC = "arithmetic"
 FACTS = "facts"
 GENERATED = (ARITHMETIC, FACTS)  # the lab's problems
@@ -15,12 +16,13 @@ HOUSE = "house"  # the lab's environment
 ALFWORLD = "alfworld"
 ENVIRONMENTS = {HOUSE: "House", "scienceworld": "ScienceWorld", ALFWORLD: "AlfWorld"}  # classes
 
+Passages = Literal["whole", "sentence"]
 SplitSize = PositiveInt | Annotated[float, Field(gt=0, lt=1)]
 
 
 def _known_task(task: str) -> str:
-    if task not in (QUESTIONS, "code") and ".py" not in task:
-        raise ValueError("should be 'questions', 'code' or FILE.py:CLASS")
+    if task not in (QUESTIONS, READING, "code") and ".py" not in task:
+        raise ValueError("should be 'questions', 'reading', 'code' or FILE.py:CLASS")
     return task
 
 
@@ -31,6 +33,8 @@ class Columns(Section):
     """The gold answer's column."""
     solution: str | None = None
     """The worked solution's column."""
+    passage: str | None = None
+    """For `task: reading`, the column of the text that the question is about."""
     id: str | None = None
     """A column of unique names for the problems."""
 
@@ -73,7 +77,9 @@ class Data(Source):
     source: str
     """A file, a catalogue name, `hf:owner/name`, `arithmetic`, `facts`, or an `environment`."""
     task: Annotated[str, AfterValidator(_known_task)] = QUESTIONS
-    """`questions`, `code` for programs with unit tests, or your own as `FILE.py:CLASS`."""
+    """`questions`, `reading`, `code` for programs with tests, or your own as `FILE.py:CLASS`."""
+    passages: Passages = "whole"
+    """For `reading`: show the `whole` passage, or only the `sentence` that holds the answer."""
     merge: dict[Name, Source] = Field(default_factory=dict)
     """Further question sets to train on, by name. Each is split alike, and reported apart too."""
     test_file: str | None = None

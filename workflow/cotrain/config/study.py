@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import (
     AfterValidator,
     Field,
+    JsonValue,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -52,6 +53,20 @@ def _unreserved(name: str) -> str:
 ToolName = Annotated[str, StringConstraints(pattern=r"^[a-z_]+$"), AfterValidator(_unreserved)]
 
 
+# Arguments of `apply_chat_template` that would change what it returns.
+_NOT_TEMPLATE_OPTIONS = {
+    "add_generation_prompt", "continue_final_message", "conversation", "messages", "tokenize",
+    "chat_template", "return_assistant_tokens_mask",
+}  # fmt: skip
+
+
+def _options(options: dict[str, JsonValue] | None) -> dict[str, JsonValue] | None:
+    """Turn `{}` into None, so that it clears the options that a role would inherit."""
+    if taken := _NOT_TEMPLATE_OPTIONS.intersection(options or ()):
+        raise ValueError(f"cotrain sets '{min(taken)}' itself")
+    return options or None
+
+
 class Role(Section):
     policy: Name = SHARED_POLICY
     """A name under `policies`. Where a method keeps roles apart, each has its own."""
@@ -59,8 +74,16 @@ class Role(Section):
     """A template with the placeholders of the role's default one, such as `{question}`."""
     chat: bool = False
     """Send the prompt through the model's chat template."""
+    system: str | None = None
+    """A system message. Without `chat`, it stands before the prompt."""
+    opening: str | None = None
+    """The start of each response, or `""` for none. The default is the role's first tag."""
+    stop: str | list[str] | None = None
+    """Text that ends a turn, several texts, or `""` for none. The default is its last tag."""
+    template_options: Annotated[dict[str, JsonValue] | None, AfterValidator(_options)] = None
+    """Variables for the chat template, such as `enable_thinking`."""
     max_new_tokens: PositiveInt = 512
-    """A turn that reaches this without its closing tag counts as truncated."""
+    """A turn that reaches this before it has ended counts as truncated."""
     max_context_tokens: PositiveInt | None = None
     """Of a prompt or dialogue with its next turn. The default is the model's own limit."""
 

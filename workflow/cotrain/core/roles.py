@@ -1,14 +1,22 @@
 """How a role is asked to speak."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 PLACEHOLDER = re.compile(
     r"\{(question|response|steps|step_count|passages|purpose|transcript|tools|reference)\}"
 )
 _SLOT = re.compile(r"(?<![\w}^])\{([a-z_]{2,})\}")  # unlike LaTeX's, as in \boxed{correct}
 
-Stop = str | tuple[str, ...]  # the closing tag that ends a turn, or several
+Stop = str | tuple[str, ...]  # the text that ends a turn, several such texts, or none
+
+THINK = "<think>"
+THINKING_SWITCHES = ("enable_thinking", "thinking")  # as chat templates name this option
+
+
+def opens_think(opening: str) -> bool:
+    return opening.lstrip().startswith(THINK)
 
 
 @dataclass(frozen=True)
@@ -16,9 +24,11 @@ class Prompt:
     """The one description of a prompt that SFT, rounds and generation all encode."""
 
     text: str
-    opening: str = ""  # the role's first tag, which the model continues
+    opening: str = ""  # the start of the response, which the model continues
     chat: bool = False
     heard: str = ""  # from other roles and tools; it comes just before the opening
+    system: str = ""
+    template_options: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def fill(self, **fields: str) -> "Prompt":
         # One pass, unlike str.format: LaTeX braces stay, and filled-in text is not searched again.
@@ -28,7 +38,8 @@ class Prompt:
 
     @property
     def whole(self) -> str:
-        return self.text + self.heard
+        """All that the role is told, as a model without a chat template reads it."""
+        return f"{self.system}\n\n" * bool(self.system) + self.text + self.heard
 
     @property
     def placeholders(self) -> set[str]:

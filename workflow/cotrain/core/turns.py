@@ -26,12 +26,12 @@ class Request:
 
     @property
     def stops(self) -> tuple[str, ...]:
-        return (self.stop,) if isinstance(self.stop, str) else self.stop
+        return tuple(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop))
 
 
 @dataclass(frozen=True)
 class Completion:
-    text: str  # includes the prompt's opening tag
+    text: str  # includes the prompt's opening
     finish: Finish
     prompt_ids: Sequence[int] = ()
     token_ids: Sequence[int] = ()  # as sampled: text is never encoded again for training

@@ -9,6 +9,7 @@ from cotrain.errors import UserError
 LOCAL_FOLDER = "COTRAIN_DATA"  # the variable that names a folder of local copies
 CONTENTS: dict[Kind, str] = {
     "problems": "problems with answers",
+    "reading": "passages with questions",
     "labelled_steps": "solutions with labelled steps",
     "questions": "questions to answer by searching",
     "corpus": "passages to search",
@@ -55,7 +56,7 @@ CATALOGUE: dict[str, Entry] = {
         },
     ),
     "math500": Entry(
-        address=f"{HUB}/HuggingFaceH4/MATH-500/resolve/main",
+        address=f"{HUB}/HuggingFaceH4/MATH-500/resolve/6e4ed1a2a79af7d8630a6b768ec859cb5af4d3be",
         licence="MIT",
         credit="Hendrycks et al. 2021; subset by Lightman et al. 2023",
         files={
@@ -107,6 +108,19 @@ CATALOGUE: dict[str, Entry] = {
                 "b696e87ba47be4e879a60fd4ef1d4aa522ba78c5ae013c6aff5cc9788a397c5e",
             ),
         },
+    ),
+    "xquad": Entry(
+        address="https://raw.githubusercontent.com/google-deepmind/xquad/"
+        "7d30520c717524000f0d9d2f9c10a069acd9d285",
+        licence="CC-BY-SA-4.0",
+        credit="Artetxe, Ruder and Yogatama 2020; questions by SQuAD's crowd workers "
+        "(Rajpurkar et al. 2016), on text by Wikipedia's authors",
+        files={
+            "train": File(
+                "xquad.en.json", "e4c57d1c9143aaa1c5d265ba5987a65f4e69528d2a98f29d6e75019b10344f29"
+            ),
+        },
+        kind="reading",
     ),
     "processbench-gsm8k": _processbench(
         "gsm8k", "fb1c59dfd1e83e1c5a48dbe598db27e4bc0b8bc524a09445f2d4b69178f61349"

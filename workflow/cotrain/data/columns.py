@@ -147,7 +147,7 @@ def read_rows(
 
 def named_columns(columns: Columns) -> list[str]:
     """Every column that the user's settings name."""
-    others = (columns.answer, columns.solution, columns.id)
+    others = (columns.answer, columns.solution, columns.passage, columns.id)
     return [*_question_parts(columns), *filter(None, others)]
 
 
@@ -157,7 +157,7 @@ def _question_parts(columns: Columns) -> list[str]:
 
 def unnamed(table: Table, columns: Columns) -> Table:
     """Without the columns that the user's settings have given a meaning."""
-    named = {_named_column(table, name) for name in named_columns(columns)}
+    named = {named_column(table, name) for name in named_columns(columns)}
     return replace(table, columns=[name for name in table.columns if name not in named])
 
 
@@ -171,10 +171,10 @@ def find_layout(
     id_names: Sequence[str] = ID,
 ) -> Layout:
     free = unnamed(table, columns)
-    parts = [_named_column(table, name) for name in _question_parts(columns)]
+    parts = [named_column(table, name) for name in _question_parts(columns)]
 
     def column(override: str | None, usual: Sequence[str]) -> str | None:
-        return _named_column(table, override) if override else find_column(free, usual)
+        return named_column(table, override) if override else find_column(free, usual)
 
     return Layout(
         question=parts or _usual_question(free, question_names),
@@ -184,7 +184,7 @@ def find_layout(
     )
 
 
-def _named_column(table: Table, name: str) -> str:
+def named_column(table: Table, name: str) -> str:
     if column := name if name in table.columns else find_column(table, [name]):
         return column
     raise UserError(f"{table.name}: there is no column '{name}'; {suggest(name, table.columns)}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["problems", "labelled_steps", "questions", "corpus", "index"]
+Kind = Literal["problems", "reading", "labelled_steps", "questions", "corpus", "index"]
 
 HUB = "https://huggingface.co/datasets"
 

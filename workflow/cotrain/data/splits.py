@@ -33,16 +33,19 @@ REPORT_KEYS = (
 
 
 def make_splits(
-    given: Splits, *, validation_size: float, test_size: float, seed: int
+    given: Splits, *, validation_size: float, test_size: float, seed: int, by_article: bool = False
 ) -> tuple[Splits, Report]:
     """Keep the given held-out splits and cut the missing ones off train.
 
     A size is a count, or below 1 a share of the distinct problems that there are to cut from.
+    With `by_article`, a split takes whole articles until it has that many problems.
     """
     given = _with_train(given)
     splits, removed = _disjoint(given, seed)
     sizes = {"test": test_size, "validation": validation_size}
-    splits |= _cut(splits["train"], {name: sizes[name] for name in sizes if name not in splits})
+    counts = _counts(len(splits["train"]), {n: sizes[n] for n in sizes if n not in splits})
+    pool = splits["train"]
+    splits |= _cut_articles(pool, counts, seed) if by_article else _cut(pool, counts)
     splits = _with_ids_apart(splits)
     return splits, _report(list(chain(*given.values())), splits, removed)
 
@@ -141,23 +144,51 @@ def _without(problems: Iterable[Problem], others: Iterable[Problem]) -> list[Pro
     return [problem for problem in problems if _question_key(problem) not in questions]
 
 
-def _cut(pool: list[Problem], sizes: dict[str, float]) -> Splits:
-    counts = {name: round(size * len(pool) if size < 1 else size) for name, size in sizes.items()}
+def _counts(pool: int, sizes: dict[str, float]) -> dict[str, int]:
+    counts = {name: round(size * pool if size < 1 else size) for name, size in sizes.items()}
     settings = {name: f"`data.{name}_size` ({size})" for name, size in sizes.items()}
     for name, count in counts.items():
         if count < 1:
             raise UserError(
-                f"{settings[name]} takes none of the {len(pool)} distinct problems; "
+                f"{settings[name]} takes none of the {pool} distinct problems; "
                 "raise it, or give a count"
             )
-    if sum(counts.values()) >= len(pool):
+    if sum(counts.values()) >= pool:
         raise UserError(
-            f"none of the {len(pool)} distinct problems is left to train on; "
+            f"none of the {pool} distinct problems is left to train on; "
             f"lower {' or '.join(settings.values())}, or add problems"
         )
+    return counts
+
+
+def _cut(pool: list[Problem], counts: dict[str, int]) -> Splits:
     rest = iter(pool)
     cut = {name: list(islice(rest, count)) for name, count in counts.items()}
     return cut | {"train": list(rest)}
+
+
+def _cut_articles(pool: list[Problem], counts: dict[str, int], seed: int) -> Splits:
+    sizes = Counter(map(_article, pool))
+    order = iter(sorted(sizes, key=lambda name: hashlib.sha256(f"{seed}:{name}".encode()).digest()))
+    places: dict[str, str] = {}
+    for split, lacking in counts.items():
+        while lacking > 0 and (article := next(order, None)) is not None:
+            places[article] = split
+            lacking -= sizes[article]
+    if len(places) == len(sizes):
+        raise UserError(
+            f"the held-out splits take all {len(sizes)} articles, since none is divided; "
+            "lower `data.test_size` or `data.validation_size`, or add articles"
+        )
+    return {
+        split: [problem for problem in pool if places.get(_article(problem), "train") == split]
+        for split in (*counts, "train")
+    }
+
+
+def _article(problem: Problem) -> str:
+    """Return the passage's title. A passage without one is an article by itself."""
+    return (problem.supporting_titles or problem.supporting_ids)[0]
 
 
 def _with_ids_apart(splits: Splits) -> Splits:

@@ -46,7 +46,9 @@ def measure(graded: Sequence[Graded], task: Task) -> list[Metric]:
     greedy = [item for item in answers if item.response.kind == "greedy"]
     graded = [item for item in graded if item.problem.has_gold]
     known = [item for item in answers if item.problem.has_gold]
-    metrics = [*_accuracy(known), *_selection(known, task)] if known else []
+    metrics = (
+        [*_accuracy(known), *_task_scores(known, task), *_selection(known, task)] if known else []
+    )
     metrics += [_agreement(answers, task)] if len(known) < len(answers) else []
     metrics += [*_failures(answers), *_style(greedy)]
     if judged := judged_answers(graded):
@@ -96,6 +98,16 @@ def _accuracy(answers: Sequence[Graded]) -> Iterator[Metric]:
     greedy = {problem: one.right for problem, (one,) in _by_problem(answers, "greedy").items()}
     sampled = {p: [one.right for one in own] for p, own in _by_problem(answers, "sample").items()}
     return accuracies(GENERATOR, greedy, sampled)
+
+
+def _task_scores(answers: Sequence[Graded], task: Task) -> Iterator[Metric]:
+    for kind, prefix in (("greedy", ""), ("sample", "sampled_")):
+        by_name: dict[str, dict[str, float]] = {}
+        for problem, own in _by_problem(answers, kind).items():
+            scores = [task.scores(item.problem, item.grade.answer) for item in own]
+            for name in scores[0]:
+                by_name.setdefault(name, {})[problem] = fmean(score[name] for score in scores)
+        yield from (over_problems(GENERATOR, prefix + n, own) for n, own in by_name.items())
 
 
 def _agreement(answers: Sequence[Graded], task: Task) -> Metric:

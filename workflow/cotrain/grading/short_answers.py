@@ -10,18 +10,23 @@ _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
 def words(text: str) -> list[str]:
-    """In lower case, without ASCII punctuation and articles."""
+    """Return them in lower case, without ASCII punctuation and articles."""
     return _ARTICLE.sub(" ", text.lower().translate(_PUNCTUATION)).split()
 
 
+def answer_words(text: str) -> list[str]:
+    """Return `words`, unless none is left, as of `A` or `?`, which would then match each other."""
+    return words(text) or text.lower().split()
+
+
 def exact_match(answer: str | None, golds: Sequence[str]) -> bool:
-    return answer is not None and words(answer) in map(words, golds)
+    return answer is not None and answer_words(answer) in map(answer_words, golds)
 
 
 def f1(answer: str | None, golds: Sequence[str]) -> float:
     """Over the multisets of words, against the gold answer that suits it best."""
-    given = Counter(words(answer or ""))
-    wanted = (Counter(words(gold)) for gold in golds)
+    given = Counter(answer_words(answer or ""))
+    wanted = (Counter(answer_words(gold)) for gold in golds)
     scores = (2 * (given & gold).total() / (given.total() + gold.total()) for gold in wanted)
     return max(scores, default=0) if given else 0
 

@@ -16,7 +16,7 @@ from cotrain.core.schedule import Step
 from cotrain.core.segments import Segment
 from cotrain.core.turns import Completion, Turn
 from cotrain.errors import UserError
-from cotrain.tasks.formats import CLOSING, OPENING
+from cotrain.tasks.formats import CLOSING
 
 VOTER = "voter"  # the name, in the logs, of turns that were sampled only to vote
 
@@ -62,7 +62,7 @@ class Method(ABC):
     def voices(cls, task: Any) -> dict[str, Voice]:
         """Of every role that plays, or that SFT may teach."""
         templates = task.prompts(cls.stepwise)
-        return {role: Voice(text, OPENING[role], CLOSING[role]) for role, text in templates.items()}
+        return {r: Voice(text, task.openings[r], CLOSING[r]) for r, text in templates.items()}
 
     @classmethod
     def own_voices_in(cls, task: Any) -> dict[str, Voice]:

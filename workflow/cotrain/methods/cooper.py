@@ -25,6 +25,7 @@ from cotrain.core.schedule import Step
 from cotrain.core.turns import Turn
 from cotrain.methods.base import Anchor
 from cotrain.methods.solving import JUDGE, SolvingMethod
+from cotrain.tasks import Task
 from cotrain.tasks.formats import CLOSING, GENERATOR, OPENING, SCORER
 
 CORRUPTER = "corrupter"
@@ -59,6 +60,11 @@ class Cooper(SolvingMethod):
     objectives: ClassVar[Mapping[str, Anchor]] = {SCORER: "none"}
     schedule_options: ClassVar = {"warmup_steps"}
     options: Options
+
+    @classmethod
+    def voices(cls, task: Task) -> dict[str, Voice]:
+        voices = super().voices(task)
+        return voices | {CORRUPTER: replace(voices[CORRUPTER], opening=task.openings[GENERATOR])}
 
     def cast(self) -> tuple[str, ...]:
         return self.roles if self.options.negatives == "corrupted" else self.learners()

@@ -51,10 +51,11 @@ class SolvingMethod(RoundMethod):
         """Note whether each is `correct`, as far as the arm's label source can tell."""
         grades = await self._grades(episode, solutions)
         for solution, grade in zip(solutions, grades, strict=True):
-            text = solution.text
+            required = asked_for(solution, "think", "answer")
+            unread = "answer" not in required and grade.status == "no_answer"
             solution.notes = {
                 "correct": grade.correct,
-                "parse_failure": not all(blocks(text, tag) for tag in ("think", "answer")),
+                "parse_failure": unread or not all(blocks(solution.text, tag) for tag in required),
                 "grader_failure": grade.status in ("timeout", "error"),
             }
             solution.labelled = None if self.labels == "gold" else solution.completion
@@ -96,5 +97,22 @@ def truth_of(critique: Turn) -> bool:
     return bool(critique.parent.notes["correct"])
 
 
+def asked_for(turn: Turn, *tags: str) -> list[str]:
+    """Return those of the tags that the role's format has. No other may earn or cost a reward.
+
+    A prompt may mention `<think>` to a model whose thinking is switched off, so there the opening
+    alone decides.
+    """
+    prompt, stops = turn.request.prompt, turn.request.stops
+    return [
+        tag
+        for tag in tags
+        if f"<{tag}>" in prompt.opening
+        or f"</{tag}>" in stops
+        or (tag != "think" and f"<{tag}>" in prompt.system + prompt.text)
+    ]
+
+
 def clean_blocks(turn: Turn, *tags: str) -> int:
-    return sum(has_one(turn.text, tag) for tag in tags)
+    """Count the blocks that the role was asked for, and wrote exactly once."""
+    return sum(has_one(turn.text, tag) for tag in asked_for(turn, *tags))

@@ -25,7 +25,7 @@ from cotrain.core.seeds import rng
 from cotrain.core.step_credit import blend, step_advantages, step_rewards
 from cotrain.core.turns import Turn
 from cotrain.errors import UserError
-from cotrain.methods.solving import SolvingMethod, truth_of
+from cotrain.methods.solving import SolvingMethod, asked_for, truth_of
 from cotrain.methods.tango_options import TangoOptions
 from cotrain.tasks import Task
 from cotrain.tasks.formats import EVALUATOR, GENERATOR, blocks, parse_verdict
@@ -119,7 +119,8 @@ class Tango(SolvingMethod):
         shown = self.task.show(solution.text)
         critiques = await episode.ask(EVALUATOR, n, parent=solution, fields=shown)
         steps = len(self.task.steps(solution.text))
-        expected = steps if steps and blocks(solution.text, "answer") else None
+        is_answered = all(blocks(solution.text, tag) for tag in asked_for(solution, "answer"))
+        expected = steps if steps and is_answered else None
         for critique in critiques:
             verdict, review = parse_verdict(critique.text), self.task.review(critique.text)
             true = verdict is truth_of(critique)

@@ -8,7 +8,7 @@ from cotrain.config.load import merge
 from cotrain.config.policy import LAB_MODEL, Policy
 from cotrain.config.study import SHARED_POLICY, Arm, Study
 from cotrain.config.study import Role as RoleSettings
-from cotrain.core.roles import Prompt, Role, Voice, slots
+from cotrain.core.roles import THINKING_SWITCHES, Prompt, Role, Stop, Voice, opens_think, slots
 from cotrain.errors import UserError, suggest
 from cotrain.methods.base import Method
 
@@ -96,16 +96,50 @@ def _role(
     own, voice = arm.roles.get(name), voices[name]
     like = voice.like or name
     lent = layered(RoleSettings, study.roles.get(like), arm.roles.get(like))
-    # A prompt that was written for another job would quietly change this role's.
-    other_job = {} if voices[like].template == voice.template else {"prompt": None}
-    defaults = lent.model_copy(update={"policy": policy, **other_job})
+    # A prompt or a format that was written for another job would quietly change this role's.
+    lender, unfit = voices[like], []
+    if lender.template != voice.template:
+        unfit += ["prompt", "system"]
+    if (lender.opening, lender.stop) != (voice.opening, voice.stop):
+        unfit += ["opening", "stop"]
+    defaults = lent.model_copy(update={"policy": policy, **dict.fromkeys(unfit)})
     settings = layered(RoleSettings, defaults, study.roles.get(name), own)
-    prompt = Prompt(settings.prompt or voice.template, voice.opening, settings.chat)
-    key = f"roles.{name}.prompt"
-    check_prompt(prompt, voice.template, f"{at}.{key}" if own and own.prompt else key)
+
+    def key(setting: str) -> str:
+        return f"{at}." * bool(own and getattr(own, setting)) + f"roles.{name}.{setting}"
+
+    options = settings.template_options or {}
+    if options and not settings.chat:
+        raise UserError(f"{key('template_options')}: only a chat template reads them; set chat")
+    prompt = Prompt(
+        settings.prompt or voice.template,
+        _opening(settings, voice, key("opening")),
+        settings.chat,
+        system=settings.system or "",
+        template_options=options,
+    )
+    check_prompt(prompt, voice.template, key("prompt"))
+    stop = voice.stop if settings.stop is None else _stop(settings.stop)
     limits = settings.max_new_tokens, settings.max_context_tokens
     fields = sorted({*slots(voice.template)} - Prompt(voice.template).placeholders)
-    return Role(prompt, voice.stop, settings.policy, *limits, tuple(fields))
+    return Role(prompt, stop, settings.policy, *limits, tuple(fields))
+
+
+def _opening(settings: RoleSettings, voice: Voice, key: str) -> str:
+    """Choose the opening. With thinking switched off, a default of `<think>` gives way."""
+    options = settings.template_options or {}
+    off = [name for name in THINKING_SWITCHES if not options.get(name, True)]
+    if settings.opening is None:
+        return "" if off and opens_think(voice.opening) else voice.opening
+    if off and opens_think(settings.opening):
+        raise UserError(f"{key}: it opens a think block, but template_options turns {off[0]} off")
+    return settings.opening
+
+
+def _stop(given: str | list[str]) -> Stop:
+    """Spell equal stops alike, so that they share a cache key."""
+    stops = tuple(dict.fromkeys(filter(None, [given] if isinstance(given, str) else given)))
+    return stops[0] if len(stops) == 1 else stops
 
 
 def _check_policy(policy: Policy, study: Study, at: str) -> None:

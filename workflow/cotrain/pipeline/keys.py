@@ -12,9 +12,12 @@ from pydantic import BaseModel
 
 from cotrain.config.base import Section
 from cotrain.config.study import Rule
+from cotrain.core.roles import Prompt, Role
 from cotrain.store.digests import digest_of
 
 T = TypeVar("T")
+
+CHAT_REVISION = 2  # raise it whenever a chat template renders a prompt differently
 
 
 class Ref(Section):
@@ -42,7 +45,11 @@ class Spec(Section):
 
     def key(self) -> str:
         settings = self.model_dump(mode="json", exclude_defaults=True, exclude=self.unkeyed)
-        return digest_of([self.rule, self.revision, settings])[:20]
+        chat = [CHAT_REVISION] if self.uses_chat_template() else []
+        return digest_of([self.rule, self.revision, settings, *chat])[:20]
+
+    def uses_chat_template(self) -> bool:
+        return any(prompt.chat for prompt in find(Prompt, self))
 
     def inputs(self) -> list[str]:
         return sorted({ref.name for ref in find(Ref, self) if ref.kind == "job"})
@@ -65,6 +72,8 @@ def find(kind: type[T], value: Any) -> Iterator[T]:
     """At any depth."""
     if isinstance(value, kind):
         yield value
+    elif isinstance(value, Role):
+        yield from find(kind, value.prompt)
     elif isinstance(value, BaseModel | dict):
         yield from find(kind, list(dict(value).values()))
     elif isinstance(value, list | tuple):

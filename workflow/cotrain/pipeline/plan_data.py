@@ -11,6 +11,7 @@ from cotrain.config.data import (
     GENERATED,
     HUB_PREFIX,
     QUESTIONS,
+    READING,
     Arithmetic,
     Data,
     Facts,
@@ -47,9 +48,8 @@ def plan_datasets(
         if name in datasets:
             raise UserError(f"{at}: the training data already has this name")
         _check_combinable(at, source.source, study.data.source)
-        spec = _spec(
-            plan, Data(**source.model_dump(exclude={"problems"})), roots, at, main / "train.parquet"
-        )
+        data = Data(**source.model_dump(exclude={"problems"}), passages=study.data.passages)
+        spec = _spec(plan, data, roots, at, main / "train.parquet")
         datasets[name] = plan.add(spec, f"data {name}")
     return datasets
 
@@ -83,7 +83,7 @@ def _training_data(
         if name == own:
             raise UserError(f"{at}: data.source already has this name")
         _check_combinable(at, source.source, data.source)
-        cut = data.model_dump(include={"test_size", "validation_size", "seed"})
+        cut = data.model_dump(include={"test_size", "validation_size", "seed", "passages"})
         spec = _spec(plan, Data(**source.model_dump(), **cut), roots, at, unlabelled=unlabelled)
         parts[name] = plan.add(spec, f"data {name}")
     merging = DataSpec(settings=Data(source="", seed=data.seed), files={}, parts=parts)
@@ -111,7 +111,8 @@ def _spec(
     kind: Kind | None = None,
     unlabelled: bool = False,
 ) -> DataSpec:
-    kind = kind or ("questions" if plan.task.searches else "problems")
+    own: Kind = "reading" if plan.task.name == READING else "problems"
+    kind = kind or ("questions" if plan.task.searches else own)
     files = {
         split: plan.add_file(find_file(name, roots, f"{at}.{split}_file"))
         for split, name in (("validation", data.validation_file), ("test", data.test_file))
@@ -151,6 +152,7 @@ def _spec(
         labelled_steps=kind == "labelled_steps",
         qa=kind == "questions",
         code=kind == "problems" and plan.task.name == "code",
+        reading=kind == "reading",
         verbatim=kind == "problems" and plan.task.name == "own",
         unlabelled=unlabelled and not name,  # a catalogue set drops such rows, for every arm
     )

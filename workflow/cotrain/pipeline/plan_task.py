@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cotrain.config.data import ARITHMETIC, GENERATED, HOUSE, QUESTIONS
+from cotrain.config.data import ARITHMETIC, GENERATED, HOUSE, QUESTIONS, READING
 from cotrain.config.study import Study
+from cotrain.data.catalogue import catalogue_name, names_of
 from cotrain.errors import UserError
 from cotrain.pipeline.locations import find_code
 from cotrain.tasks import TaskSpec, own
@@ -12,6 +13,10 @@ from cotrain.tasks import TaskSpec, own
 
 def plan_task(study: Study, roots: Sequence[Path]) -> TaskSpec:
     source, task = study.data.source, study.data.task
+    if task == QUESTIONS and catalogue_name(source) in names_of(READING):
+        task = READING
+    if task != READING and study.data.passages != "whole":
+        raise UserError("data.passages: only `data.task: reading` has passages")
     if (source == ARITHMETIC or study.data.is_environment) and study.retrieval:
         raise UserError(f"retrieval: {source} has nothing to search for")
     if task != QUESTIONS and (source in GENERATED or study.data.is_environment or study.retrieval):
@@ -25,6 +30,8 @@ def plan_task(study: Study, roots: Sequence[Path]) -> TaskSpec:
         raise UserError(f"environment: data.source is {source}, which is no environment")
     if task == "code":
         return TaskSpec(name="code", settings=study.sandbox.model_dump(exclude_defaults=True))
+    if task == READING:
+        return TaskSpec(name=READING)
     if task != QUESTIONS:
         code = find_code(task, own.Task, roots, "data.task")
         if "{question}" not in code.load().prompt:

@@ -89,6 +89,7 @@ class DataSpec(Spec):
     labelled_steps: bool = False  # solutions to judge, in place of problems to solve
     qa: bool = False  # answers are plain text
     code: bool = False  # tests take their place
+    reading: bool = False  # each question has a passage, and splits are by article
     verbatim: bool = False  # a user's task knows what they mean
     unlabelled: bool = False  # no arm needs the source's answers, so it may lack them
     parts: dict[str, Ref] = Field(default_factory=dict)  # prepared sets to merge, by name
@@ -119,6 +120,10 @@ class CritiquesSpec(Spec):
     teacher: WeightsRef | None  # a local one
     stepwise: bool = False
     seed: int
+
+    def uses_chat_template(self) -> bool:
+        local = self.settings.teacher if self.teacher else None
+        return self.generator.prompt.chat or bool(local and local.chat)
 
     def check_ready(self) -> None:
         if teacher := self.settings.teacher:

@@ -46,7 +46,7 @@ class Demonstrator:
             async def write(request: Request) -> Completion:
                 prompt = request.prompt
                 text = self.method.demonstrate(dialogue, request.policy, prompt, tutor)
-                ids = self.codec.encode_more(text.removeprefix(prompt.opening))
+                ids = self.codec.encode_target(prompt, text)
                 return Completion(text, "stop", self.codec.encode(prompt, request.history), ids)
 
             dialogue = Dialogue(replace(episode, submit=write))

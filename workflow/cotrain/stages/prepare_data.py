@@ -2,6 +2,7 @@
 
 import json
 import logging
+from functools import partial
 
 from cotrain.config.data import ARITHMETIC, FACTS, Data, Source
 from cotrain.core.problem import Problem
@@ -51,6 +52,7 @@ def run(spec: DataSpec, context: Context) -> None:
             validation_size=settings.validation_size,
             test_size=settings.test_size,
             seed=settings.seed,
+            by_article=spec.reading,
         )
     held = (problem for split in splits.keys() - {"train"} for problem in splits[split])
     if spec.qa and not all(problem.has_gold for problem in held):
@@ -116,29 +118,24 @@ def _read(spec: DataSpec, context: Context) -> dict[str, list[Problem]]:
     settings = spec.settings
     if settings.source == ARITHMETIC:
         return {"train": ArithmeticTask(settings.arithmetic).problems(settings.seed)}
-    downloads = context.plan.store / "downloads"
+    read = partial(
+        read_source,
+        downloads=context.plan.store / "downloads",
+        qa=spec.qa,
+        code=spec.code,
+        verbatim=spec.verbatim,
+        passages=settings.passages if spec.reading else None,
+    )
     files = {
-        name: read_source(
+        name: read(
             Source(source=str(context.plan.path(file)), columns=settings.columns),
-            downloads,
-            qa=spec.qa,
-            code=spec.code,
-            verbatim=spec.verbatim,
             need_answers=not (spec.unlabelled and name == "source"),
         )["train"]
         for name, file in spec.files.items()
     }
     if "source" in files:
         return {"train": files.pop("source")} | files
-    given = read_source(
-        settings,
-        downloads,
-        qa=spec.qa,
-        code=spec.code,
-        verbatim=spec.verbatim,
-        need_answers=not spec.unlabelled,
-        test_only=bool(spec.training),
-    )
+    given = read(settings, need_answers=not spec.unlabelled, test_only=bool(spec.training))
     if files and list(given) == ["test"]:  # its only split is the pool, and must not be replaced
         given = {"train": given["test"]}
     return given | files

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from pydantic import Field
 
 from cotrain.config.base import Section
-from cotrain.config.data import ARITHMETIC, FACTS, HOUSE, Arithmetic, Facts
+from cotrain.config.data import ARITHMETIC, FACTS, HOUSE, READING, Arithmetic, Facts
 from cotrain.config.sandbox import Sandbox
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Completion
@@ -19,6 +19,7 @@ from cotrain.tasks.facts import FactsTask
 from cotrain.tasks.math import Attempt, MathTask
 from cotrain.tasks.own import OwnTask
 from cotrain.tasks.qa import QaTask
+from cotrain.tasks.reading import ReadingTask
 from cotrain.tasks.steps import Review, Span
 
 
@@ -28,6 +29,7 @@ class Task(Protocol):
     has_exact_steps: bool
     has_answers: bool  # short ones, which can be compared, voted on, and shown as a reference
     has_one_right_answer: bool
+    openings: Mapping[str, str]  # by role, the default start of a response
 
     def check_ready(self) -> None:
         """Raise if it cannot grade on this machine."""
@@ -54,6 +56,10 @@ class Task(Protocol):
         ...
 
     def grade_all(self, attempts: Sequence[Attempt]) -> list[Grade]: ...
+
+    def scores(self, problem: Problem, answer: str | None) -> dict[str, float]:
+        """Return the task's own metrics of one answer, by name, besides whether it is right."""
+        ...
 
     def means(self, problem: Problem, response: Completion, answer: str | None) -> bool:
         """Whether it gives this answer in other words."""
@@ -99,6 +105,7 @@ TASKS: dict[str, Callable[[Mapping[str, Any]], AnyTask]] = {
     "math": lambda settings: MathTask(),
     "code": lambda settings: CodeTask(Sandbox(**settings)),
     "own": lambda settings: OwnTask(UserCode(**settings).load()()),
+    READING: lambda settings: ReadingTask(),
     "qa": lambda settings: QaTask(),
     ARITHMETIC: lambda settings: ArithmeticTask(Arithmetic(**settings)),
     FACTS: lambda settings: FactsTask(Facts(**settings)),

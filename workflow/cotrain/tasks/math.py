@@ -1,6 +1,6 @@
 """Questions with one final answer, which may be the letter of a choice."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cotrain import grading
@@ -8,7 +8,14 @@ from cotrain.core import votes
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Completion
 from cotrain.grading.choices import grade_choice
-from cotrain.tasks.formats import EVALUATOR, GENERATOR, format_critique, format_solution, quote
+from cotrain.tasks.formats import (
+    EVALUATOR,
+    GENERATOR,
+    OPENING,
+    format_critique,
+    format_solution,
+    quote,
+)
 from cotrain.tasks.steps import Review, Span, find_steps, format_step, numbered, read_review
 
 _SOLVE = (
@@ -35,6 +42,7 @@ class MathTask:
     has_exact_steps = False
     has_answers = True
     has_one_right_answer = True
+    openings: Mapping[str, str] = OPENING
 
     def check_ready(self) -> None:
         pass
@@ -72,6 +80,9 @@ class MathTask:
 
     def grade_all(self, attempts: Sequence[Attempt]) -> list[grading.Grade]:
         return [self.grade(*attempt) for attempt in attempts]
+
+    def scores(self, problem: Problem, answer: str | None) -> dict[str, float]:
+        return {}
 
     def means(self, problem: Problem, response: Completion, answer: str | None) -> bool:
         rival = replace(problem, answer=answer)

@@ -12,7 +12,9 @@ _END_OF_REASONING = re.compile(r"</think>|<answer>|\Z")
 _BOXED_VERDICT = r"\\boxed\s*\{\s*(?:\\text\w*\{\s*)?(correct|incorrect|wrong)\s*\}+"
 _ANY_VERDICT = re.compile(_BOXED_VERDICT, re.IGNORECASE)
 _LAST_VERDICT = re.compile(rf"{_BOXED_VERDICT}[\s.$*\\)\]]*\Z", re.IGNORECASE)
-_TWO_BLOCKS = re.compile(r"\s*<evaluate>.*</evaluate>\s*<verify>.*</verify>\s*", re.DOTALL)
+_TWO_BLOCKS = re.compile(
+    r"(?:<think>.*</think>)?\s*<evaluate>.*</evaluate>\s*<verify>.*</verify>\s*", re.DOTALL
+)
 
 
 class Span(NamedTuple):

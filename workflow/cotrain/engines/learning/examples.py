@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Completion
 from cotrain.engines.models import LoadedPolicy
-from cotrain.errors import UserError
 
 NO_LOSS = -100
 
@@ -27,8 +26,6 @@ class Example:
 
 def encode_example(policy: LoadedPolicy, prompt: Prompt, target: str) -> Example:
     """The prompt is encoded alone, so that its tokens are the ones that sampling will see."""
-    end = policy.tokenizer.eos_token_id
-    if end is None:
-        raise UserError(f"the tokenizer of {policy.tokenizer.name_or_path} has no end token")
-    ids = policy.codec.encode_more(target.removeprefix(prompt.opening))
-    return Example.of([Completion(target, "stop", policy.codec.encode(prompt), [*ids, end])])
+    codec = policy.codec
+    ids = [*codec.encode_target(prompt, target), *codec.end_of_turn(prompt)]
+    return Example.of([Completion(target, "stop", codec.encode(prompt), ids)])

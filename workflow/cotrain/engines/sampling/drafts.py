@@ -26,14 +26,14 @@ class Draft:
     def add(self, token: int, logprob: float) -> None:
         self.token_ids.append(token)
         self.logprobs.append(logprob)
-        if any(self.codec.ends_turn(self.token_ids, tag) for tag in self.request.stops):
+        if self.codec.ends_turn(self.token_ids, self.request.stops):
             self.finish = "stop"
         elif len(self.token_ids) >= self.limit:
             self.finish = "length"
 
     def completion(self) -> Completion:
-        spoken = [token for token in self.token_ids if token not in self.codec.stop_ids]
-        opening, text = self.request.prompt.opening, self.codec.decode(spoken)
+        spoken = self.codec.spoken(self.token_ids)
+        opening, text = self.codec.opening(self.request.prompt), self.codec.decode(spoken)
         ends = self.codec.token_ends(spoken, text) if self.request.offsets else []
         return Completion(
             text=opening + text,

@@ -1,0 +1,48 @@
+"""Reading comprehension: a question on a passage, graded by SQuAD's exact match and F1."""
+
+import re
+
+from cotrain.core.problem import Problem
+from cotrain.core.turns import Completion
+from cotrain.grading import Grade
+from cotrain.grading.short_answers import exact_match, f1
+from cotrain.tasks.formats import GENERATOR, OPENING, block_spans
+from cotrain.tasks.math import MathTask
+
+_READ = (
+    "Answer the question with the fewest words that you can copy from the passage, inside "
+    "<answer> </answer>.\n\n"
+    "Passage: The old bridge was rebuilt by Dutch masons after a flood in 1784.\n"
+    "Question: Who rebuilt the bridge?\n"
+    "<answer>Dutch masons</answer>\n\n"
+    "{question}\n"
+)
+_LABEL = re.compile(r"\A(?:the )?(?:final )?answer(?: is\b:?|:)\s*", re.IGNORECASE)
+
+
+class ReadingTask(MathTask):
+    has_one_right_answer = False
+    openings = OPENING | {GENERATOR: "<answer>"}
+
+    def prompts(self, stepwise: bool = False) -> dict[str, str]:
+        return super().prompts(stepwise) | {GENERATOR: _READ}
+
+    def answer(self, problem: Problem, response: str, truncated: bool = False) -> str | None:
+        """Return the last answer block, or else all that a finished turn says after thinking."""
+        if spans := block_spans(response, "answer"):
+            return response[slice(*spans[-1])] or None
+        said = response.rpartition("</think>")[2].rpartition("<answer>")[2].strip()
+        return None if truncated or "<think>" in said else _LABEL.sub("", said) or None
+
+    def grade(self, problem: Problem, response: str, truncated: bool = False) -> Grade:
+        answer = self.answer(problem, response, truncated)
+        if answer is None or not problem.has_gold:
+            return Grade("no_answer" if answer is None else "ungraded", answer)
+        return Grade("right" if exact_match(answer, problem.answers) else "wrong", answer)
+
+    def scores(self, problem: Problem, answer: str | None) -> dict[str, float]:
+        return {"em": exact_match(answer, problem.answers), "f1": f1(answer, problem.answers)}
+
+    def means(self, problem: Problem, response: Completion, answer: str | None) -> bool:
+        own = self.answer(problem, response.text, response.truncated)
+        return answer is not None and exact_match(own, [answer])
