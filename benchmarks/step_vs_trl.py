@@ -7,16 +7,16 @@ The last line is JSON. docs/speed.md has the results.
 import argparse
 import json
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from step_workloads import MODEL, SAMPLES, WORKLOADS, prompts
+from step_workloads import MODEL, WORKLOADS, prompts
+
+from cotrain.selftest.timing import SAMPLES, Order, TrainerFailed, time_trainer
 
 Settings = dict[str, Any]
 
@@ -49,20 +49,14 @@ class Contest:
 
     def run(self, trainer: str, settings: Settings, steps: int, warm_up: int) -> Result | None:
         """None if these settings fail, as a large micro-batch may for want of memory."""
-        rows = prompts(WORKLOADS[self.workload], warm_up + steps, self.model)
-        order = vars(self) | {"trainer": trainer, "settings": settings, "rows": rows}
-        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(self.threads))
-        done = subprocess.run(
-            [sys.executable, Path(__file__).with_name("step_trainers.py"), json.dumps(order)],
-            env=os.environ | threads | {"HF_HUB_DISABLE_TELEMETRY": "1"},
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            cause = (done.stderr.strip().splitlines() or ["killed"])[-1]
-            print(f"{self.workload}: {trainer} failed with {settings}: {cause}", flush=True)
+        workload = WORKLOADS[self.workload]
+        rows = prompts(workload, warm_up + steps, self.model)
+        size = len(workload.groups), workload.max_new_tokens
+        try:
+            report = time_trainer(Order(trainer, self.model, rows, *size, settings), self.threads)
+        except TrainerFailed as error:
+            print(f"{self.workload}: {trainer} failed with {settings}: {error}", flush=True)
             return None
-        report = json.loads(done.stdout.splitlines()[-1])
         timed = report["steps"][warm_up:]
         means = {name: fmean(step[name] for step in timed) for name in timed[0]}
         seconds = [step["seconds"] for step in timed]
@@ -109,10 +103,10 @@ class Contest:
 def matmul_peak(threads: int) -> tuple[str, float]:
     """The device, and its best rate on a large square product, with either library on a CPU."""
     import torch
-    from step_trainers import clock
 
     from cotrain.engines.cpu import linear
     from cotrain.engines.devices import device, on_gpu, working_dtype
+    from cotrain.selftest.trainers import clock
 
     torch.set_num_threads(threads)
     size = 8192 if on_gpu() else 2048
@@ -128,7 +122,7 @@ def matmul_peak(threads: int) -> tuple[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workload", choices=WORKLOADS, help="the default is both")
+    parser.add_argument("--workload", choices=WORKLOADS, help="the default is the first two")
     parser.add_argument("--steps", type=int, default=2, help="timed, after one to warm up")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--model", default=MODEL)
@@ -140,7 +134,7 @@ def main() -> None:
         name: Contest(arguments.model, name, arguments.threads).compare(
             arguments.steps, peak, arguments.trl
         )
-        for name in ([arguments.workload] if arguments.workload else WORKLOADS)
+        for name in ([arguments.workload] if arguments.workload else ("headline", "realistic"))
     }
     first = next(iter(results.values()))
     headline = {name: first[name] for name in ("speedup", "memory_ratio", "matmul_peak_share")}

@@ -1,13 +1,10 @@
 """The work that both trainers are given."""
 
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-LORA_RANK, LORA_ALPHA, LEARNING_RATE = 16, 32, 1e-5
-SAMPLES = 8
 
 SOLVE = "Solve this problem step by step, and end with the final answer.\n\n{question}"
 ANSWER = "{question}\nAnswer in one sentence."
@@ -33,6 +30,7 @@ WORKLOADS = {
         [Group(SOLVE, 100), Group(ANSWER, 60, has_signal=False), Group(JUDGE, 180)],
         max_new_tokens=96,
     ),
+    "smallest": Workload([Group(ANSWER, 60)], max_new_tokens=2),  # shows only that all of it runs
 }
 
 
@@ -58,8 +56,3 @@ def prompts(workload: Workload, steps: int, model: str) -> list[dict[str, Any]]:
         raise ValueError(f"GSM8K has too few prompts of {group.prompt_tokens} tokens")
 
     return [next_for(group) for _ in range(steps) for group in workload.groups]
-
-
-def reward(token_ids: list[int], has_signal: bool) -> float:
-    """Costs nothing, and differs between any two responses, or between none."""
-    return zlib.crc32(repr(token_ids).encode()) / 2**32 if has_signal else 0

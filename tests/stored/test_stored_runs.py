@@ -106,7 +106,8 @@ def test_the_latest_archive_has_the_present_version_of_each_format(stored):
     for kind, name in {"problems": "train", "rows": "transcripts"}.items():
         file = next(stored.rglob(f"{name}.parquet"))
         found[kind] = int(pq.read_schema(file).metadata[b"cotrain_format"])
-    of_no_job = ("hub pin", "memo", "history", "sent points", "export")  # nor needed to resume one
+    # These are not needed to resume a job either.
+    of_no_job = ("hub pin", "memo", "history", "sent points", "export", "selftest")
     assert found | dict.fromkeys(of_no_job, 1) == FORMATS
 
 

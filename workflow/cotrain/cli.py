@@ -252,6 +252,18 @@ def doctor(
         raise typer.Exit(1)
 
 
+@app.command()
+def selftest(
+    output: Annotated[Path | None, Option("--output", "-o", help="A JSON file to write.")] = None,
+    only: Annotated[list[str] | None, Option(help="Run only this check, such as vllm.")] = None,
+) -> None:
+    """Check that this machine can train, on each of its devices. It needs no network."""
+    from cotrain.selftest.suite import selftest
+
+    if not selftest(output, only or []):
+        raise typer.Exit(1)
+
+
 @app.command(context_settings=PASSES_FLAGS)
 def rerun(
     context: typer.Context,

@@ -25,6 +25,7 @@ FORMATS = {
     "history": 1,
     "sent points": 1,
     "export": 1,
+    "selftest": 1,
 }
 TABLES_RECORD = "format.json"  # a CSV file has no place for a version
 

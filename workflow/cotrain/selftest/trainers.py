@@ -1,4 +1,4 @@
-"""Times one trainer's steps, in a process of its own. `step_vs_trl.py` runs this."""
+"""Time one trainer's steps. `timing.time_trainer` runs this module."""
 
 import json
 import resource
@@ -8,17 +8,9 @@ import time
 from typing import Any
 
 import torch
-from step_workloads import (
-    LEARNING_RATE,
-    LORA_ALPHA,
-    LORA_RANK,
-    SAMPLES,
-    WORKLOADS,
-    Workload,
-    reward,
-)
 
 from cotrain.engines.devices import on_gpu, uses_bf16, working_dtype
+from cotrain.selftest.timing import LEARNING_RATE, LORA_ALPHA, LORA_RANK, SAMPLES, Order, reward
 
 Step = dict[str, float]  # seconds, sampling_seconds, generated_tokens
 
@@ -29,9 +21,7 @@ def clock() -> float:
     return time.perf_counter()
 
 
-def cotrain_steps(
-    model: str, workload: Workload, rows: list[dict[str, Any]], settings: dict[str, Any]
-) -> list[Step]:
+def cotrain_steps(order: Order) -> list[Step]:
     from cotrain.config.policy import Lora, Optimizer
     from cotrain.config.training import Compute, Loss, Train
     from cotrain.core.credit import outcome_advantages
@@ -47,7 +37,11 @@ def cotrain_steps(
     from cotrain.stages.round_step import Training
     from cotrain.tasks.math import MathTask
 
+    rows = order.rows
+
     class Grpo(RoundMethod):
+        roles = ("generator",)
+
         async def play(self, episode: Any, step: Any) -> None:
             has_signal = rows[int(episode.problem.id)]["has_signal"]
             for turn in await episode.ask("generator", SAMPLES):
@@ -56,15 +50,15 @@ def cotrain_steps(
         def credit(self, turns: Any, step: Any) -> Any:
             return outcome_advantages(turns, key=lambda turn: turn.problem_id)
 
-    weights, lora = Weights(model), Lora(rank=LORA_RANK, alpha=LORA_ALPHA)
+    weights, lora = Weights(order.model), Lora(rank=LORA_RANK, alpha=LORA_ALPHA)
     train = Train(samples=SAMPLES, loss=Loss(kl=0))
-    compute = Compute(sampler="transformers", **settings)
+    compute = Compute(sampler="transformers", **order.settings)
     policy = ModelLoader().trainable(weights, lora, seed=0)
     learner = Learner(policy, None, Optimizer(learning_rate=LEARNING_RATE), train, compute)
-    role = Role(Prompt("{question}", chat=True), "</answer>", "shared", workload.max_new_tokens)
+    role = Role(Prompt("{question}", chat=True), "</answer>", "shared", order.max_new_tokens)
     problems = [Problem(str(number), row["text"], "") for number, row in enumerate(rows)]
     schedule = Schedule(train, ["generator"], seed=0)
-    size, steps = len(workload.groups), []
+    size, steps = order.problems_per_step, []
     with sampling_pool({"shared": Player(weights, lora, learner)}, compute) as pool:
         method = Grpo(MathTask(), SAMPLES, None)
         training = Training(method, {"generator": role}, 1, {"shared": learner}, pool)
@@ -86,7 +80,7 @@ def cotrain_steps(
 
 
 def _necessary_flop(model: Any, advantages: Any) -> float:
-    """Of the products with weights: each prompt once, and no update for a turn without signal."""
+    """Count the products with weights: each prompt once, and no update without a signal."""
     matrices = [p for name, p in model.named_parameters() if p.ndim == 2 and ".layers." in name]
     frozen, adapter = (sum(p.numel() for p in matrices if p.requires_grad == t) for t in (0, 1))
     head = model.get_output_embeddings().weight.numel()
@@ -101,9 +95,7 @@ def _necessary_flop(model: Any, advantages: Any) -> float:
     return sampling + flop(trained, 4 * frozen + 6 * adapter, 4 * head)
 
 
-def trl_steps(
-    model: str, workload: Workload, rows: list[dict[str, Any]], settings: dict[str, Any]
-) -> list[Step]:
+def trl_steps(order: Order) -> list[Step]:
     from datasets import Dataset
     from peft import LoraConfig
     from transformers import TrainerCallback
@@ -125,6 +117,7 @@ def trl_steps(
         def on_step_end(self, *_: Any, **__: Any) -> None:
             steps[-1]["seconds"] = clock() - steps[-1].pop("started")
 
+    rows, settings = order.rows, dict(order.settings)
     micro_batch = settings.pop("micro_batch")
     recompute = current_name(GRPOConfig, "activation_checkpointing", "gradient_checkpointing")
     settings[recompute] = settings.pop("recompute", False)
@@ -133,11 +126,11 @@ def trl_steps(
         arguments = GRPOConfig(
             output_dir=folder,
             model_init_kwargs={"dtype": working_dtype()},
-            max_steps=len(rows) // len(workload.groups),
+            max_steps=len(rows) // order.problems_per_step,
             per_device_train_batch_size=micro_batch,
-            gradient_accumulation_steps=len(workload.groups) * SAMPLES // micro_batch,
+            gradient_accumulation_steps=order.problems_per_step * SAMPLES // micro_batch,
             num_generations=SAMPLES,
-            max_completion_length=workload.max_new_tokens,
+            max_completion_length=order.max_new_tokens,
             shuffle_dataset=False,
             loss_type="grpo",
             beta=0,
@@ -155,7 +148,7 @@ def trl_steps(
         )
         dataset = Dataset.from_list(chats)
         GRPOTrainer(
-            model, rewards, arguments, dataset, peft_config=lora, callbacks=[Stopwatch()]
+            order.model, rewards, arguments, dataset, peft_config=lora, callbacks=[Stopwatch()]
         ).train()
     return steps
 
@@ -167,10 +160,8 @@ def peak_bytes() -> int:
 
 
 def main() -> None:
-    order = json.loads(sys.argv[1])
-    workload, rows = WORKLOADS[order["workload"]], order["rows"]
-    trainer = {"cotrain": cotrain_steps, "trl": trl_steps}[order["trainer"]]
-    steps = trainer(order["model"], workload, rows, order["settings"])
+    order = Order(**json.load(sys.stdin))
+    steps = {"cotrain": cotrain_steps, "trl": trl_steps}[order.trainer](order)
     print(json.dumps({"steps": steps, "peak_bytes": peak_bytes()}))
 
 
