@@ -26,8 +26,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--file", type=Path, default=data / "mbpp" / "sanitized.jsonl")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--programs", type=int, help="the default is all")
     options = parser.parse_args()
     problems = [json.loads(line) for line in options.file.read_text().splitlines()]
+    problems = problems[: options.programs]
     check(Sandbox())
 
     began = time.perf_counter()

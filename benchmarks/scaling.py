@@ -3,6 +3,7 @@
 Every job runs as the workflow runs it: its script, in a fresh process. The last line is JSON.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -19,6 +20,13 @@ from cotrain.pipeline.planner import make_plan
 
 SMOKE = bundle() / "config" / "smoke.yaml"
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
+# Each with its rule, the setting that grows, and the smaller of the two sizes that are compared.
+GROWTHS = {
+    "steps": ("train_round", "train.steps_per_round", 40),
+    "batch": ("train_round", "train.problems_per_step", 50),
+    "problems": ("generate_turns", "evaluation.validation_problems", 1000),
+    "grading": ("score_turns", "evaluation.validation_problems", 1000),
+}
 
 
 def planned(results: str, changes: dict[str, Any]) -> Plan:
@@ -48,11 +56,11 @@ def run(plan: Plan, job: Job) -> dict[str, float]:
 def growth(results: str, rule: str, setting: str, small: int) -> dict[str, Any]:
     """The job at the least size gives the fixed cost, which the ratio leaves out."""
     runs = {}
-    for size in (1, small, 10 * small):
+    for size in sorted({1, small, 10 * small}):
         plan = planned(results, {setting: size})
         runs[size] = run(plan, next(job for job in plan.jobs.values() if job.rule == rule))
         print(rule, setting, size, runs[size], flush=True)
-    fixed, short, long = (runs[size]["seconds"] for size in runs)
+    fixed, short, long = (runs[size]["seconds"] for size in (1, small, 10 * small))
     measurable = short - fixed > 2  # seconds, by which the fixed cost itself varies
     return {
         "time_ratio": round((long - fixed) / (short - fixed), 1) if measurable else None,
@@ -78,14 +86,18 @@ def overhead(folder: str) -> dict[str, float]:
 
 
 def main() -> None:
+    parts = [*GROWTHS, "smoke"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--size", type=int, help="the smaller size, in place of each part's own")
+    given, report = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as results, tempfile.TemporaryDirectory() as folder:
-        report = {
-            "steps": growth(results, "train_round", "train.steps_per_round", 40),
-            "batch": growth(results, "train_round", "train.problems_per_step", 50),
-            "problems": growth(results, "generate_turns", "evaluation.validation_problems", 1000),
-            "grading": growth(results, "score_turns", "evaluation.validation_problems", 1000),
-            "smoke": overhead(folder),
-        }
+        for part in given.parts:
+            if part in GROWTHS:
+                rule, setting, small = GROWTHS[part]
+                report[part] = growth(results, rule, setting, given.size or small)
+            else:
+                report[part] = overhead(folder)
     print(json.dumps(report))
 
 

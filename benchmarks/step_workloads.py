@@ -14,7 +14,7 @@ JUDGE = "Problem: {question}\n\nSolution: {solution}\n\nIs the solution right? A
 @dataclass(frozen=True)
 class Group:
     template: str
-    prompt_tokens: int  # give or take 10
+    prompt_tokens: int | None  # give or take 10; None takes any
     has_signal: bool = True
 
 
@@ -30,7 +30,7 @@ WORKLOADS = {
         [Group(SOLVE, 100), Group(ANSWER, 60, has_signal=False), Group(JUDGE, 180)],
         max_new_tokens=96,
     ),
-    "smallest": Workload([Group(ANSWER, 60)], max_new_tokens=2),  # shows only that all of it runs
+    "smallest": Workload([Group(ANSWER, None)], max_new_tokens=2),  # only shows that it runs
 }
 
 
@@ -51,7 +51,7 @@ def prompts(workload: Workload, steps: int, model: str) -> list[dict[str, Any]]:
             text = group.template.format(question=problem.question, solution=problem.solution)
             chat = [{"role": "user", "content": text}]
             ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
-            if abs(len(ids) - group.prompt_tokens) <= 10:
+            if abs(len(ids) - (group.prompt_tokens or len(ids))) <= 10:
                 return {"text": text, "has_signal": group.has_signal}
         raise ValueError(f"GSM8K has too few prompts of {group.prompt_tokens} tokens")
 

@@ -1,1 +1,1 @@
-"""`cotrain selftest`: find out in minutes, and without a network, whether this machine can train."""
+"""`cotrain selftest` shows in minutes, and without a network, whether this machine can train."""

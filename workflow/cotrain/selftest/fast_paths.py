@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 from cotrain.config.policy import Lora
 from cotrain.core.turns import Completion
 from cotrain.core.weights import Weights
-from cotrain.engines.devices import uses_bf16
+from cotrain.engines.devices import working_dtype
 from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import scorer_of
 from cotrain.engines.models import LoadedPolicy, ModelLoader
@@ -30,7 +30,9 @@ FAMILIES: dict[str, dict[str, Any]] = {
 
 def check(bench: Bench) -> None:
     """Compare log-probabilities and gradients, with an adapter and with all weights tuned."""
-    logprob_limit, gradient_limit = (0.05, 0.1) if uses_bf16() else (1e-4, 1e-3)
+    logprob_limit, gradient_limit = (
+        (0.05, 0.1) if working_dtype() == torch.bfloat16 else (1e-4, 1e-3)
+    )
     for (family, shape), lora in product(FAMILIES.items(), (Lora(rank=4), None)):
         case, folder = f"{family} {'lora' if lora else 'full'}", bench.folder / family
         weights = models.save_random_model(folder / "base", family, **models.TINY | shape)

@@ -7,7 +7,7 @@ import torch
 from cotrain.config.policy import Lora, Optimizer
 from cotrain.config.training import Compute, Loss, Train
 from cotrain.core.turns import Completion, Sampler, Turn
-from cotrain.engines.devices import uses_bf16
+from cotrain.engines.devices import working_dtype
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import ModelLoader
 from cotrain.engines.sampling.hosts import Player
@@ -23,7 +23,7 @@ def check(bench: Bench) -> None:
     need("vllm", "gpu")
     if torch.version.cuda and not bench.on_gpu:
         raise Skipped("this vLLM is built for CUDA")
-    compute, limit = Compute(sampler="vllm"), 0.05 if uses_bf16() else 1e-3
+    compute, limit = Compute(sampler="vllm"), 0.05 if working_dtype() == torch.bfloat16 else 1e-3
     train = Train(temperature=models.TEMPERATURE, loss=Loss(kl=0))
     weights = models.save_random_model(bench.folder / "served", "llama", **models.TINY)
     loader, requests = ModelLoader(), models.uneven_requests()
