@@ -39,9 +39,11 @@ def test_step_vs_trl(tmp_path):
         assert 8 < figures[trainer]["generated_tokens"] <= 16
 
 
-def test_faults(tmp_path):
-    smallest = ["--kills=1", "--snakemake-kills=0", "--families=label-free", "--through=train"]
-    output = call([sys.executable, BENCHMARKS / "faults.py", *smallest], tmp_path)
+@pytest.mark.parametrize("target", ["train", pytest.param("report", marks=pytest.mark.slow)])
+def test_faults(tmp_path, target):
+    sample = ["--families", "agents", "--through", target, "--kills", 4, "--snakemake-kills", 0]
+    output = call([sys.executable, BENCHMARKS / "faults.py", *sample], tmp_path)
+    assert ["all", "4", "4"] in map(str.split, output.splitlines())
     assert "all are bit-identical" in output
 
 

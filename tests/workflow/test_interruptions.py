@@ -1,12 +1,11 @@
 import random
 import subprocess
-import sys
 from contextlib import suppress
 
 import pytest
 
-from launch import call, running, snakemake, snakemake_command, wait_for
-from studies import ROOT, digests, keys, plan_of, run
+from launch import running, snakemake, snakemake_command, wait_for
+from studies import digests, keys, plan_of, run
 
 LONG = {"train.steps_per_round": 40, "compute.checkpoint_seconds": 0}
 ONE_LONG_ROUND = ["--config", "rounds=1", "only_arms=selfplay", f"set={LONG}"]
@@ -46,14 +45,6 @@ def test_a_failure_that_would_repeat_is_not_retried(results):
     output = snakemake(results.parent, "train", "--retries", "3", *diverging, succeeds=False)
     assert output.count("is not finite") == 1
     assert "Trying to restart" not in output and "Traceback" not in output
-
-
-@pytest.mark.parametrize("target", ["train", pytest.param("report", marks=pytest.mark.slow)])
-def test_a_sample_of_the_fault_benchmark(tmp_path, target):
-    sample = ["--families", "agents", "--through", target, "--kills", 4, "--snakemake-kills", 0]
-    output = call([sys.executable, ROOT / "benchmarks" / "faults.py", *sample], tmp_path)
-    assert ["all", "4", "4"] in map(str.split, output.splitlines())
-    assert "all are bit-identical" in output
 
 
 @pytest.mark.slow

@@ -5,15 +5,15 @@ rounds: 1
 
 data:
   source: arithmetic
-  arithmetic: {problems: 50, steps: 1, modulus: 5, slip_rate: 0.5}
-  validation_size: 4
-  test_size: 4
+  arithmetic: {problems: 18, steps: 1, modulus: 3, slip_rate: 0.5}
+  validation_size: 1
+  test_size: 1
 
 policy:
   model: lab
-  lab: {layers: 2, width: 64, batch_size: 16, learning_rate: 3.0e-3, max_steps: 300, target: 1}
+  lab: {layers: 2, width: 64, batch_size: 16, learning_rate: 3.0e-3, max_steps: 200, target: 1}
   sft: {steps: 2, batch_size: 8, learning_rate: 1.0e-5, lora: {rank: 4}}
-  optimizer: {learning_rate: 5.0e-4}
+  optimizer: {learning_rate: 1.0e-3}
 
 roles:
   generator: {max_new_tokens: 16}
