@@ -17,7 +17,7 @@ class Weights:
 
 
 def adapter_settings(folder: Path) -> dict[str, Any] | None:
-    """What peft recorded about the adapter in `folder`, if it holds one."""
+    """Return what peft recorded about the adapter in `folder`, if it holds one."""
     file = folder / "adapter_config.json"
     if not file.exists():
         return None
@@ -27,4 +27,17 @@ def adapter_settings(folder: Path) -> dict[str, Any] | None:
         raise UserError(f"{file} is not JSON: {error}") from None
     if not settings.get("base_model_name_or_path"):
         raise UserError(f"{file} does not name its base model")
-    return settings
+    base = _locate_base(settings["base_model_name_or_path"], folder)
+    return settings | {"base_model_name_or_path": base}
+
+
+def _locate_base(name: str, adapter: Path) -> str:
+    """Find a relative path from the working directory, as peft does, or else from the adapter.
+
+    peft records the path as it was typed, usually in a folder above the one that it saves to.
+    """
+    adapter = adapter.resolve()
+    if (Path(name) / "config.json").exists():
+        return name
+    nearby = (folder / name for folder in (adapter, *adapter.parents))
+    return next((str(base.resolve()) for base in nearby if (base / "config.json").exists()), name)

@@ -84,8 +84,6 @@ class FrozenLinear(torch.nn.Linear):
     graph_only = False  # whether, in a pass that takes gradients, nothing reads its output
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if self.weight.requires_grad:  # peft's trained copy, under `modules_to_save`
-            return torch.nn.functional.linear(input, self.weight.float(), self.bias)
         output = _FrozenProduct.apply(
             input, self.weight, self.graph_only and torch.is_grad_enabled()
         )

@@ -1,22 +1,30 @@
 """Load and save policies. What is saved opens with plain `from_pretrained`."""
 
 import copy
+import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
 from cotrain.config.policy import Lora
-from cotrain.core.weights import Weights
+from cotrain.core.weights import Weights, adapter_settings
+from cotrain.engines import adapters
 from cotrain.engines.architectures import FAST_FAMILIES
 from cotrain.engines.codec import Codec
 from cotrain.engines.cpu import compute_in_float32, keep_freed_memory
 from cotrain.engines.devices import device, on_gpu, uses_flash_attention, working_dtype
-from cotrain.engines.pretrained import load_pretrained, loading, without_tensors
+from cotrain.engines.pretrained import load_pretrained, without_tensors
+from cotrain.engines.tokenizing import (
+    GENERATION_FILE,
+    adapter_file,
+    generation_config,
+    load_tokenizer,
+)
 from cotrain.errors import UserError
 from cotrain.store.atomic import atomic
 
@@ -25,6 +33,7 @@ from cotrain.store.atomic import atomic
 class LoadedPolicy:
     model: Any  # a causal model of transformers, perhaps wrapped by peft
     tokenizer: Any
+    source: Weights | None = None  # what it was loaded from
 
     @cached_property
     def codec(self) -> Codec:
@@ -53,6 +62,10 @@ class LoadedPolicy:
         state = {name: whole.get(id(tensor), tensor) for name, tensor in state.items()}
         if self.has_adapter:  # peft would otherwise ask the hub whether the vocabulary has changed
             self.model.save_pretrained(folder, state_dict=state, save_embedding_layers=False)
+            if self.source and self.source.adapter:
+                adapters.keep_frozen_tensors(self.model, self.source.adapter, folder)
+                if file := adapter_file(self.source, GENERATION_FILE):
+                    shutil.copyfile(file, folder / GENERATION_FILE)
             return
         self.model.save_pretrained(folder, state_dict=state)
         config = copy.deepcopy(self.model.config)
@@ -84,28 +97,52 @@ class ModelLoader:
             keep_freed_memory()
 
     def frozen(self, weights: Weights) -> LoadedPolicy:
-        model = _with_adapter(self._shared_base(weights), weights, trainable=False)
-        return LoadedPolicy(model.eval(), _tokenizer(weights))
+        return self._on_frozen_base(weights, trainable=False)
 
     def trainable(self, weights: Weights, lora: Lora | None, seed: int) -> LoadedPolicy:
         """Tune all weights, go on with the adapter that `weights` has, or add a new one."""
         if lora is None:
-            base = _base(weights, torch.float32).to(self._device)
-            model = _with_adapter(base, weights, trainable=False)
-            model = (model.merge_and_unload() if weights.adapter else model).requires_grad_()
-        elif weights.adapter:
-            model = _with_adapter(self._shared_base(weights), weights, trainable=True)
-        else:
-            model = _with_new_adapter(self._shared_base(weights), lora, seed, weights.revision)
-        return LoadedPolicy(model.eval(), _tokenizer(weights))
+            return self._whole(weights)
+        if weights.adapter:
+            return self._on_frozen_base(weights, trainable=True)
+        policy = self.frozen(weights)
+        policy.model = adapters.with_new_adapter(policy.model, lora, seed, weights.revision).eval()
+        return policy
 
     def reference(self, weights: Weights, lora: Lora | None) -> LoadedPolicy:
         """Frozen, but in the precision of the policy that it anchors, so that KL starts at 0."""
         if lora is not None:
             return self.frozen(weights)
-        policy = self.trainable(weights, None, seed=0)
+        policy = self._whole(weights)
         policy.model.requires_grad_(False)
         return policy
+
+    def _whole(self, weights: Weights) -> LoadedPolicy:
+        """Load a model to tune all its weights, with any adapter merged in."""
+        tokenizer = load_tokenizer(weights)
+        model = self._own_base(weights, torch.float32, tokenizer)
+        if weights.adapter:
+            model = adapters.with_merged_adapter(model, weights)
+        return LoadedPolicy(model.requires_grad_().eval(), tokenizer, weights)
+
+    def _on_frozen_base(self, weights: Weights, trainable: bool) -> LoadedPolicy:
+        tokenizer = load_tokenizer(weights)
+        shares = weights.adapter is None or adapters.is_plain_lora(weights.adapter)
+        model = self._shared_base(weights) if shares else None
+        if model is None or _resized_vocabulary(model, weights, tokenizer):
+            model = self._own_base(weights, working_dtype(), tokenizer).requires_grad_(False)
+        model.generation_config = generation_config(weights, model.generation_config, tokenizer)
+        if weights.adapter:
+            model = adapters.with_adapter(model, weights, trainable)
+        return LoadedPolicy(model.eval(), tokenizer, weights)
+
+    def _own_base(self, weights: Weights, dtype: torch.dtype, tokenizer: Any) -> Any:
+        """Load a base that no other policy shares, with the vocabulary that its adapter needs."""
+        base = _base(weights, dtype).to(self._device)
+        if rows := _resized_vocabulary(base, weights, tokenizer):
+            adapters.resize_vocabulary(base, rows)
+        base.generation_config = generation_config(weights, base.generation_config, tokenizer)
+        return base
 
     def _frozen_base(self, weights: Weights) -> Any:
         if on_gpu() or working_dtype() != torch.float32:
@@ -143,7 +180,8 @@ def load_codec(weights: Weights) -> Codec:
         defaults = GenerationConfig.from_pretrained(weights.base, revision=weights.revision)
     except OSError:  # the file is optional
         defaults = None
-    return Codec(_tokenizer(weights), load_config(weights), defaults)
+    tokenizer = load_tokenizer(weights)
+    return Codec(tokenizer, load_config(weights), generation_config(weights, defaults, tokenizer))
 
 
 def _base(weights: Weights, dtype: torch.dtype) -> Any:
@@ -152,41 +190,28 @@ def _base(weights: Weights, dtype: torch.dtype) -> Any:
     )
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"the model {weights.base} lacks {len(missing)} tensors: {missing[0]}, ...")
-    # Only stop tokens are taken from a checkpoint's generation defaults, and saving rejects some.
-    stop_ids = model.generation_config.eos_token_id
-    model.generation_config = type(model.generation_config)(eos_token_id=stop_ids)
     if uses_flash_attention() and model.config.model_type in FAST_FAMILIES:
         model.set_attn_implementation("flash_attention_2")
     return model
 
 
-def _tokenizer(weights: Weights) -> Any:
-    return load_pretrained(AutoTokenizer, weights)
-
-
-def _with_adapter(base: Any, weights: Weights, trainable: bool) -> Any:
+def _resized_vocabulary(base: Any, weights: Weights, tokenizer: Any) -> int | None:
+    """Return how many rows of embeddings the adapter needs, if `base` has another number."""
     if weights.adapter is None:
-        return base
-    from peft import PeftModel  # slow to import, and full tuning does without it
-
-    with loading(weights.adapter):
-        model = PeftModel.from_pretrained(base, weights.adapter, is_trainable=trainable)
-    model.active_peft_config.base_model_name_or_path = weights.base
-    return model
-
-
-def _with_new_adapter(base: Any, lora: Lora, seed: int, revision: str | None) -> Any:
-    from peft import LoraConfig, get_peft_model
-
-    config = LoraConfig(
-        task_type="CAUSAL_LM",
-        r=lora.rank,
-        lora_alpha=lora.alpha,
-        lora_dropout=lora.dropout,
-        target_modules=lora.targets,
-    )
-    torch.manual_seed(seed)
-    try:
-        return get_peft_model(base, config, revision=revision)
-    except ValueError as error:
-        raise UserError(f"lora.targets: {error}") from error
+        return None
+    present = len(base.get_input_embeddings().weight)
+    rows = adapters.trained_vocabulary(base, weights.adapter) or present
+    if len(tokenizer) > rows:
+        # Some published tokenizers list tokens that their model lacks, and padding is never read.
+        known = {*load_tokenizer(replace(weights, adapter=None)).get_vocab(), tokenizer.pad_token}
+        added = [t for t, id in tokenizer.get_vocab().items() if id >= rows and t not in known]
+        settings = adapter_settings(Path(weights.adapter)) or {}
+        if settings.get("trainable_token_indices") or settings.get("token_indices"):
+            rows = len(tokenizer)
+        elif added:
+            raise UserError(
+                f"the vocabulary of {weights.adapter} has {len(tokenizer)} tokens, such as "
+                f"{min(added)}, but it and its base have embeddings for {rows}; "
+                "save the adapter with save_embedding_layers=True"
+            )
+    return None if rows == present else rows

@@ -28,7 +28,7 @@ from cotrain.engines.learning.zero import (
 )
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.renamed import current_name
-from cotrain.errors import NonFiniteError
+from cotrain.errors import NonFiniteError, UserError
 from cotrain.store.checkpoints import last_good_checkpoint, new_checkpoint, read_position
 
 _RECOMPUTE = current_name(SFTConfig, "activation_checkpointing", "gradient_checkpointing")
@@ -66,6 +66,7 @@ def fine_tune(
     The trainer's own checkpoints would tie a run to its number of GPUs. So it is only ever given
     the steps that are left, and the state is put in place as it begins.
     """
+    _prepare_head(policy.model.get_output_embeddings())
     compute, team = job.compute, job.team
     supervisor = _Supervisor(policy, recipe, job, folder, good_enough)
     done = len(supervisor.losses)
@@ -111,6 +112,17 @@ def fine_tune(
     policy.model.eval()
     steps = [{"step": step, "loss": loss} for step, loss in enumerate(supervisor.losses, 1)]
     return supervisor.state, steps
+
+
+def _prepare_head(head: Any) -> None:
+    """TRL never calls the output layer, but computes with its `weight` and `bias`."""
+    if hasattr(head, "lora_A"):
+        raise UserError(
+            "sft: TRL cannot train LoRA on the output layer; "
+            "leave that layer out of lora.targets, or set sft.lora to null"
+        )
+    if hasattr(head, "token_adapter"):  # peft's wrapper for trainable tokens offers only `weight`
+        vars(head)["bias"] = head.token_adapter.get_base_layer().bias
 
 
 def _rate_factor(recipe: Recipe) -> Callable[[int], float]:
