@@ -10,6 +10,7 @@ from cotrain.core.roles import Prompt
 from cotrain.core.turns import Request, Turn
 from cotrain.core.weights import Weights
 from cotrain.engines import attention, devices
+from cotrain.engines.learning import scorers
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import PackedScorer, PlainScorer
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.gpu
 
 QUESTIONS = ["1 + 2 - 4 + 3 - 1 + 0 - 2", "3", "0 + 4 + 1"]
 REQUESTS = [Request("p", Prompt(QUESTIONS[n % 3]), "</answer>", 3 + n, 1.0, n) for n in range(12)]
-KERNELS = ["sdpa", *["flash"] * devices.uses_flash_attention()]
+KERNELS = [attention.attend, *[attention.attend_varlen] * devices.uses_bf16()]
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +43,7 @@ def load(folder, model_folder, lora):
 def test_sampler_packed_and_plain_paths_agree(
     model_folder, tmp_path, monkeypatch, name, lora, kernel
 ):
-    monkeypatch.setattr(attention, "uses_flash_attention", lambda: kernel == "flash")
+    monkeypatch.setattr(scorers, "kernel_for", lambda *shape: kernel)
     folder = save_random_model(name, model_folder, tmp_path, torch.bfloat16)
     plain, packed = (disturb(load(folder, model_folder, lora)) for _ in range(2))
     completions = TransformersSampler(plain, 8).sample(REQUESTS)

@@ -3,8 +3,6 @@
 import copy
 import logging
 import random
-import sys
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,7 +14,7 @@ from cotrain.config.policy import Lora
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Completion, Request
 from cotrain.core.weights import Weights
-from cotrain.engines import attention, cpu, packing
+from cotrain.engines import cpu, packing
 from cotrain.engines.architectures import FAST_FAMILIES
 from cotrain.engines.learning import head
 from cotrain.engines.learning.batching import micro_batches
@@ -157,33 +155,6 @@ def test_a_model_that_does_not_fit_falls_back_and_says_so(load, caplog, name, ta
     log.removeHandler(caplog.handler)
     assert {m.split()[1] for m in caplog.messages if reason in m} == {"learns", "samples"}
     torch.testing.assert_close(found, one_by_one(policy.model, uneven_groups(), 1.0)[1])
-
-
-@pytest.mark.parametrize("window", [None, 5])
-def test_the_layout_for_flash_attention_means_the_same(monkeypatch, window):
-    """Its kernel needs a GPU, so this spells out its documented behaviour."""
-
-    def ragged_attention(q, k, v, q_bounds, k_bounds, longest_q, longest_k, causal, window_size):
-        assert causal and (q_bounds.diff().max(), k_bounds.diff().max()) == (longest_q, longest_k)
-        outputs = torch.empty_like(q)
-        for segment in range(len(q_bounds) - 1):
-            for row in range(q_bounds[segment], q_bounds[segment + 1]):
-                last = k_bounds[segment + 1] - q_bounds[segment + 1] + row
-                reach = window_size[0] if window_size[0] >= 0 else last
-                seen = slice(max(k_bounds[segment], last - reach), last + 1)
-                keys, values = (part[seen].repeat_interleave(2, 1) for part in (k, v))
-                shares = ((keys * q[row]).sum(-1) / 8**0.5).softmax(0)
-                outputs[row] = (shares[..., None] * values).sum(0)
-        return outputs
-
-    pack = packing.Pack([(c.prompt_ids, c.token_ids) for c in uneven_groups()], "cpu")
-    torch.manual_seed(0)
-    tensors = [torch.randn(pack.ids.numel(), heads, 8) for heads in (4, 2, 2)]
-    expected = attention.attend(*tensors, pack, window)
-    monkeypatch.setattr(attention, "uses_flash_attention", lambda: True)
-    kernel = SimpleNamespace(flash_attn_varlen_func=ragged_attention)
-    monkeypatch.setitem(sys.modules, "flash_attn", kernel)
-    torch.testing.assert_close(attention.attend(*tensors, pack, window), expected)
 
 
 @pytest.mark.parametrize("size", [3, 128, 1000])

@@ -1,8 +1,18 @@
 """What happens in a round, and what it may cost."""
 
+import json
+import re
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from cotrain.config.base import Section
 from cotrain.config.environment import Workers
@@ -60,6 +70,17 @@ class Train(Section):
 
 
 SAMPLING_SHARE = 0.85  # of each GPU, for vLLM in a job without a learner
+LOGITS_PER_PASS = 1 << 29  # by default, where a pass holds them all: a gigabyte in bf16
+# No cache key covers vLLM's options, so none may change the model that it samples from.
+_FIXED_VLLM_OPTIONS = {
+    "data_parallel_size", "dtype", "enable_lora", "enable_sleep_mode", "generation_config",
+    "gpu_memory_utilization", "hf_config_path", "hf_overrides", "hf_token", "kv_cache_dtype",
+    "load_format", "logits_processors", "logprobs_mode", "max_lora_rank", "max_loras",
+    "lora_target_modules", "model", "model_weights", "override_generation_config",
+    "pipeline_parallel_size", "quantization", "quantization_config", "revision",
+    "skip_tokenizer_init", "tensor_parallel_size", "tokenizer", "tokenizer_revision",
+    "trust_remote_code", "use_tqdm_on_load", "worker_extension_cls",
+}  # fmt: skip
 
 
 class Vllm(Section):
@@ -67,13 +88,33 @@ class Vllm(Section):
     """GPUs that share one engine. A rule with fewer has them all share one."""
     memory_share: float = Field(0.4, gt=0, lt=1)
     """Of each GPU, while a round samples. Jobs that only sample take 0.85."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Further arguments of `vllm.LLM`, such as `enforce_eager` or `max_num_seqs`."""
+
+    @field_validator("options")
+    @classmethod
+    def _check_options(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if fixed := options.keys() & _FIXED_VLLM_OPTIONS:
+            raise ValueError(f"cotrain sets {min(fixed)} itself, to sample as its learner computes")
+        return {name: _typed(value) for name, value in options.items()}
+
+
+def _typed(value: JsonValue) -> JsonValue:
+    """Restore the numbers and booleans that Snakemake's `--config` passes as strings."""
+    if isinstance(value, dict):
+        return {name: _typed(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    if isinstance(value, str) and re.fullmatch(r"true|false|-?\d+(\.\d+)?", value.lower()):
+        return json.loads(value.lower())
+    return value
 
 
 class Compute(Section):
     """None of these is part of a cache key."""
 
     micro_batch_tokens: PositiveInt | None = None
-    """Tokens in one backward pass of a round. The default is 8192 on a GPU, and 1536 on a CPU."""
+    """Tokens in one backward pass of a round. The default is at most 8192, or 1536 on a CPU."""
     micro_batch: PositiveInt = 8
     """Sequences in one backward pass of SFT."""
     gradient_checkpointing: bool | None = None
@@ -95,8 +136,10 @@ class Compute(Section):
     trust_remote_code: bool = False
     """Let a model that transformers has no code for run its own, with your permissions."""
 
-    def tokens_per_pass(self, on_gpu: bool) -> int:
-        return self.micro_batch_tokens or (8192 if on_gpu else 1536)
+    def tokens_per_pass(self, on_gpu: bool, logits_per_token: int = 0) -> int:
+        """Return a micro-batch's size. `logits_per_token` is for a pass that holds all logits."""
+        fitting = LOGITS_PER_PASS // max(1, logits_per_token)
+        return self.micro_batch_tokens or min(8192 if on_gpu else 1536, fitting)
 
     def recomputes(self, parameters: int) -> bool:
         chosen = self.gradient_checkpointing

@@ -54,8 +54,9 @@ class Block:
         steps = torch.arange(keys, device=first.device)
         # A padded query stays within reach of some key, or its softmax would be NaN.
         positions = (first[:, None] + steps[:queries]).clamp(max=keys - 1)
-        distances = positions[:, None, :, None] - steps
-        return (distances >= 0) & (distances < window)
+        last = positions[:, None, :, None]
+        mask = steps <= last
+        return mask if window == keys else mask.logical_and_(steps > last - window)
 
 
 class Pack:

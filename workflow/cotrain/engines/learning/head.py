@@ -1,4 +1,4 @@
-"""Log-probabilities from hidden states, without ever holding all the logits."""
+"""Log-probabilities and entropies, with only a few tokens' logits in float32 at a time."""
 
 from typing import Any
 
@@ -31,6 +31,48 @@ class ChunkedHead(torch.nn.Module):
 
 def entropy(logits: torch.Tensor) -> torch.Tensor:
     return torch.special.entr(logits.softmax(-1)).sum(-1)
+
+
+def from_logits(
+    logits: torch.Tensor, rows: torch.Tensor, targets: torch.Tensor | None, temperature: float
+) -> torch.Tensor:
+    """Return what `ChunkedHead` does, for these `rows` of logits that a model has computed."""
+    if targets is None:
+        return torch.cat([entropy(logits[few].float() / temperature) for few in rows.split(CHUNK)])
+    return _RowLogprobs.apply(logits, rows, targets, temperature)
+
+
+class _RowLogprobs(torch.autograd.Function):
+    """Keeps the logits as they came, and takes each chunk's softmax again for the gradient."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        logits: torch.Tensor,
+        rows: torch.Tensor,
+        targets: torch.Tensor,
+        temperature: float,
+    ) -> torch.Tensor:
+        context.save_for_backward(logits, rows, targets)
+        context.temperature = temperature
+        chunks = zip(rows.split(CHUNK), targets.split(CHUNK), strict=True)
+        return torch.cat([_logprobs(logits[few], wanted, temperature) for few, wanted in chunks])
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
+        logits, rows, targets = context.saved_tensors
+        of_logits = torch.zeros_like(logits)
+        chunks = (tensor.split(CHUNK) for tensor in (rows, targets, gradient))
+        for few, wanted, slopes in zip(*chunks, strict=True):
+            chunk = logits[few].requires_grad_()
+            with torch.enable_grad():
+                logprobs = _logprobs(chunk, wanted, context.temperature)
+            (of_logits[few],) = torch.autograd.grad(logprobs, chunk, slopes)
+        return of_logits, None, None, None
+
+
+def _logprobs(logits: torch.Tensor, targets: torch.Tensor, temperature: float) -> torch.Tensor:
+    return (logits.float() / temperature).log_softmax(-1).gather(-1, targets[:, None])[:, 0]
 
 
 class _TargetLogprobs(torch.autograd.Function):

@@ -25,7 +25,7 @@ from cotrain.engines.learning.objective import (
     with_entropy_bonus,
 )
 from cotrain.engines.learning.recompute import recompute_activations
-from cotrain.engines.learning.scorers import end_states, scorer_of, with_last_read
+from cotrain.engines.learning.scorers import PlainScorer, end_states, scorer_of, with_last_read
 from cotrain.engines.models import LoadedPolicy
 from cotrain.errors import NonFiniteError
 
@@ -66,12 +66,14 @@ class Learner:
         self.version = 0  # how many steps this policy has learned from
         self._settings = optimizer
         self._train = train
-        self._tokens_per_pass = compute.tokens_per_pass(on_gpu())
         self._team = team
         if compute.recomputes(policy.model.num_parameters()):
             recompute_activations(policy.model)
         scorer = scorer_of(policy.model)
         self._shares_prompts = scorer.shares_prompts
+        vocabulary = policy.model.config.get_text_config().vocab_size
+        logits = vocabulary if isinstance(scorer, PlainScorer) else 0
+        self._tokens_per_pass = compute.tokens_per_pass(on_gpu(), logits)
         team.wait()  # for the slowest to have loaded
         self._backend = backend_of(scorer, policy.trainable(), optimizer, compute)
         self._reference = self._backend.beside(scorer_of(reference.model)) if reference else None

@@ -10,9 +10,9 @@ import torch
 
 from cotrain.core.turns import Completion
 from cotrain.engines.architectures import misfit, without_peft
-from cotrain.engines.attention import PACKED
+from cotrain.engines.attention import PACKED, kernel_for
 from cotrain.engines.devices import device, mixed_precision
-from cotrain.engines.learning.head import ChunkedHead, entropy
+from cotrain.engines.learning.head import ChunkedHead, from_logits
 from cotrain.engines.packing import Pack
 from cotrain.engines.padding import model_inputs, pad_left
 
@@ -42,11 +42,13 @@ class PlainScorer(torch.nn.Module):
                     **inputs, use_cache=False, logits_to_keep=1, output_hidden_states=True
                 )
                 return output.hidden_states[-1][:, -width:][mask]
-            logits = self.model(**inputs, use_cache=False, logits_to_keep=width).logits[:, -width:]
-        logits = logits[mask].float() / temperature
-        if read == "entropies":
-            return entropy(logits)
-        return logits.log_softmax(-1).gather(-1, targets[mask][:, None])[:, 0]
+            logits = self.model(**inputs, use_cache=False, logits_to_keep=width).logits
+        # Some models return every position. Slicing them would cost a copy of their gradient.
+        sampled = torch.nn.functional.pad(mask, (logits.shape[1] - width, 0))
+        rows, wanted = sampled.flatten().nonzero()[:, 0], targets[mask]
+        return from_logits(
+            logits.flatten(0, 1), rows, None if read == "entropies" else wanted, temperature
+        )
 
 
 class PackedScorer(torch.nn.Module):
@@ -61,6 +63,8 @@ class PackedScorer(torch.nn.Module):
         for layer in model.modules():
             if getattr(layer, "lora_B", None):
                 layer.forward = partial(_adapter_first, layer)
+        config, width = model.config, model.model.layers[0].self_attn.head_dim
+        self.kernel = kernel_for(config.num_attention_heads, config.num_key_value_heads, width)
         self.body = model.model
         self.head = ChunkedHead(model.lm_head.weight)
 
@@ -77,6 +81,7 @@ class PackedScorer(torch.nn.Module):
                 attention_mask=no_mask,
                 use_cache=False,
                 pack=pack,
+                pack_kernel=self.kernel,
             ).last_hidden_state
         hidden = hidden[0].index_select(0, pack.outputs)
         if read == "states":
