@@ -87,9 +87,10 @@ class ModelLoader:
         """`compact` lets frozen weights stay bf16 on a CPU, which only our own engines expect."""
         self._compact = compact and sharding == "none"
         self._bases: dict[tuple[str, str | None], Any] = {}
-        # DeepSpeed moves a model itself, and ZeRO-3 takes its weights apart for one engine alone.
+        # ZeRO moves a model tensor by tensor, and ZeRO-3 takes it apart for one engine alone.
         self._device = device() if sharding == "none" else torch.device("cpu")
         self._shares_bases = sharding != "zero3"
+        self._rounded_later = sharding != "none" and working_dtype() != torch.float32
         if on_gpu():
             # cuDNN's attention builds a graph for each shape, and here each token has a new one.
             torch.backends.cuda.enable_cudnn_sdp(False)
@@ -115,12 +116,17 @@ class ModelLoader:
             return self.frozen(weights)
         policy = self._whole(weights)
         policy.model.requires_grad_(False)
+        if self._rounded_later and weights.adapter:  # merging has made a float32 copy
+            for parameter in policy.model.parameters():
+                parameter.data = parameter.data.to(working_dtype())
         return policy
 
     def _whole(self, weights: Weights) -> LoadedPolicy:
         """Load a model to tune all its weights, with any adapter merged in."""
         tokenizer = load_tokenizer(weights)
-        model = self._own_base(weights, torch.float32, tokenizer)
+        # Left as they are stored, tensors stay mapped to their files, which a node's ranks share.
+        as_stored = self._rounded_later and not weights.adapter
+        model = self._own_base(weights, None if as_stored else torch.float32, tokenizer)
         if weights.adapter:
             model = adapters.with_merged_adapter(model, weights)
         return LoadedPolicy(model.requires_grad_().eval(), tokenizer, weights)
@@ -136,9 +142,9 @@ class ModelLoader:
             model = adapters.with_adapter(model, weights, trainable)
         return LoadedPolicy(model.eval(), tokenizer, weights)
 
-    def _own_base(self, weights: Weights, dtype: torch.dtype, tokenizer: Any) -> Any:
+    def _own_base(self, weights: Weights, dtype: torch.dtype | None, tokenizer: Any) -> Any:
         """Load a base that no other policy shares, with the vocabulary that its adapter needs."""
-        base = _base(weights, dtype).to(self._device)
+        base = _base(weights, dtype, self._device)
         if rows := _resized_vocabulary(base, weights, tokenizer):
             adapters.resize_vocabulary(base, rows)
         base.generation_config = generation_config(weights, base.generation_config, tokenizer)
@@ -146,11 +152,11 @@ class ModelLoader:
 
     def _frozen_base(self, weights: Weights) -> Any:
         if on_gpu() or working_dtype() != torch.float32:
-            return _base(weights, working_dtype()).to(self._device).requires_grad_(False)
+            return _base(weights, working_dtype(), self._device).requires_grad_(False)
         config = load_config(weights)
         fits = self._compact and config.model_type in FAST_FAMILIES
         dtype = torch.bfloat16 if fits and config.dtype == torch.bfloat16 else torch.float32
-        base = _base(weights, dtype).requires_grad_(False)
+        base = _base(weights, dtype, self._device).requires_grad_(False)
         compute_in_float32(base)
         return base
 
@@ -184,9 +190,17 @@ def load_codec(weights: Weights) -> Codec:
     return Codec(tokenizer, load_config(weights), generation_config(weights, defaults, tokenizer))
 
 
-def _base(weights: Weights, dtype: torch.dtype) -> Any:
+def _base(weights: Weights, dtype: torch.dtype | None, place: torch.device) -> Any:
+    """Load a model straight onto its device. Without a `dtype`, it has that of its files."""
+    config = load_config(weights)
+    config.dtype = None  # some configs claim less precision than their tensors have
     model, report = load_pretrained(
-        AutoModelForCausalLM, weights, dtype=dtype, output_loading_info=True
+        AutoModelForCausalLM,
+        weights,
+        config=config,
+        dtype=dtype or "auto",
+        device_map=place,
+        output_loading_info=True,
     )
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"the model {weights.base} lacks {len(missing)} tensors: {missing[0]}, ...")

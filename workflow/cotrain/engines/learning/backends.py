@@ -16,12 +16,14 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from cotrain.config.policy import Optimizer
 from cotrain.config.training import Compute
-from cotrain.engines.devices import device, on_gpu, working_dtype
+from cotrain.engines.devices import on_gpu
 from cotrain.engines.learning.state import TrainingState
 from cotrain.engines.learning.zero import (
+    UNSCALED,
     ShardedState,
     checked_norm,
     exact_weights,
+    place,
     start_deepspeed,
     zero_config,
 )
@@ -119,6 +121,7 @@ class Sharded:
         accelerator = self._new_accelerator()
         accelerator.deepspeed_plugin.deepspeed_config["gradient_clipping"] = settings.max_grad_norm
         self._ranks = counted_ranks(accelerator)
+        place(scorer, compute)
         optimizer = _adamw(parameters, settings)
         self.scorer, _ = accelerator.prepare(scorer, optimizer)
         self.state: TrainingState = ShardedState(parameters, self.scorer, exact)
@@ -139,18 +142,16 @@ class Sharded:
         return checked_norm(self.scorer)
 
     def beside(self, scorer: torch.nn.Module) -> Any:
+        place(scorer, self._compute)
         if self._compute.sharding == "zero3":
             return self._new_accelerator().prepare(scorer)
-        for parameter in scorer.parameters():  # buffers stay float32, as they do in DeepSpeed
-            parameter.data = parameter.data.to(working_dtype())
-        return scorer.to(device())
+        return scorer
 
     def _new_accelerator(self) -> Any:
         """One holds a single DeepSpeed engine, and takes its settings from the process's first."""
         if is_initialized():
             return Accelerator()
-        unscaled = {"train_micro_batch_size_per_gpu": 1, "gradient_accumulation_steps": 1}
-        config = zero_config(self._compute) | unscaled
+        config = zero_config(self._compute) | UNSCALED
         start_deepspeed()
         plugin = DeepSpeedPlugin(config, zero3_init_flag=False)
         accelerator = Accelerator(deepspeed_plugin=plugin)

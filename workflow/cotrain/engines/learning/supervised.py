@@ -23,6 +23,7 @@ from cotrain.engines.learning.zero import (
     ShardedState,
     checked_norm,
     exact_weights,
+    place,
     start_deepspeed,
     zero_config,
 )
@@ -98,6 +99,8 @@ def fine_tune(
         report_to="none",
         **{_RECOMPUTE: compute.recomputes(policy.model.num_parameters())},
     )
+    if sharded:
+        place(policy.model, compute)
     arguments._n_gpu = min(arguments.n_gpu, 1)  # more would silently multiply the batch size
     trainer = supervisor.trainer = SFTTrainer(
         model=policy.model,

@@ -2,16 +2,19 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
 from accelerate import PartialState
 
 from cotrain.config.training import Compute
-from cotrain.engines.devices import device, on_gpu, uses_bf16
+from cotrain.engines.devices import device, on_gpu, uses_bf16, working_dtype
 from cotrain.engines.learning.state import WEIGHT, TrainingState
 from cotrain.errors import NonFiniteError
+
+# We scale the loss and mark the last pass ourselves.
+UNSCALED = {"train_micro_batch_size_per_gpu": 1, "gradient_accumulation_steps": 1}
 
 
 def zero_config(compute: Compute) -> dict[str, Any]:
@@ -42,8 +45,51 @@ def start_deepspeed() -> None:
 
 
 def exact_weights(parameters: Mapping[str, torch.nn.Parameter]) -> dict[str, torch.Tensor]:
-    """To be kept from before DeepSpeed starts, which makes its float32 copy from rounded ones."""
-    return {name: p.data for name, p in parameters.items()} if uses_bf16() else {}
+    """Return the weights that `place` will round. DeepSpeed copies only the rounded ones."""
+    return {name: p.data for name, p in parameters.items() if p.dtype != working_dtype()}
+
+
+def round_onto_device(parameters: Iterable[torch.nn.Parameter]) -> None:
+    for parameter in parameters:
+        _move(parameter, working_dtype())
+
+
+def _move(parameter: torch.nn.Parameter, dtype: torch.dtype) -> None:
+    quantised = parameter.dtype not in (torch.float32, torch.float16, torch.bfloat16)
+    moved = parameter.data.to(device())  # first, so that the host holds no copy
+    parameter.data = moved if quantised else moved.to(dtype)
+
+
+def place(model: torch.nn.Module, compute: Compute) -> None:
+    """Round a model's weights and move them to the device. Under ZeRO-3, shard each at once.
+
+    DeepSpeed would make a rounded copy of them all on the host, and move that whole to each GPU.
+    """
+    if compute.sharding == "zero3":
+        _shard(model, compute)
+    else:
+        round_onto_device(model.parameters())
+    for buffer in model.buffers():  # they keep their precision, as they do in DeepSpeed
+        buffer.data = buffer.data.to(device())
+
+
+def _shard(model: torch.nn.Module, compute: Compute) -> None:
+    from deepspeed import zero
+    from deepspeed.runtime.keep_in_fp32 import keep_in_fp32_pattern
+
+    # Some models name a few weights that bf16 is too coarse for, and offload cannot keep those.
+    delicate = None if compute.offload else keep_in_fp32_pattern(model, None, working_dtype())
+    first: Any = None
+    for name, parameter in model.named_parameters():
+        dtype = torch.float32 if delicate and delicate.search(name) else working_dtype()
+        _move(parameter, dtype)
+        if first is None:
+            first, config = parameter, zero_config(compute) | UNSCALED
+            zero.Init(
+                torch.nn.ParameterList([first]), config_dict_or_path=config, dtype=working_dtype()
+            )
+        else:
+            first.convert_to_zero_parameters([parameter])
 
 
 class ShardedState(TrainingState):
@@ -84,8 +130,8 @@ class ShardedState(TrainingState):
             parameter.set_full_hp_param(value, moment)
             return
         # Padded here, because ZeRO-3's setter for whole tensors fails on uneven shares.
-        size, flat = parameter.partition_numel(), value.flatten().to(device())
-        share = flat[torch.distributed.get_rank() * size :][:size]
+        size = parameter.partition_numel()
+        share = value.flatten()[torch.distributed.get_rank() * size :][:size].to(device())
         share = torch.nn.functional.pad(share, (0, size - len(share)))
         self._zero.set_local_hp_param(share, parameter, moment)
 
