@@ -8,12 +8,14 @@ from importlib.util import find_spec
 import pandas as pd
 import pytest
 import torch
-from transformers import AutoConfig
+from transformers import AutoConfig, AutoTokenizer
 
+from adapters import KINDS, save_adapter, save_base
 from architectures import disturb, save_random_model
 from cotrain.config.policy import Lora, Optimizer
 from cotrain.config.training import Compute, Train
 from cotrain.core.roles import Prompt
+from cotrain.core.team import ALONE
 from cotrain.core.turns import Request, Turn
 from cotrain.core.weights import Weights
 from cotrain.engines.devices import on_gpu, uses_bf16
@@ -23,7 +25,8 @@ from cotrain.engines.models import ModelLoader
 from cotrain.engines.sampling import hosts
 from cotrain.engines.sampling.hosts import Player
 from cotrain.engines.sampling.pool import sampling_pool
-from cotrain.engines.sampling.vllm import unservable
+from cotrain.engines.sampling.vllm import check_options, unservable
+from cotrain.errors import UserError
 from launch import snakemake
 
 pytestmark = [
@@ -115,6 +118,38 @@ def test_fully_tuned_policies_get_their_new_weights(base):
     players = {name: learning(base, None, seed, ModelLoader()) for seed, name in enumerate("ab")}
     with sampling_pool(players, VLLM) as pool:
         assert_follows_updates(pool, players)
+
+
+def test_each_adapter_on_an_engine_keeps_its_template_and_its_stop_tokens(tmp_path):
+    base = save_base(tmp_path / "base")
+    save_adapter(base, tmp_path / "adapter")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "adapter")
+    tokenizer.chat_template, tokenizer.eos_token = "user {{ messages[0].content }} bot", "9"
+    tokenizer.save_pretrained(tmp_path / "adapter")
+    own = Weights(str(base), str(tmp_path / "adapter"))
+    players = {"base": Player(Weights(str(base))), "own": Player(own)}
+    asked = [Request("p", Prompt("0", chat=True), "never", 30, 2.0, n) for n in range(20)]
+    compute = Compute(sampler="vllm", vllm={"options": {"max_num_seqs": 7, "enforce_eager": True}})
+    with sampling_pool(players, compute) as pool:
+        spoken = pool.lead(lambda samplers: {n: samplers[n].sample(asked) for n in players})
+    for name, prompt, stops in (("base", (5,), {1}), ("own", (3, 5, 4), {1, 14})):
+        assert {c.prompt_ids for c in spoken[name]} == {prompt}
+        assert {c.token_ids[-1] for c in spoken[name] if c.finish == "stop"} == stops
+
+
+def test_an_adapter_with_added_tokens_is_refused_or_left_to_transformers(tmp_path, monkeypatch):
+    base = save_base(tmp_path / "base")
+    save_adapter(base, tmp_path / "adapter", *KINDS["new tokens, frozen"])
+    players = {"p": Player(Weights(str(base), str(tmp_path / "adapter")))}
+    with pytest.raises(UserError, match="changes the embeddings"):
+        hosts.host_of(players, VLLM, ALONE, None, False)
+    monkeypatch.setattr(hosts, "on_gpu", lambda: True)
+    assert type(hosts.host_of(players, Compute(), ALONE, None, False)) is hosts.TransformersHost
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(UserError, match="did you mean 'max_num_seqs'"):
+        check_options({"enforce_eager": True, "max_num_seq": 4})
 
 
 def test_models_that_vllm_would_get_wrong_are_named():

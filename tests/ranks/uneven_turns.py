@@ -8,6 +8,22 @@ from cotrain.core.team import ALONE
 from cotrain.stages.launcher import is_rank, launch
 
 
+def assert_sharded_one_by_one(model, compute):
+    from unittest.mock import patch
+
+    from cotrain.engines.learning import zero
+
+    whole, move = [], zero._move  # how many tensors are still unsharded as each one is moved
+
+    def counting(*given):
+        whole.append(sum(parameter.numel() > 0 for parameter in model.parameters()))
+        move(*given)
+
+    with patch.object(zero, "_move", counting):
+        zero.place(model, compute)
+    assert whole == list(range(len(list(model.parameters())), 0, -1))
+
+
 def learn(model, compute, team=ALONE):
     import torch
 
@@ -23,6 +39,8 @@ def learn(model, compute, team=ALONE):
     loader, train = ModelLoader(compute.sharding), Train(loss={"importance_cap": None, "kl": 0.5})
     policy, reference = loader.trainable(start, None, 0), loader.reference(start, None)
     learner = Learner(policy, reference, Optimizer(learning_rate=1e-3), train, compute, team)
+    if compute.sharding == "zero3":
+        assert_sharded_one_by_one(loader.reference(start, None).model, compute)
     steps = []
     learner.state.whole_weights(team.leads, torch.bfloat16)  # as for vLLM; DDP must outlive it
     for lengths in ([7], [1, 3, 5, 7, 8], [], [2, 8, 4]):

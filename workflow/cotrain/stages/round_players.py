@@ -39,10 +39,11 @@ def _load(name: str, spec: RoundSpec, context: Context, loader: ModelLoader) -> 
     weights = locate(spec.weights_after(name, spec.previous))
     if settings.frozen:
         return Player(weights)
-    policy = loader.trainable(weights, settings.lora, derive_seed(spec.seed, "adapter", name))
     train = spec.train.model_copy(update=PLAIN_GRADIENT if spec.has_objective(name) else {})
     start = locate(spec.weights_after(name, spec.offline))
     anchored = {"start": start, "previous": weights}.get(spec.anchor(name))
     reference = loader.reference(anchored, settings.lora) if anchored else None
+    policy = loader.trainable(weights, settings.lora, derive_seed(spec.seed, "adapter", name))
     learner = Learner(policy, reference, settings.optimizer, train, context.compute, context.team)
-    return Player(weights, settings.lora, learner)
+    origin = None if settings.start.adapter else locate(settings.start)
+    return Player(weights, settings.lora, learner, origin)

@@ -18,12 +18,15 @@ from cotrain.core.team import Team
 from cotrain.core.turns import Completion, Request
 from cotrain.core.weights import Weights, adapter_settings
 from cotrain.engines.cpu import release_freed_memory
-from cotrain.engines.devices import on_gpu, working_dtype
+from cotrain.engines.devices import device, on_gpu, working_dtype
 from cotrain.engines.learning.learner import Learner
+from cotrain.engines.learning.zero import round_onto_device
 from cotrain.engines.models import LoadedPolicy, ModelLoader, load_codec, load_config
 from cotrain.engines.sampling.local import TransformersSampler
-from cotrain.engines.sampling.vllm import Placement, VllmEngine, unservable
+from cotrain.engines.sampling.servable import adapter_obstacle
+from cotrain.engines.sampling.vllm import Placement, VllmEngine, check_options, unservable
 from cotrain.errors import UserError, missing_extra
+from cotrain.store.space import naming_full_disk
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +38,11 @@ class Player:
     weights: Weights  # as the job found them
     lora: Lora | None = None  # the adapter that learns
     learner: Learner | None = None
+    origin: Weights | None = None  # a model of the same shape, whose path is alike in every round
+
+    @property
+    def fully_tuned(self) -> bool:
+        return self.learner is not None and self.lora is None
 
 
 class Host(Protocol):
@@ -61,6 +69,7 @@ def host_of(
     learning: bool,
 ) -> Host:
     if players and _wants_vllm(players, compute):
+        check_options(compute.vllm.options)
         log.info("sampling with vLLM")
         return VllmHost(players, compute, team, learning)
     return TransformersHost(players, compute, loader)
@@ -82,7 +91,9 @@ def _vllm_obstacle(players: Mapping[str, Player]) -> UserError | None:
         return missing_extra("compute.sampler: vLLM", "gpu")
     for name, player in players.items():
         has_adapter = bool(player.lora if player.learner else player.weights.adapter)
-        if reason := unservable(load_config(player.weights), has_adapter):
+        learning = player.learner.policy if player.learner else None
+        reason = unservable(load_config(player.weights), has_adapter)
+        if reason := reason or adapter_obstacle(player.weights, learning):
             return UserError(f"compute.sampler: vLLM cannot serve {name}, because {reason}")
     return None
 
@@ -108,9 +119,10 @@ class TransformersHost:
                 continue
             policy = player.learner.policy
             if compute.sharding == "zero3":  # its forward pass needs all ranks, token by token
-                policy = self._copies[name] = loader.trainable(player.weights, player.lora, seed=0)
-                for parameter in policy.trainable().values():
-                    parameter.data = parameter.data.to(working_dtype())
+                source = loader if player.lora else ModelLoader(compute.sharding)
+                policy = self._copies[name] = source.trainable(player.weights, player.lora, seed=0)
+                round_onto_device(policy.trainable().values())
+                policy.model.to(device())
             self._samplers[name] = TransformersSampler(policy, compute.sampling_batch)
 
     def update(self, name: str, learner: Learner) -> None:
@@ -153,13 +165,13 @@ class VllmHost:
         first_gpu = self._team.local_rank
         groups: dict[Weights | str, dict[str, Player]] = {}
         for name, player in players.items():
-            alone = player.learner and not player.lora
-            key = name if alone else replace(player.weights, adapter=None)
+            key = name if player.fully_tuned else replace(player.weights, adapter=None)
             groups.setdefault(key, {})[name] = player
         placement = Placement(
             gpus=range(first_gpu, first_gpu + self.span),
             memory_share=compute.vllm.memory_share if learning else SAMPLING_SHARE,
             sleeps=learning or len(groups) > 1,
+            options=compute.vllm.options,
         )
         for group in groups.values():
             self.rest()
@@ -172,19 +184,18 @@ class VllmHost:
         dtype = torch.float32 if policy.has_adapter else working_dtype()
         weights = learner.state.whole_weights(writes, dtype)
         if writes:
-            policy.write_weights(mine, weights)
+            if name in self._files:
+                shutil.rmtree(self._files[name])
+            with naming_full_disk(mine):
+                policy.write_weights(mine, weights)
+            self._files[name] = mine
         del weights
         torch.cuda.empty_cache()
         folder = team.gather(mine)[team.rank - team.local_rank]
         if name in self._engines and policy.has_adapter:
             self._engines[name].load_adapter(name, folder)
         elif name in self._engines:
-            self._alone(name).load_weights(folder)
-        team.wait()
-        spent = self._files.get(name) if policy.has_adapter else mine
-        if writes and spent:
-            shutil.rmtree(spent)
-        self._files[name] = mine
+            self._engines[name].load_weights(folder)
 
     def sample(self, name: str, requests: Sequence[Request]) -> list[Completion]:
         return self._alone(name).sample(name, requests)
@@ -212,10 +223,24 @@ def _start_engine(players: Mapping[str, Player], placement: Placement) -> VllmEn
         for name, player in players.items()
         if player.weights.adapter and not player.learner
     }
-    ranks = [player.lora.rank for player in players.values() if player.learner and player.lora]
-    ranks += [(adapter_settings(folder) or {})["r"] for folder in frozen.values()]
-    base = next(iter(players.values())).weights
-    engine = VllmEngine(base, load_codec(base), ranks, placement)
+    ranks = [
+        _largest_rank(player)
+        for name, player in players.items()
+        if name in frozen or (player.learner and player.lora)
+    ]
+    first = next(iter(players.values()))
+    # vLLM compiles anew for each path, and a fully tuned policy's weights are replaced anyway.
+    base = first.origin if first.fully_tuned and first.origin else first.weights
+    codecs = {name: load_codec(player.weights) for name, player in players.items()}
+    engine = VllmEngine(base, codecs, ranks, placement, first.fully_tuned)
     for name, folder in frozen.items():
         engine.load_adapter(name, folder)
     return engine
+
+
+def _largest_rank(player: Player) -> int:
+    if player.weights.adapter is None:
+        assert player.lora
+        return player.lora.rank
+    settings = adapter_settings(Path(player.weights.adapter)) or {}
+    return max([settings["r"], *(settings.get("rank_pattern") or {}).values()])

@@ -1,11 +1,12 @@
 """Sampling with vLLM. Each engine has processes of its own, and gets new weights as files."""
 
+import inspect
 import itertools
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from cotrain.core.weights import Weights
 from cotrain.engines.codec import Codec
 from cotrain.engines.devices import on_gpu, uses_bf16
 from cotrain.engines.sampling.drafts import Draft, start_drafts
-from cotrain.errors import UserError
+from cotrain.errors import UserError, suggest
 
 ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has kernels for
 NARROWEST_HEAD = 32
@@ -26,6 +27,10 @@ _NOT_INHERITED = (
     "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT",
     "TORCHELASTIC_USE_AGENT_STORE", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF",
 )  # fmt: skip
+# A sleeping engine's weights are pinned, and torch would round each block up to a power of two,
+# and keep it. `pinned_max_round_threshold_mb` alone is unsafe: torch 2.13 then reuses a cached
+# block for a larger request.
+_EXACT_PINNING = {"PYTORCH_ALLOC_CONF": "pinned_max_cached_size_mb:16"}
 _QUIET_AND_LOCAL = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_LOGGING_LEVEL": "WARNING",
@@ -40,6 +45,15 @@ class Placement:
     gpus: range  # among those that this process sees; on a CPU, only their number matters
     memory_share: float
     sleeps: bool
+    options: Mapping[str, Any] = field(default_factory=dict)  # the user's
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    from vllm import LLM, EngineArgs
+
+    known = {*inspect.signature(LLM).parameters, *(option.name for option in fields(EngineArgs))}
+    if unknown := min(options.keys() - known, default=None):
+        raise UserError(f"compute.vllm.options: vLLM has no '{unknown}'; {suggest(unknown, known)}")
 
 
 def unservable(config: Any, has_adapter: bool) -> str | None:
@@ -64,12 +78,20 @@ def unservable(config: Any, has_adapter: bool) -> str | None:
 
 
 class VllmEngine:
-    """One base model, and the adapters of any number of policies."""
+    """One base model, with the adapters of any number of policies or the weights of one."""
 
     def __init__(
-        self, base: Weights, codec: Codec, adapter_ranks: Sequence[int], placement: Placement
+        self,
+        base: Weights,
+        codecs: Mapping[str, Codec],
+        adapter_ranks: Sequence[int],
+        placement: Placement,
+        fully_tuned: bool = False,
     ) -> None:
-        self._codec = codec
+        """`codecs` are by policy. A `fully_tuned` engine needs `load_weights` before it samples."""
+        self._codecs, self._fully_tuned = codecs, fully_tuned
+        self._weights: Path | None = None
+        self._stale = fully_tuned
         self._adapters: dict[str, Any] = {}
         self._adapter_ids = itertools.count(1)
         self._sleeps, self._asleep = placement.sleeps and on_gpu(), False
@@ -88,14 +110,14 @@ class VllmEngine:
                 enable_sleep_mode=self._sleeps,
                 use_tqdm_on_load=False,
                 worker_extension_cls=f"{__name__}.WorkerExtension",
-                **_memory_options(placement),
+                **_memory_options(placement) | dict(placement.options),
                 **_adapter_options(adapter_ranks),
             )
         self._llm.collective_rpc("end_with", args=(os.getpid(),))
 
     def sample(self, policy: str, requests: Sequence[Request]) -> list[Completion]:
         self._wake()
-        drafts = start_drafts(requests, self._codec)
+        drafts = start_drafts(requests, self._codecs[policy])
         fitting = [draft for draft in drafts if draft.limit > 0]
         outputs = self._llm.generate(
             [{"prompt_token_ids": list(draft.prompt_ids)} for draft in fitting],
@@ -116,23 +138,29 @@ class VllmEngine:
         self._adapters[policy] = LoRARequest(f"{policy}-{number}", number, str(folder))
 
     def load_weights(self, folder: Path) -> None:
-        self._wake()
-        self._llm.collective_rpc("take_weights", args=(str(folder),))
-        if not self._llm.reset_prefix_cache():
-            raise RuntimeError("vLLM kept the prompts that it had cached under the old weights")
+        """Sample with these weights from now on. The folder must last until the next ones."""
+        self._weights, self._stale = folder, True
 
     def sleep(self) -> None:
+        """Free the GPU. Frozen weights move to the host, and tuned ones are read again later."""
         if self._sleeps and not self._asleep:
-            self._llm.sleep(level=1)
-            self._asleep = True
+            self._llm.sleep(level=2 if self._fully_tuned else 1)
+            self._asleep, self._stale = True, self._fully_tuned
 
     def close(self) -> None:
         self._llm.llm_engine.engine_core.shutdown()
 
     def _wake(self) -> None:
         if self._asleep:
-            self._llm.wake_up()
-            self._asleep = False
+            self._llm.wake_up(tags=["weights"])  # first, so that loading has room
+        if self._stale:
+            assert self._weights
+            self._llm.collective_rpc("take_weights", args=(str(self._weights),))
+        if self._asleep:
+            self._llm.wake_up(tags=["kv_cache"])
+        if self._stale and not self._llm.reset_prefix_cache():
+            raise RuntimeError("vLLM kept the prompts that it had cached under the old weights")
+        self._asleep = self._stale = False
 
     def _parameters(self, draft: Draft) -> Any:
         from vllm import SamplingParams
@@ -149,8 +177,11 @@ class VllmEngine:
             temperature=request.temperature,
             seed=request.seed,
             logprobs=0,
-            stop=list(request.stops),
-            stop_token_ids=sorted(self._codec.stop_ids),
+            stop=[text for text in request.stops if text],
+            stop_token_ids=sorted(draft.codec.stop_ids),
+            ignore_eos=True,  # the policy's stop tokens alone end a turn
+            skip_special_tokens=False,  # a tag may be one, and stop strings must see it
+            spaces_between_special_tokens=False,
         )
 
 
@@ -206,6 +237,7 @@ def _environment(gpus: range) -> Iterator[None]:
         visible = before.get("CUDA_VISIBLE_DEVICES")
         names = visible.split(",")[gpus.start : gpus.stop] if visible else map(str, gpus)
         during["CUDA_VISIBLE_DEVICES"] = ",".join(names)
+        during |= _EXACT_PINNING
     _replace_environment(during)
     try:
         yield
