@@ -46,7 +46,7 @@ evaluation:
     bamboogle: {source: bamboogle}
 
 # Each job holds the index of 65 GB. docs/retrieval.md shows how one server can take its place.
-compute: {sharding: zero3}
+compute: {sharding: zero3, vllm: {tensor_parallel: 2, memory_share: 0.3}}
 resources:
   prepare_data: {mem_mb: 16000}
   prepare_corpus: {runtime: 480}

@@ -69,6 +69,6 @@ evaluation:
   validation_problems: 256
 
 # The learner's float32 state leaves vLLM little room on one GPU. See `cotrain doctor`.
-compute: {micro_batch: 4, vllm: {memory_share: 0.15}}
+compute: {micro_batch: 4, micro_batch_tokens: 4096, vllm: {memory_share: 0.14}}
 resources:
   models: {threads: 8, gpu: 1, mem_mb: 96000, runtime: 240}

@@ -50,10 +50,10 @@ evaluation:
     bamboogle: {source: bamboogle}
 
 # Each job holds the index of 65 GB. docs/retrieval.md shows how one server can take its place.
-compute: {sharding: zero3}
+compute: {sharding: zero3, vllm: {tensor_parallel: 4}} # a full context's cache takes 4.7 GB
 resources:
   prepare_data: {mem_mb: 16000}
   prepare_corpus: {runtime: 480}
   build_index: {mem_mb: 96000, runtime: 720}
-  models: {threads: 16, gpu: 1, mem_mb: 160000, runtime: 240}
+  models: {threads: 16, gpu: 2, mem_mb: 160000, runtime: 240}
   train_round: {gpu: 8, threads: 64, mem_mb: 800000, runtime: 720}

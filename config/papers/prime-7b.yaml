@@ -28,7 +28,7 @@ evaluation:
     aime24: {source: aime24}
     amc23: {source: amc23}
 
-compute: {sharding: zero3}
+compute: {sharding: zero3, vllm: {memory_share: 0.35}}
 resources:
   prepare_data: {mem_mb: 32000, runtime: 480}
   models: {threads: 8, gpu: 1, mem_mb: 96000, runtime: 240}

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from adapters import BOTH, save_adapter, save_base
 from cotrain.doctor.disk import check_space, disk_use
 from cotrain.doctor.memory import check_memory, job_need
 from cotrain.doctor.sizes import Sizes
@@ -72,6 +73,17 @@ def test_a_rounds_state_follows_the_study(plan_8b, changes, expected):
     assert need_of(plan_8b(changes), "train_round").weights == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("saved", "bases", "trained"), [(None, 1, 128), (BOTH, 2, 128 + 2 * 480)])
+def test_a_users_adapter_is_counted_with_what_it_trains_and_copies(tmp_path, saved, bases, trained):
+    base = save_base(tmp_path / "base", tied=False)
+    save_adapter(base, tmp_path / "adapter", {"modules_to_save": saved})
+    policy = {"model": str(tmp_path / "adapter"), "lora": {"rank": 2, "alpha": 4}}
+    plan = plan_of(tmp_path, {"policy": policy}, only_arms="grpo")
+    # Two embeddings, attention with its biases, the feed-forward layer and three norms.
+    parameters = 2 * 15 * 32 + 4 * 33 * 32 + 3 * 16 * 32 + 3 * 32
+    assert need_of(plan, "train_round").weights == 2 * bases * parameters + 20 * trained
+
+
 def test_generation_is_traced_back_to_the_starting_model(plan_8b):
     plan = plan_8b({"compute.vllm.tensor_parallel": 2, "resources.models.gpu": 2})
     cache = 16 * (256 + 20) * 2**17
@@ -97,5 +109,35 @@ def test_the_verdict_on_a_round(plan_8b, changes, gigabytes, level):
 def test_offloading_must_fit_the_nodes_memory(plan_8b):
     offload = {"compute.sharding": "zero2", "compute.offload": True}
     plan = plan_8b(offload | {"resources.models": {"gpu": 4, "mem_mb": 128000}})
-    (warning,) = (f for f in check_memory(plan, Sizes(plan), None) if f.level == "warning")
-    assert "parks 160.6 GB" in warning.text  # 12 P offloaded, and four sleeping engines of 2 P
+    findings = check_memory(plan, Sizes(plan), None)
+    (warning,) = (f for f in findings if f.level == "warning" and "mem_mb" in f.text)
+    # Moments of 64.2, 4 x 3 pinned buffers of 8 GiB, 8 processes of 3, 32.1 to save, 16.1 of files.
+    assert "train_round: 239.5 GB" in warning.text
+
+
+@pytest.mark.parametrize(("lora", "asleep", "files"), [(None, 0, 2 * P), ({}, 2 * P, 4 * A)])
+def test_an_engine_adds_its_context_its_frozen_weights_and_its_files(plan_8b, lora, asleep, files):
+    with_vllm, without = (
+        need_of(plan_8b({"policy.lora": lora, "compute.sampler": sampler}), "train_round")
+        for sampler in ("auto", "transformers")
+    )
+    assert with_vllm.learning - without.learning == 1e9
+    assert with_vllm.host(8) - without.host(8) == 8 * (3e9 + asleep) + files
+    assert (with_vllm.scratch, without.scratch) == (files, 0)
+
+
+@pytest.mark.parametrize(("free", "level"), [(16e9, "warning"), (17e9, "ok")])
+def test_tmpdir_must_hold_the_weights(plan_8b, monkeypatch, free, level):
+    plan = plan_8b()
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    assert [f.level for f in check_memory(plan, Sizes(plan), None) if "TMPDIR" in f.text] == [level]
+
+
+def test_lora_on_the_head_is_counted_with_all_its_logits(plan_8b):
+    packed, plain = (
+        need_of(
+            plan_8b({"policy.lora.targets": t, "compute.micro_batch_tokens": 1000}), "train_round"
+        )
+        for t in (["q_proj"], ["q_proj", "lm_head"])
+    )
+    assert plain.learning - packed.learning == pytest.approx(6 * 1000 * 128256 + 3 * 1000**2)

@@ -1,14 +1,20 @@
 from dataclasses import replace
 
 import pytest
+import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoConfig, AutoModelForCausalLM, GPT2Config, Qwen3Config
+from transformers import AutoConfig, AutoModelForCausalLM, Gemma2Config, GPT2Config, Qwen3Config
 
 from cotrain.config.policy import Lora
 from cotrain.config.training import Compute
+from cotrain.core.turns import Completion
 from cotrain.doctor import formulas
 from cotrain.doctor.formulas import Held, State
 from cotrain.doctor.sizes import ModelSize
+from cotrain.engines import devices
+from cotrain.engines.learning import head
+from cotrain.engines.learning.scorers import PlainScorer
+from peaks import peak_bytes
 
 MODEL = ModelSize(
     parameters=1000, layers=4, width=10, feed_forward=25, key_width=5, vocabulary=7, context=99
@@ -60,10 +66,10 @@ def test_state_of_a_large_model_on_64_gpus(sharding, gigabytes):
         ([anchored(ADAPTER), ADAPTER, FROZEN], {}, State(2000 + 160 + 40 + 160)),
         ([ADAPTER, replace(ADAPTER, base="other")], {}, State(2 * 2160)),
         ([anchored(FULL)], {"sharding": "zero2"}, State(4000 + 4000)),
-        ([anchored(FULL)], {"sharding": "zero2", "offload": True}, State(4000 + 1000, 3000)),
+        ([anchored(FULL)], {"sharding": "zero2", "offload": True}, State(4000, 2000 + 3 * 1024)),
         ([anchored(ADAPTER), ADAPTER], {"sharding": "zero2"}, State(2000 + 60 + 80)),
         ([anchored(ADAPTER), ADAPTER], {"sharding": "zero3"}, State(3 * 2020 / 4 + 80)),
-        ([anchored(FULL)], {"sharding": "zero3", "offload": True}, State(1000, 3000 + 1000)),
+        ([anchored(FULL)], {"sharding": "zero3", "offload": True}, State(0, 3000 + 3 * 1024)),
     ],
 )
 def test_state_on_four_ranks(policies, settings, expected):
@@ -76,7 +82,64 @@ def test_a_backward_pass():
     assert formulas.backward_pass(ADAPTER, lean, 1000) == layer + 4 * inputs + logits
     plain = Compute(gradient_checkpointing=False)
     assert formulas.backward_pass(ADAPTER, plain, 1000) == 4 * layer + logits
-    assert formulas.backward_pass(FULL, plain, 1000) == 4 * layer + logits + 2000
+    assert formulas.backward_pass(FULL, plain, 1000) == 4 * layer + logits + 2000 + 6 * 70
+
+
+WIDE = replace(MODEL, parameters=0, width=3584, feed_forward=0, layers=0, vocabulary=152_064)
+
+
+def test_the_heads_gradient_is_counted_as_it_is_measured(monkeypatch):
+    monkeypatch.setattr(devices, "uses_bf16", lambda: True)
+    monkeypatch.setattr(head, "CHUNK", 256)
+    with torch.device("meta"):
+        weight = torch.nn.Parameter(torch.empty(152_064, 3584, dtype=torch.bfloat16))
+        hidden, targets = torch.empty(512, 3584).requires_grad_(), torch.zeros(512).long()
+    peak = peak_bytes(lambda: head.ChunkedHead(weight)(hidden, targets, 1.0).sum().backward())
+    counted = formulas.backward_pass(
+        Held(WIDE, "base", 1), Compute(gradient_checkpointing=True), 512
+    )
+    assert peak < counted < 1.1 * peak
+
+
+@pytest.mark.parametrize("cap", [None, 30.0])
+def test_the_plain_paths_logits_are_counted_as_they_are_measured(monkeypatch, cap):
+    monkeypatch.setattr(devices, "uses_bf16", lambda: True)
+    monkeypatch.setattr(head, "CHUNK", 16)
+    monkeypatch.setattr(formulas, "LOGIT_CHUNK", 16)
+    shape = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "head_dim": 2}
+    config = Gemma2Config(vocab_size=20_000, final_logit_softcapping=cap, **shape)
+    scorer = PlainScorer(AutoModelForCausalLM.from_config(config))
+    completions = [Completion("", "stop", [3], [4] * 128)] * 2
+    peak = peak_bytes(lambda: scorer(completions, 1.0).sum().backward())
+    size = ModelSize.of(config)
+    policy = Held(size, "base", size.parameters, packed=size.packed)
+    assert 0.95 * peak < formulas.backward_pass(policy, Compute(), 256) < 1.5 * peak
+
+
+@pytest.mark.parametrize(
+    ("policy", "sharding", "expected"),
+    [
+        (anchored(FULL), "zero3", 0),
+        (replace(anchored(FULL), merges=True), "zero3", 6000),
+        (replace(anchored(FULL), merges=True), "none", 0),
+        (anchored(ADAPTER), "zero2", 2000),
+        (anchored(ADAPTER), "zero3", 4000),
+    ],
+)
+def test_copies_on_the_host_while_loading(policy, sharding, expected):
+    assert formulas.loading([policy, policy, FROZEN], Compute(sharding=sharding)) == expected
+
+
+def test_zeros_sizes_are_deepspeeds_defaults():
+    from deepspeed.runtime.zero.config import DeepSpeedZeroConfig
+
+    zero, compute = DeepSpeedZeroConfig(), Compute(sharding="zero3")
+    assert (
+        formulas.zero_buckets([FULL, ADAPTER, FROZEN], compute) == 3 * 2 * zero.reduce_bucket_size
+    )
+    large = replace(FULL, trained=10**11)
+    assert formulas.optimizer_step(large, compute, ranks=8) == 4 * zero.sub_group_size
+    assert zero.max_live_parameters == formulas.GATHERED
 
 
 def test_vllm_and_the_learner_each_fit_their_share():

@@ -75,7 +75,7 @@ def _study_sections(
 
     sizes = Sizes(plan)
     capacity = gpu_gigabytes * GB if gpu_gigabytes else _capacity(here, has_slurm)
-    title = "Memory of each GPU (estimated by arithmetic, never checked on a GPU)"
+    title = "Memory of each GPU and node (estimated by arithmetic, never checked on a GPU)"
     yield title, memory.check_memory(plan, sizes, capacity)
     yield (
         "Disk (estimated)",

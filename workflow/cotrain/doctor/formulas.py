@@ -1,5 +1,6 @@
-"""The arithmetic of GPU memory, in bytes on one GPU. None of it has been checked on a GPU."""
+"""The arithmetic of memory, in bytes for one rank. None of it has been checked on a GPU."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,12 @@ from cotrain.doctor.sizes import ModelSize
 BF16, FP32 = 2, 4
 MOMENTS = 2 * FP32  # Adam's
 RUNTIME = 2 * GB  # CUDA's context, workspaces and fragmentation
+SLEEPING_ENGINE = 1 * GB  # its CUDA context and graphs, which stay on the GPU
+PROCESS = 3 * GB  # of the host's memory, for a rank or an engine before it holds any weights
 LOGIT_CHUNK = 256
+# DeepSpeed's defaults, in parameters: gradients reduced at once, and under ZeRO-3 the weights that
+# stay gathered for reuse, and those that the optimiser steps at once.
+BUCKET, GATHERED, SUB_GROUP = 5 * 10**8, 10**9, 10**9
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,9 @@ class Held:
     trained: int = 0  # parameters; none if it is frozen
     is_adapter: bool = False
     has_reference: bool = False
+    packed: bool = True  # whether it learns on the fast path
+    shares_base: bool = True  # with other adapters, and with its own reference
+    merges: bool = False  # whether an adapter is merged into it as it loads
 
     @property
     def tunes_all(self) -> bool:
@@ -45,33 +54,92 @@ def distinct_models(policies: Sequence[Held]) -> list[ModelSize]:
 def learner_state(policies: Sequence[Held], compute: Compute, ranks: int) -> State:
     trained = sum(policy.trained for policy in policies)
     references = sum(policy.trained for policy in policies if policy.has_reference)
-    bases = sum({p.base: p.model.parameters for p in policies if not p.tunes_all}.values())
+    on_bases = [policy for policy in policies if not policy.tunes_all]
+    sharing = [p for p in on_bases if p.shares_base and compute.sharding != "zero3"]
+    bases = sum({policy.base: policy.model.parameters for policy in sharing}.values())
+    bases += sum(p.model.parameters * (1 + p.has_reference) for p in on_bases if p not in sharing)
     if compute.sharding == "none":
         return State(BF16 * bases + (FP32 + FP32 + MOMENTS) * trained + FP32 * references)
-    gradients = FP32 * trained / ranks
-    optimizer = (FP32 + MOMENTS) * trained / ranks
-    if compute.sharding == "zero2":
-        fixed, movable = BF16 * (bases + trained + references) + gradients, optimizer
-    else:
-        bases = sum(p.model.parameters * (1 + p.has_reference) for p in policies if not p.tunes_all)
-        fixed, movable = gradients, optimizer + BF16 * (bases + trained + references) / ranks
-    return State(fixed, movable) if compute.offload else State(fixed + movable)
+    weights = BF16 * (bases + trained + references)
+    if compute.sharding == "zero3":
+        weights //= ranks
+    if not compute.offload:
+        return State(weights + (FP32 + FP32 + MOMENTS) * trained / ranks)
+    host = sum(_offloaded(policy.trained / ranks) for policy in policies if policy.trained)
+    return State(0, host + weights) if compute.sharding == "zero3" else State(weights, host)
+
+
+def _offloaded(share: float) -> float:
+    """Adam's moments, and in pinned memory the float32 weights and two copies of the gradient."""
+    return MOMENTS * share + 3 * 2 ** math.ceil(math.log2(FP32 * share))  # as torch rounds it
+
+
+def zero_buckets(policies: Sequence[Held], compute: Compute) -> float:
+    """Return what ZeRO reduces gradients in: a bucket for each policy, and one bucket's copy."""
+    learning = sum(policy.trained > 0 for policy in policies)
+    return 0 if compute.sharding == "none" else (learning + 1) * BF16 * BUCKET
+
+
+def pass_tokens(policy: Held, compute: Compute) -> int:
+    return compute.tokens_per_pass(True, 0 if policy.packed else policy.model.vocabulary)
+
+
+def forward_pass(policy: Held, compute: Compute, tokens: int) -> float:
+    """Return what one micro-batch needs without gradients, besides the learner's state."""
+    model = policy.model
+    logits = 3 * FP32 * min(tokens, LOGIT_CHUNK) * model.vocabulary  # with log-softmax and gradient
+    if (
+        not policy.packed
+    ):  # all logits with their gradient and a capped copy, and a mask and its bias
+        logits += 3 * BF16 * tokens * model.vocabulary + (1 + BF16) * tokens**2
+    gathered = 0
+    if compute.sharding == "zero3":
+        gathered = min(model.parameters, GATHERED + model.vocabulary * model.width)
+    return _one_layer(model, tokens) + logits + BF16 * gathered
 
 
 def backward_pass(policy: Held, compute: Compute, tokens: int) -> float:
-    """What one micro-batch needs besides the learner's state."""
+    """Return what one micro-batch needs with gradients, besides the learner's state."""
     model = policy.model
-    one_layer = BF16 * tokens * (10 * model.width + 4 * model.feed_forward)
     if compute.recomputes(model.parameters):
-        activations = one_layer + FP32 * tokens * model.width * model.layers
+        kept = FP32 * tokens * model.width * model.layers
     else:
-        activations = one_layer * model.layers
-    logits = 3 * FP32 * min(tokens, LOGIT_CHUNK) * model.vocabulary  # with log-softmax and gradient
-    if compute.sharding == "zero3":  # the embeddings and two layers are gathered at a time
-        copies = model.vocabulary * model.width + 2 * model.parameters / model.layers
-    else:  # autocast keeps a bf16 copy of fp32 weights
-        copies = model.parameters if policy.tunes_all and compute.sharding == "none" else 0
-    return activations + logits + BF16 * copies
+        kept = _one_layer(model, tokens) * (model.layers - 1)
+    if policy.tunes_all:  # the head's gradient, summed in float32 from bf16 products
+        kept += (FP32 + BF16) * model.vocabulary * model.width
+    if policy.tunes_all and compute.sharding == "none":  # autocast's copy of the weights
+        kept += BF16 * model.parameters
+    return forward_pass(policy, compute, tokens) + kept
+
+
+def _one_layer(model: ModelSize, tokens: int) -> int:
+    return BF16 * tokens * (10 * model.width + 4 * model.feed_forward)
+
+
+def optimizer_step(policy: Held, compute: Compute, ranks: int) -> float:
+    """Return the size of the flat float32 copy of the gradient that ZeRO steps with."""
+    if compute.sharding == "none" or compute.offload:
+        return 0
+    share = policy.trained / ranks
+    return FP32 * (min(share, SUB_GROUP) if compute.sharding == "zero3" else share)
+
+
+def loading(policies: Sequence[Held], compute: Compute) -> float:
+    """Return the host's memory that a rank takes for the largest policy, until it is sharded.
+
+    Other weights go from their files straight to the GPU.
+    """
+
+    def copied(policy: Held) -> int:
+        if not policy.tunes_all:  # a float32 base is rounded as it loads
+            return BF16 * (1 + (policy.has_reference and compute.sharding == "zero3"))
+        if policy.merges:
+            return FP32 + BF16 * policy.has_reference
+        # transformers rearranges some other families' tensors, such as those of experts.
+        return 0 if policy.model.packed else FP32 * (1 + policy.has_reference)
+
+    learning = (copied(p) * p.model.parameters for p in policies if p.trained)
+    return 0 if compute.sharding == "none" else max(learning, default=0)
 
 
 def key_value_cache(model: ModelSize, tokens: int) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from cotrain.config.policy import Lora
@@ -17,6 +18,8 @@ from cotrain.tasks.agents import HouseTask
 from cotrain.tasks.arithmetic import ArithmeticTask
 from cotrain.tasks.facts import FactsTask
 
+_EMBEDDINGS = {"embed_tokens", "lm_head"}
+
 
 @dataclass(frozen=True)
 class ModelSize:
@@ -28,12 +31,15 @@ class ModelSize:
     vocabulary: int
     context: int
     linears: tuple[tuple[str, int], ...] = ()  # each one's name, and inputs plus outputs
+    packed: bool = True  # whether its family takes the fast paths
 
     @classmethod
     def of(cls, config: Any, origin: Weights | None = None) -> "ModelSize":
         """`origin` matters only for a model with code of its own."""
         import torch
         from transformers.pytorch_utils import Conv1D
+
+        from cotrain.engines.architectures import misfit
 
         model = without_tensors(config, origin or Weights(config.name_or_path))
         text = config.get_text_config()
@@ -53,6 +59,7 @@ class ModelSize:
                 if isinstance(module, torch.nn.Linear | Conv1D)
                 and module is not model.get_output_embeddings()
             ),
+            packed=misfit(model) is None,
         )
 
     def adapter_parameters(self, lora: Lora) -> int:
@@ -83,9 +90,44 @@ class Sizes:
         # Training goes on with the adapter that is there, whatever `lora.targets` says.
         if earlier := self._tuned_from(start.adapter):
             return self.trained(*earlier)
-        targets = (adapter_settings(self._plan.files[start.adapter.name]) or {})["target_modules"]
+        settings, model = self._adapter_settings(start), self.model(start)
+        targets = settings.get("target_modules")
         own = lora.model_copy(update={"targets": targets}) if isinstance(targets, list) else lora
-        return self.model(start).adapter_parameters(own)
+        saved = _EMBEDDINGS.intersection(settings.get("modules_to_save") or ())
+        return model.adapter_parameters(own) + len(saved) * model.vocabulary * model.width
+
+    def packed(self, start: WeightsRef, lora: Lora | None) -> bool:
+        """Return whether the policy learns on the fast path, which never holds all logits."""
+        if lora is None:
+            return self.model(start).packed
+        settings = (
+            self._adapter_settings(start) if start.adapter else {"target_modules": lora.targets}
+        )
+        extras = ("modules_to_save", "trainable_token_indices", "use_dora", "lora_bias")
+        on_head = "lm_head" in (settings.get("target_modules") or ())
+        return self.model(start).packed and not on_head and not any(map(settings.get, extras))
+
+    def shares_base(self, start: WeightsRef) -> bool:
+        """Return whether policies can share the base of these weights, as plain LoRA lets them."""
+        from cotrain.engines.adapters import is_plain_lora
+
+        origin = self._first_adapter(start) if start.adapter else None
+        return not isinstance(origin, Path) or is_plain_lora(str(origin))
+
+    def _adapter_settings(self, weights: WeightsRef) -> dict[str, Any]:
+        origin = self._first_adapter(weights)
+        if isinstance(origin, Lora):
+            return {"target_modules": origin.targets}
+        return adapter_settings(origin) or {}
+
+    def _first_adapter(self, weights: WeightsRef) -> Path | Lora:
+        """Return the user's folder that the adapter started from, or the settings that made it."""
+        assert weights.adapter
+        if earlier := self._tuned_from(weights.adapter):
+            start, lora = earlier
+            assert lora
+            return self._first_adapter(start) if start.adapter else lora
+        return self._plan.files[weights.adapter.name]
 
     def _tuned_from(self, ref: Ref) -> tuple[WeightsRef, Lora | None] | None:
         spec = self._plan.jobs[ref.name].spec() if ref.kind == "job" else None
