@@ -7,9 +7,11 @@ from cotrain.stages.context import Context
 from cotrain.stages.runner import main
 
 if os.environ.get("RIG_BF16") and "RANK" in os.environ:  # a GPU's precision, on the CPU
+    from transformers import training_args
+
     from cotrain.engines import devices
 
-    devices.uses_bf16 = lambda: True
+    devices.uses_bf16 = training_args.is_torch_bf16_gpu_available = lambda: True
 
 saved = Context.checkpoint_saved
 

@@ -188,6 +188,23 @@ def test_bf16_keeps_exact_weights_and_resumes_bit_for_bit(results, backend):
     assert digests(plan, "train_round") == undisturbed
 
 
+@slow
+@pytest.mark.parametrize("backend", ["zero2", "zero3"])
+def test_a_bf16_checkpoint_is_sharded_as_it_is_and_tuned_in_float32(
+    model_folder, tmp_path, backend
+):
+    start = Path(shutil.copytree(model_folder, tmp_path / "start"))
+    AutoModelForCausalLM.from_pretrained(model_folder).bfloat16().save_pretrained(start)
+    sft = {"data": "generator", "steps": 1, "learning_rate": 1e-5}  # far below bf16's resolution
+    changes = {"policy.model": str(start), "policy.sft": sft}
+    plan = planned(tmp_path / "results", COMPUTE[backend], changes, only_arms="grpo")
+    run(plan, through="data")
+    entry = on_ranks(plan, "train_sft", 2, bf16=True)
+    before, after = loaded(start), loaded(entry.folder / "policy")
+    for name, weight in after.items():  # Adam's first step is as large as the rate
+        assert (weight - before[name].float()).abs().max().item() == pytest.approx(1e-5, rel=0.05)
+
+
 def test_generation_is_shared_among_ranks(results):
     plan = plan_of(results, rounds=0, only_arms="selfplay")
     run(plan, through="generate")

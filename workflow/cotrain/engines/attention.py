@@ -18,7 +18,9 @@ from cotrain.engines.packing import Pack
 
 PACKED = "cotrain_packed"
 # Keys and values may have fewer heads than queries. torch 2.11 needs no flag for that.
-_GROUPED = {"enable_gqa": True} if "enable_gqa" in inspect.signature(varlen_attn).parameters else {}
+_GROUPED: dict[str, Any] = (
+    {"enable_gqa": True} if "enable_gqa" in inspect.signature(varlen_attn).parameters else {}
+)
 # Lengths of prompts and completions: across the kernel's tiles, within one, and a lone token.
 _TRIAL_PACKS = ([(150, 140), (150, 3), (4, 9), (4, 1), (1, 2)], [(1, 0)])
 _TRIAL_WINDOWS = (None, 5)
