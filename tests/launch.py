@@ -44,11 +44,11 @@ def cotrain(folder, *arguments, succeeds=True):
 
 
 @contextmanager
-def running(command, folder, log="snakemake.log"):
+def running(command, folder, log="snakemake.log", **options):
     """Runs in the background. Leaving the block sends SIGKILL to it and to all of its children."""
     with (folder / log).open("w") as stream:
         process = subprocess.Popen(
-            command, cwd=folder, stdout=stream, stderr=stream, start_new_session=True
+            command, cwd=folder, stdout=stream, stderr=stream, start_new_session=True, **options
         )
     try:
         yield process
@@ -65,6 +65,14 @@ def wait_for(condition, process=None, seconds=600):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return found
+
+
+def stand_in(folder, name, script):
+    """Writes a shell script under a command's name. Returns a PATH that finds it first."""
+    (folder / "bin").mkdir(exist_ok=True)
+    (folder / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "bin" / name).chmod(0o755)
+    return f"{folder / 'bin'}:{os.environ['PATH']}"
 
 
 def jobs_in(output):

@@ -1,13 +1,11 @@
 """This machine's GPUs. The driver is asked, since a CPU build of torch would see none."""
 
-import subprocess
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cotrain.doctor.findings import Finding, amount
-
-TIMEOUT_SECONDS = 30
+from cotrain.engines.nvidia import query_gpus
 
 
 @dataclass(frozen=True)
@@ -17,14 +15,7 @@ class Gpu:
 
 
 def visible_gpus() -> list[Gpu]:
-    query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader,nounits"]
-    try:
-        output = subprocess.run(
-            query, capture_output=True, text=True, check=True, timeout=TIMEOUT_SECONDS
-        ).stdout
-    except (OSError, subprocess.SubprocessError):  # login nodes often have the command alone
-        return []
-    rows = (line.rsplit(", ", 1) for line in output.splitlines() if ", " in line)
+    rows = (row for row in query_gpus("name", "memory.total") if len(row) == 2)
     return [Gpu(name, int(mib) * 2**20 if mib.isdigit() else None) for name, mib in rows]
 
 
