@@ -24,6 +24,7 @@ def cluster(command):
     def install(*lines, status=0):
         for name in ("sbatch", "squeue", "srun", "scancel"):
             command(name, "the doctor must not run this", status=1)
+        command("which")  # SLURM's plugin calls it when imported
         command("sinfo", "\n".join(lines), status)
 
     return install

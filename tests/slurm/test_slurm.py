@@ -4,13 +4,14 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from launch import call, running, snakemake_command, wait_for
+from launch import BIN, call, running, snakemake_command, stand_in, wait_for
 from studies import ROOT, SMOKE, digests, keys, plan_of, run
 
 pytestmark = [
@@ -22,6 +23,8 @@ pytestmark = [
 ]
 
 LONG = {"train.steps_per_round": 150, "compute.checkpoint_seconds": 0}
+# Together they make one job, which loads no model.
+FIRST_JOB, OTHER_DATA = ["data", "--until=prepare_data"], {"data.test_size": 8}
 
 
 def command(folder, target, *arguments, changes=None, study=SMOKE):
@@ -42,6 +45,12 @@ def jobs(folder, state="all"):
         for i in sorted(ids, key=int)
     )
     return [dict(pair.split("=", 1) for pair in text.split() if "=" in pair) for text in shown]
+
+
+def ended(folder, job_id):
+    """Waits for this job, and not for Snakemake, which may take half a minute to notice."""
+    over = "completed,failed"
+    return wait_for(lambda: [job for job in jobs(folder, over) if job["JobId"] == job_id])[0]
 
 
 def trainers(entry):
@@ -164,6 +173,65 @@ def test_one_round_starts_ranks_on_two_nodes(folder, results):
     run(plan, rerun=[entry.key])
     alone = pd.read_parquet(entry.folder / "steps.parquet")
     pd.testing.assert_frame_equal(spread, alone, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "changes"),
+    [
+        ([*FIRST_JOB, "--set-resources=prepare_data:gpu=2"], OTHER_DATA),
+        pytest.param(["train"], {"resources.train_round.gpu": 2}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_job_waits_for_one_node_when_two_are_partly_busy(folder, arguments, changes):
+    """Each node has one GPU free, and SLURM would gladly give the job both."""
+    hold = ["sbatch", "--parsable", "--gres=gpu:3", "--mem=1", "--wrap", "sleep 1500"]
+    holders = [call([*hold, "--nodelist", node], folder).strip() for node in ("node1", "node2")]
+    wait_for(lambda: len(jobs(folder, "running")) == 2)
+
+    def considered():
+        ours = [job for job in jobs(folder) if job["JobId"] not in holders]
+        return [job for job in ours if job["JobState"] != "PENDING" or job["Reason"] != "None"]
+
+    with running(command(folder, *arguments, changes=changes), folder) as controller:
+        (job,) = wait_for(considered, controller)
+        assert (job["JobState"], job["Reason"]) == ("PENDING", "Resources")
+        call(["scancel", holders[1]], folder)
+        job = ended(folder, job["JobId"])
+    assert (job["NodeList"], job["JobState"]) == ("node2", "COMPLETED")
+
+
+def test_parallel_jobs_inside_one_allocation_get_different_gpus(folder):
+    # The second claim is made while the first is held, and each ends with its stdin.
+    script = 'mkfifo hold; "$@" <hold | { exec 3>hold; head -1; "$@" </dev/null; }'
+    claim = [sys.executable, ROOT / "tests" / "claims.py", 2]
+    output = call(["srun", "--nodes=1", "--gpus=4", "sh", "-c", script, "-", *claim], folder)
+    assert output.split()[-2:] == ["0,1", "2,3"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("start", "arguments", "changes"),
+    [
+        ("snakemake", FIRST_JOB, OTHER_DATA),
+        ("cotrain run", ["train"], {"resources.train_round.nodes": 2}),
+    ],
+)
+def test_the_sites_slurm_conf_reaches_sbatch_and_srun(folder, start, arguments, changes):
+    """With one node the plugin calls srun, and with two our launcher does."""
+    conf = shutil.copytree("/etc/slurm", folder / "site") / "slurm.conf"
+    for name in ("sbatch", "srun"):
+        note = f'echo "{name} $SLURM_CONF" >>{folder}/seen'
+        path = stand_in(folder, name, f'{note}; SLURM_CONF={conf} exec {shutil.which(name)} "$@"')
+    # Started inside a job, the plugin also clears the environment from which it submits.
+    variables = {"PATH": path, "SLURM_CONF": str(conf), "SLURM_JOB_ID": "1"}
+    _, *flags = command(folder, *arguments, changes=changes)
+    program, *verb = start.split()
+    with running([BIN / program, *verb, *flags], folder, env=os.environ | variables) as controller:
+        (job,) = wait_for(lambda: jobs(folder), controller)
+        assert ended(folder, job["JobId"])["JobState"] == "COMPLETED"
+    # Inside a job, slurmd has set the variable to the file that it reads itself.
+    seen = (folder / "seen").read_text().splitlines()
+    assert seen == [f"sbatch {conf}", "srun /etc/slurm/slurm.conf"]
 
 
 def test_a_configuration_error_is_submitted_once(folder):

@@ -14,6 +14,7 @@ from cotrain.errors import UserError
 from cotrain.installation import bundle
 from cotrain.pipeline.plan import STAGES
 from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
+from cotrain.pipeline.slurm_plugin import require_plugin
 from cotrain.pipeline.study_files import STUDY_VARIABLE, find_study
 
 TARGETS = ("all", *STAGES)
@@ -31,6 +32,8 @@ def run(arguments: Sequence[str], rerun: Rerun | None = None) -> NoReturn:
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
     """The study's files, and what is for Snakemake, with what goes without saying."""
+    if _asks_for_slurm(arguments):
+        require_plugin()  # or Snakemake would only call the executor an invalid choice
     parsed, _ = get_argument_parser().parse_known_intermixed_args(list(arguments))
     named = [word for word in parsed.targets if word not in TARGETS]
     if len(named) + bool(parsed.configfile) > 1:
@@ -50,3 +53,11 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
     if not (parsed.cores or parsed.jobs or parsed.executor or parsed.profile):
         passed.append("--cores=all")
     return files, [*passed, *rest]
+
+
+def _asks_for_slurm(arguments: Sequence[str]) -> bool:
+    flags = ArgumentParser(add_help=False, allow_abbrev=False)
+    flags.add_argument("--profile", "--executor", "-e", action="append", default=[], dest="names")
+    return any(
+        Path(name).name == SLURM_PROFILE for name in flags.parse_known_args(arguments)[0].names
+    )

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from cotrain.config.training import Request
 from cotrain.doctor.findings import Finding, first_line
 from cotrain.errors import UserError
+from cotrain.pipeline.slurm_plugin import require_plugin
 
 COMMANDS = ("sinfo", "sbatch", "squeue", "srun", "scancel")
 TIMEOUT_SECONDS = 30
@@ -58,6 +59,10 @@ def check_without_slurm(requests: Mapping[str, Request]) -> Iterator[Finding]:
 
 def check_requests(nodes: Sequence[Node], requests: Mapping[str, Request]) -> Iterator[Finding]:
     yield Finding("ok", f"the controller answers; nodes: {len({node.name for node in nodes})}")
+    try:
+        require_plugin()
+    except UserError as error:
+        yield Finding("problem", str(error))
     for request in dict.fromkeys(requests.values()):
         rules = ", ".join(rule for rule in requests if requests[rule] == request)
         yield _check_request(nodes, request, rules)

@@ -1,4 +1,4 @@
-"""What the Snakefile sees of a study, and the only code that reaches into Snakemake."""
+"""What the Snakefile sees of a study. Only this and `slurm_plugin` reach into Snakemake."""
 
 import json
 import os
@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import snakemake_executor_plugin_slurm as slurm_plugin
 from snakemake.jobs import Job as SnakemakeJob
 from snakemake.logging import logger
 
@@ -27,6 +26,7 @@ from cotrain.pipeline.resources import check_engines
 from cotrain.pipeline.retries import RetryPolicy
 from cotrain.pipeline.retrieval_specs import SearchSpec
 from cotrain.pipeline.slurm_paths import check_slurm_paths
+from cotrain.pipeline.slurm_plugin import patch_plugins
 from cotrain.pipeline.study_files import STUDY_VARIABLE
 from cotrain.tracking import track
 
@@ -36,6 +36,7 @@ class Driver:
         self._scripts = Path(workflow.basedir) / "scripts"
         self._workflow = workflow
         self._rerun: list[str] = []
+        patch_plugins()
         if not workflow.is_main_process:  # a job on a compute node
             self._frozen = Path(workflow.overwrite_configfiles[0])
             with one_message():
@@ -85,7 +86,6 @@ class Driver:
         workflow.config_settings.configfiles = [self._frozen]
         workflow.config_settings.config_args = []
         self._decide_retries(pending)
-        _retry_preempted_jobs()
 
     def _decide_retries(self, pending: list[Job]) -> None:
         """Snakemake has only a fixed count, which it reads when a job has failed."""
@@ -124,12 +124,13 @@ class Driver:
         request = self.plan.resources[rule].model_dump(exclude={"threads"})
         # SLURM's plugin would otherwise start the script once for each GPU.
         request["tasks_per_gpu"] = 0
-        if (nodes := request.pop("nodes")) == 1:
+        # `nodes` is passed even if it is 1, or SLURM would gather the GPUs from several nodes.
+        if (nodes := request["nodes"]) == 1:
             return request
-        # The plugin confines every job to one node, except an MPI job, which may call srun itself.
+        # The plugin starts the script in a job step, except in an MPI job, which calls srun itself.
         # Its `gpu` is a total that SLURM may spread unevenly, whereas `gres` is for each node.
         gpus = {"gres": f"gpu:{request['gpu']}"} if request["gpu"] else {}
-        return request | {"nodes": nodes, "tasks": nodes, "mpi": "srun", "gpu": 0} | gpus
+        return request | {"tasks": nodes, "mpi": "srun", "gpu": 0} | gpus
 
     @cached_property
     def commands(self) -> dict[str, str]:
@@ -146,20 +147,6 @@ class Driver:
     def _manifests(self, keys: list[str]) -> list[str]:
         # Never `ancient`: Snakemake then skips missing jobs below one that it reruns.
         return [self._manifest_of[key] for key in keys]
-
-
-def _retry_preempted_jobs() -> None:
-    """SLURM's plugin waits for SLURM to requeue them, which the profile forbids."""
-    query = slurm_plugin.query_job_status
-
-    async def query_job_status(*arguments: Any) -> tuple[dict[str, str] | None, Any]:
-        states, duration = await query(*arguments)
-        for job_id, state in (states or {}).items():
-            if state == "PREEMPTED":
-                states[job_id] = "CANCELLED"
-        return states, duration
-
-    slurm_plugin.query_job_status = query_job_status
 
 
 class _Labels:
