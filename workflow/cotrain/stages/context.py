@@ -1,5 +1,6 @@
 """What a stage is given besides its spec."""
 
+import math
 import time
 import uuid
 from pathlib import Path
@@ -11,6 +12,8 @@ from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan
 from cotrain.store.atomic import write_json
 
+WORK_PER_SAVE = 10  # a job works at least this many times as long as its last checkpoint took
+
 
 class Context:
     def __init__(
@@ -20,10 +23,11 @@ class Context:
         self.team = team
         self.compute = plan.compute
         self.entry = plan.entry(key)
-        self._interval = plan.compute.checkpoint_seconds
-        if minutes:  # a job that never reaches a checkpoint in its time would never finish
-            self._interval = min(self._interval, minutes * 60 / 4)
-        self._last_saved = time.monotonic()
+        self.gpus = 0  # that the ranks compute on; the runner sets it for rules that load a model
+        # A job that never reaches a checkpoint in its time would never finish.
+        self._longest_interval = minutes * 60 / 4 if minutes else math.inf
+        self._last_saved = self._last_asked = time.monotonic()
+        self._save_seconds = 0.0
 
     def output(self, name: str) -> Path:
         return self.entry.folder / name
@@ -32,10 +36,18 @@ class Context:
         return read_problems(self.plan.path(file))
 
     def checkpoint_due(self) -> bool:
-        """By the leader's clock, since all ranks save together."""
-        return self.team.broadcast(time.monotonic() - self._last_saved >= self._interval)
+        """Return whether to save now, by the leader's clock, since all ranks save together.
+
+        All GPUs idle during a save, so a slow one lengthens the interval, unless that is set to 0.
+        """
+        if interval := self.compute.checkpoint_seconds:
+            interval = max(interval, WORK_PER_SAVE * self._save_seconds)
+        self._last_asked = time.monotonic()
+        unsaved = self._last_asked - self._last_saved
+        return self.team.broadcast(unsaved >= min(interval, self._longest_interval))
 
     def checkpoint_saved(self, position: int) -> None:
         if self.team.leads:
             write_json(self.entry.progress, {"position": position, "id": uuid.uuid4().hex})
         self._last_saved = time.monotonic()
+        self._save_seconds = self._last_saved - self._last_asked

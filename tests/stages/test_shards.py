@@ -1,0 +1,43 @@
+import pyarrow as pa
+import pytest
+
+from cotrain.core.problem import Problem
+from cotrain.stages.context import Context
+from cotrain.stages.shards import in_shards
+from cotrain.store.parquet import read_rows
+from studies import keys, plan_of
+
+SCHEMA = pa.schema({"problem_id": pa.string(), "kind": pa.string()})
+PROBLEMS = [Problem(id=str(number), question="?", answer="1") for number in range(700)]
+
+
+def sharded(results, gpus):
+    """Returns the shards' files, and the size of each batch that was computed."""
+    plan = plan_of(results)
+    context, sizes = Context(plan, keys(plan, "generate_turns")[0]), []
+    context.gpus = gpus
+
+    def compute(batch):
+        sizes.append(len(batch))
+        return [{"problem_id": p.id, "kind": kind} for kind in ("greedy", "probe") for p in batch]
+
+    return in_shards(context, PROBLEMS, compute, SCHEMA), sizes
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(1, [64, 256, 256, 124]), (2, [64, 512, 124])])
+def test_gpus_get_larger_batches_and_write_the_same_shards(tmp_path, gpus, expected):
+    on_cpu, sizes = sharded(tmp_path / "cpu", 0)
+    assert sizes == [64] * 10 + [60]
+    on_gpus, sizes = sharded(tmp_path / "gpu", gpus)
+    assert sizes == expected
+    assert [file.name for file in on_gpus] == [f"shard-{n}.parquet" for n in range(0, 700, 64)]
+    assert list(map(read_rows, on_gpus)) == list(map(read_rows, on_cpu))
+
+
+def test_gpus_compute_only_the_shards_that_a_cpu_left_missing(tmp_path):
+    files, _ = sharded(tmp_path, 0)
+    expected = list(map(read_rows, files))
+    for number in (1, 4, 9, 10):
+        files[number].unlink()
+    assert sharded(tmp_path, 1) == (files, [64, 188])
+    assert list(map(read_rows, files)) == expected
