@@ -13,14 +13,18 @@ from packaging.utils import canonicalize_name
 
 from cotrain.config.training import Compute
 from cotrain.doctor.findings import Finding, first_line
+from cotrain.engines.nvidia import gpus_are_hidden
+from cotrain.errors import UserError
 from cotrain.installation import bundle, install_command
+from cotrain.pipeline.slurm_plugin import PLUGIN
 
 GPU_PYTHON = (3, 13)  # on older ones the gpu extra cannot be resolved
 
 
 def check_requirements() -> Iterator[Finding]:
     yield Finding("ok", f"Python {platform.python_version()} at {sys.executable}")
-    required = _requirements()
+    # SLURM's plugin is checked with SLURM, since nothing else needs it.
+    required = [r for r in _requirements() if r.name.replace("-", "_") != PLUGIN]
     unmet = [text for requirement in required if (text := _unmet(requirement))]
     for text in unmet:
         yield Finding("problem", text, install_command())
@@ -40,6 +44,7 @@ def check_engines(compute: Compute, on_gpu: bool) -> Iterator[Finding]:
     if compute.sharding != "none":
         yield from _check_extra("deepspeed", "deepspeed", f"compute.sharding is {compute.sharding}")
     if on_gpu:
+        yield from _check_c_compiler()
         flash = _version("flash-attn")
         without = "flash-attn is not installed; it is optional, and torch's attention is used"
         yield Finding("ok", f"flash-attn {flash}") if flash else Finding("note", without)
@@ -55,11 +60,25 @@ def check_torch(on_gpu: bool, gpus_here: bool) -> Iterator[Finding]:
     if cuda is None and on_gpu:
         fix = "start from a new environment; see docs/installing.md"
         yield Finding("problem", "torch is a CPU build, so jobs would leave their GPUs idle", fix)
-    elif on_gpu and gpus_here and not torch.cuda.is_available():
-        fix = f"check CUDA_VISIBLE_DEVICES, and that nvidia-smi shows CUDA {cuda} or later"
-        yield Finding("problem", "torch cannot use this machine's GPUs", fix)
+    elif on_gpu and gpus_here:
+        yield _try_gpu(f"torch is built for CUDA {cuda}")
+    elif on_gpu:
+        needed = f"nvidia-smi on the compute nodes must show CUDA {str(cuda).partition('.')[0]}"
+        yield Finding("note", f"torch is built for CUDA {cuda}, so {needed} or later")
     else:
         yield Finding("ok", f"torch is built for {f'CUDA {cuda}' if cuda else 'the CPU'}")
+
+
+def _try_gpu(build: str) -> Finding:
+    from cotrain.engines.devices import check_gpu
+
+    if gpus_are_hidden():
+        return Finding("problem", "CUDA_VISIBLE_DEVICES hides this machine's GPUs", "unset it")
+    try:
+        check_gpu()
+    except UserError as error:
+        return Finding("problem", str(error), "see docs/installing.md")
+    return Finding("ok", f"{build}, and computes on this machine's GPU")
 
 
 def _check_extra(name: str, extra: str, reason: str, otherwise: str = "") -> Iterator[Finding]:
@@ -90,6 +109,17 @@ def _check_build_tools() -> Iterator[Finding]:
         yield Finding(
             "warning",
             f"not on PATH, though vLLM compiles kernels on first use: {', '.join(missing)}",
+            "activate the environment; that of environment.yml includes a compiler",
+        )
+
+
+def _check_c_compiler() -> Iterator[Finding]:
+    """Look for a C compiler as Triton does, which builds the kernels of TRL's SFT loss on CUDA."""
+    candidates = [os.environ["CC"]] if os.environ.get("CC") else ["gcc", "clang"]
+    if not any(map(shutil.which, candidates)):
+        yield Finding(
+            "warning",
+            f"not on PATH, though SFT on a GPU compiles Triton kernels: {' or '.join(candidates)}",
             "activate the environment; that of environment.yml includes a compiler",
         )
 

@@ -9,7 +9,51 @@ from typing import Any
 import torch
 from transformers.utils import is_flash_attn_2_available
 
+from cotrain.engines.nvidia import gpus_are_hidden, has_gpu
+from cotrain.errors import UserError
+
 _has_flash_attention = cache(is_flash_attn_2_available)
+
+# Words of torch's errors that no retry can cure, and what they mean.
+_LASTING_CAUSES = {
+    "not compiled with CUDA": "it is a CPU build",
+    "driver on your system is too old": "the NVIDIA driver is too old for CUDA {cuda}",
+    "no kernel image": "its build for CUDA {cuda} has no kernels for this kind of GPU",
+}
+
+
+class UnusableGpuError(UserError):
+    """The machine has a GPU, and torch fails on it."""
+
+    def __init__(self, error: Exception) -> None:
+        reported = str(error).strip().partition("\n")[0]
+        self._lasting = [cause for sign, cause in _LASTING_CAUSES.items() if sign in reported]
+        if self._lasting:
+            cause = self._lasting[0].format(cuda=torch.version.cuda)
+            fix = f"{cause}. Install a build of torch that fits, as docs/installing.md shows"
+        else:
+            fix = "CUDA fails on it. Check nvidia-smi and CUDA_VISIBLE_DEVICES there"
+        super().__init__(
+            f"{_node()} has a GPU that torch {torch.__version__} cannot use: {fix}, or set gpu to "
+            f"0 under resources to use the CPU. torch says: {reported}"
+        )
+
+    def may_pass(self) -> bool:
+        return not self._lasting  # a busy or faulty GPU; the next attempt may get another
+
+
+def check_gpu(index: int | None = None) -> None:
+    """Raise a UserError with the cause if this machine has a GPU that torch cannot compute on.
+
+    Nothing is raised if it has none, or if CUDA_VISIBLE_DEVICES hides them all. `index` names the
+    GPU to try, and the default is torch's current one.
+    """
+    if gpus_are_hidden() or not has_gpu():
+        return
+    try:
+        torch.ones(1, device=torch.device("cuda", index)).item()
+    except (AssertionError, RuntimeError) as error:  # a CPU build raises the former
+        raise UnusableGpuError(error) from error
 
 
 def on_gpu() -> bool:
@@ -37,5 +81,8 @@ def uses_flash_attention() -> bool:
 
 
 def whereabouts() -> str:
-    node = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-    return f"{node}, {device()}, {torch.get_num_threads()} threads"
+    return f"{_node()}, {device()}, {torch.get_num_threads()} threads"
+
+
+def _node() -> str:
+    return os.environ.get("SLURMD_NODENAME") or socket.gethostname()

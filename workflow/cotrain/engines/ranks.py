@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from cotrain.core.team import Team
+from cotrain.engines.devices import check_gpu
 from cotrain.errors import UserError
 
 T = TypeVar("T")
@@ -53,10 +54,12 @@ def _noticing_losses() -> Iterator[None]:
 
 @contextmanager
 def joined() -> Iterator[Team]:
-    if gpus := torch.cuda.device_count():
-        if (wanted := int(os.environ["LOCAL_WORLD_SIZE"])) > gpus:
-            raise UserError(f"resources: the job asks for {wanted} GPUs a node, and sees {gpus}")
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    gpus, local_rank = torch.cuda.device_count(), int(os.environ["LOCAL_RANK"])
+    if 0 < gpus < (wanted := int(os.environ["LOCAL_WORLD_SIZE"])):
+        raise UserError(f"resources: the job asks for {wanted} GPUs a node, and sees {gpus}")
+    check_gpu(local_rank)
+    if gpus:
+        torch.cuda.set_device(local_rank)
     dist.init_process_group("nccl" if gpus else "gloo")
     team = Ranks()
     yield team

@@ -42,7 +42,7 @@ def main(rule: str) -> None:
     request = plan.resources[rule]
     nodes = request.nodes or 1
     gpus = arguments.gpus if nodes == 1 else request.gpu  # see `Driver.resources`
-    if gpus == 0:
+    if (request.gpu if gpus is None else gpus) == 0:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     quieten_libraries()
     logging.raiseExceptions = False  # or on a full disk, each line would print a traceback
@@ -126,8 +126,10 @@ def _compute(job: Job, context: Context) -> None:
 def _run_stage(job: Job, context: Context) -> None:
     # Imported only now, so that a result from the store costs no torch.
     if job.rule in MODEL_RULES:
-        from cotrain.engines.devices import whereabouts
+        from cotrain.engines.devices import check_gpu, on_gpu, whereabouts
 
+        check_gpu()
+        context.gpus = context.team.size if on_gpu() else 0
         log.info("running on %s", "; ".join(context.team.gather(whereabouts())))
     import_module(f"cotrain.stages.{job.rule}").run(job.spec(), context)
 
