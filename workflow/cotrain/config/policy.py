@@ -1,8 +1,16 @@
 """A policy: the weights it starts from, its SFT, and how rounds tune it."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from cotrain.config.base import Section
 from cotrain.config.credentials import KeyVariable, ServerUrl
@@ -42,11 +50,23 @@ class Teacher(Section):
     chat: bool = True
     """Whether a local teacher's prompt goes through its chat template."""
     max_new_tokens: PositiveInt = 1024
+    """For an endpoint's reasoning model, this includes the reasoning."""
     temperature: NonNegativeFloat = 0
+    """An endpoint that refuses it samples at its own default, and the log says so."""
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+    """More fields for each request, such as `reasoning_effort`. `null` leaves a field out."""
     concurrency: PositiveInt = 8
     """Requests in flight at the endpoint."""
     attempts: PositiveInt = 8
     """Tries for one request, with growing pauses."""
+
+    @model_validator(mode="after")
+    def _check_extra_body(self) -> Self:
+        if self.extra_body and self.url is None:
+            raise ValueError("extra_body is for an endpoint, so it needs a url")
+        if fixed := sorted(self.extra_body.keys() & {"model", "messages", "n", "stream"}):
+            raise ValueError(f"extra_body cannot set {', '.join(fixed)}")
+        return self
 
 
 class Critiques(Section):

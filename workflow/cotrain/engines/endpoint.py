@@ -1,6 +1,7 @@
 """Sampling from an OpenAI-compatible endpoint. Each reply is paid for once."""
 
 import logging
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,6 +21,11 @@ from cotrain.store.formats import memoised
 TIMEOUT_SECONDS = 600
 LONGEST_PAUSE_SECONDS = 120
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, max=LONGEST_PAUSE_SECONDS)
+# Fields that OpenAI's reasoning models refuse, and what is done then.
+_REMEDIES = {
+    "max_tokens": "sending max_completion_tokens instead",
+    "temperature": "sampling at its default temperature",
+}
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +45,8 @@ class EndpointSampler:
         self._replies = replies
         self._url = f"{str(teacher.url).rstrip('/')}/chat/completions"
         self._key = read_key(teacher.api_key_env, "teacher.api_key_env")
+        self._refused: frozenset[str] = frozenset()  # fields that this endpoint does not take
+        self._lock = threading.Lock()
 
     def sample(self, requests: Sequence[Request]) -> list[Completion]:
         with (
@@ -57,7 +65,8 @@ class EndpointSampler:
         }
         if request.temperature > 0:
             body["seed"] = request.seed % 2**31
-        name = digest_of(body)
+        body = {k: v for k, v in (body | self._teacher.extra_body).items() if v is not None}
+        name = digest_of(body)  # of what is asked for, whichever fields the endpoint refuses
         cached = self._replies / name[:2] / f"{name}.json"
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(EndpointUnavailable),
@@ -69,8 +78,9 @@ class EndpointSampler:
         return Completion(**memoised(cached, lambda: retrying(self._post, client, body)))
 
     def _post(self, client: httpx.Client, body: dict[str, Any]) -> dict[str, str]:
+        sent = _without(self._refused, body)
         try:
-            response = client.post(self._url, json=body)
+            response = client.post(self._url, json=sent)
         except httpx.RequestError as error:
             raise EndpointUnavailable(f"{self._url}: {type(error).__name__}") from None
         # Some servers repeat the key that they refuse.
@@ -78,15 +88,47 @@ class EndpointSampler:
         answer = f"{self._url} answered {response.status_code}: {text[:300]}"
         if is_outage(response.status_code):
             raise EndpointUnavailable(answer, response.headers.get("Retry-After", ""))
+        if response.status_code == 400 and (field := _refused_field(sent, response.text)):
+            self._stop_sending(field)
+            return self._post(client, body)
         if not response.is_success:
             raise UserError(f"teacher: {answer}")
         try:
             choice = response.json()["choices"][0]
-            content = without_key(choice["message"]["content"] or "", self._key)
+            content = without_key(_text_of(choice["message"]["content"]), self._key)
         except (ValueError, LookupError, TypeError):
             raise EndpointUnavailable(f"not a chat completion; {answer}") from None
         finish = "length" if choice.get("finish_reason") == "length" else "stop"
         return {"text": content, "finish": finish}
+
+    def _stop_sending(self, field: str) -> None:
+        with self._lock:
+            if field not in self._refused:
+                log.warning("teacher: the endpoint refuses %s; %s", field, _REMEDIES[field])
+                self._refused |= {field}
+
+
+def _refused_field(body: dict[str, Any], answer: str) -> str | None:
+    """Return the field of the request that an error names as unsupported, if there is one."""
+    for field in _REMEDIES:
+        if field in body and f"'{field}'" in answer and "unsupported" in answer.lower():
+            return field
+    return None
+
+
+def _without(refused: frozenset[str], body: dict[str, Any]) -> dict[str, Any]:
+    """Drop the refused fields from a request. The token limit stays, under its newer name."""
+    kept = {field: value for field, value in body.items() if field not in refused}
+    if "max_tokens" in refused:
+        kept.setdefault("max_completion_tokens", body["max_tokens"])
+    return kept
+
+
+def _text_of(content: Any) -> str:
+    """Return a message's text. Some servers give a list of parts, with the reasoning among them."""
+    if isinstance(content, str):
+        return content
+    return "".join(part["text"] for part in content or [] if part["type"] == "text")
 
 
 def _pause(attempt: Any) -> float:
