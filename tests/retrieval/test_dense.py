@@ -103,6 +103,22 @@ def test_equal_passages_come_in_corpus_order():
     assert ranked == [[(3, 1), (0, 0)], [(3, 1)]]
 
 
+def test_faiss_searches_with_the_threads_of_all_ranks_and_gives_them_back():
+    flat, during = faiss.IndexFlatIP(2), []
+    flat.add(np.eye(2, dtype=np.float32))
+
+    def search(vectors, width):
+        during.append(faiss.omp_get_max_threads())
+        return flat.search(vectors, width)
+
+    encoder = SimpleNamespace(queries=lambda texts: np.float32([[0, 1]]))
+    index = DenseIndex(SimpleNamespace(search=search, ntotal=2), encoder, ranks=3)
+    before = faiss.omp_get_max_threads(), torch.get_num_threads()
+    assert index.rank([Query("a", 1)]) == [[(1, 1.0)]]
+    assert during == [3 * before[0]]
+    assert (faiss.omp_get_max_threads(), torch.get_num_threads()) == before
+
+
 def test_breadth_reaches_a_graph_behind_a_transform():
     index = faiss.index_factory(8, "L2norm,HNSW4", faiss.METRIC_INNER_PRODUCT)
     set_breadth(index, 77)

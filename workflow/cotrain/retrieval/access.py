@@ -11,10 +11,15 @@ from cotrain.retrieval.documents import as_passage
 from cotrain.retrieval.stored import open_corpus, open_searcher
 
 
-def open_retriever(spec: SearchSpec, plan: Plan) -> AbstractContextManager[Retriever]:
-    """An index in this process stays on the CPU, since the GPUs' memory is the policies'."""
+def open_retriever(
+    spec: SearchSpec, plan: Plan, ranks: int = 1
+) -> AbstractContextManager[Retriever]:
+    """Open the index, or connect to its server. `ranks` is how many the job has on this node.
+
+    An index in this process stays on the CPU, since the GPUs' memory is the policies'.
+    """
     if spec.local:
-        return open_searcher(spec.local, plan)
+        return open_searcher(spec.local, plan, ranks=ranks)
     assert plan.retrieval is not None
     return closing(RemoteRetriever(plan.retrieval))
 

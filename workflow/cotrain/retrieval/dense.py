@@ -1,6 +1,7 @@
 """Search by inner product, with faiss."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,14 +22,22 @@ class QueryEncoder(Protocol):
 
 
 class DenseIndex:
-    def __init__(self, index: Any, encoder: QueryEncoder) -> None:
+    """A faiss index and the encoder of its queries.
+
+    `ranks` is how many processes divide this node's cores. The others wait while this one
+    searches, so faiss takes their threads too.
+    """
+
+    def __init__(self, index: Any, encoder: QueryEncoder, ranks: int = 1) -> None:
         self._index = index
         self._encoder = encoder
+        self._ranks = ranks
 
     def rank(self, queries: Sequence[Query]) -> list[list[Hit]]:
         vectors = self._encoder.queries([query.text for query in queries])
         width = min(max(query.count for query in queries) + SPARE_HITS, self._index.ntotal)
-        scores, positions = self._index.search(vectors, width)
+        with _more_threads(self._ranks):
+            scores, positions = self._index.search(vectors, width)
         order = np.lexsort((positions, -scores))
         scores, positions = (np.take_along_axis(a, order, 1).tolist() for a in (scores, positions))
         return [
@@ -36,6 +45,17 @@ class DenseIndex:
             [hit for hit in zip(row, values, strict=True) if hit[0] >= 0][: query.count]
             for query, row, values in zip(queries, positions, scores, strict=True)
         ]
+
+
+@contextmanager
+def _more_threads(factor: int) -> Iterator[None]:
+    """Multiply faiss's threads for a while. torch may share its OpenMP, and so this setting."""
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(threads * factor)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(threads)
 
 
 def read_index(path: Path, mapped: bool = False) -> Any:

@@ -29,14 +29,16 @@ def encoder_identity(ref: WeightsRef | None, plan: Plan) -> str | None:
 
 
 @contextmanager
-def open_searcher(search: LocalSearch, plan: Plan, gpu: bool = False) -> Iterator[Searcher]:
+def open_searcher(
+    search: LocalSearch, plan: Plan, gpu: bool = False, ranks: int = 1
+) -> Iterator[Searcher]:
     with open_corpus(search.corpus, plan) as corpus:
         encoder = encoder_identity(search.encoder, plan)
         check_provenance(plan.path(search.index), corpus, encoder, REBUILD)
-        yield Searcher(corpus, _load_index(search, plan, gpu))
+        yield Searcher(corpus, _load_index(search, plan, gpu, ranks))
 
 
-def _load_index(search: LocalSearch, plan: Plan, gpu: bool) -> Index:
+def _load_index(search: LocalSearch, plan: Plan, gpu: bool, ranks: int) -> Index:
     """Each kind's libraries are imported only for that kind."""
     if search.encoder is None:
         from cotrain.retrieval.bm25 import Bm25Index
@@ -49,4 +51,4 @@ def _load_index(search: LocalSearch, plan: Plan, gpu: bool) -> Index:
     index = read_index(plan.path(search.prebuilt or search.index / FAISS_FILE))
     if search.breadth:
         set_breadth(index, search.breadth)
-    return DenseIndex(on_gpus(index) if gpu else index, encoder)
+    return DenseIndex(on_gpus(index) if gpu else index, encoder, ranks)

@@ -46,7 +46,8 @@ def _tools(
         **{name: _load(name, tool, context) for name, tool in toolbox.user_tools.items()},
     }
     if toolbox.search:
-        tools[SEARCH] = stack.enter_context(open_retriever(toolbox.search, context.plan)).search
+        retriever = open_retriever(toolbox.search, context.plan, context.team.local_size)
+        tools[SEARCH] = stack.enter_context(retriever).search
     if limits := toolbox.sandbox:
         tools[PYTHON_TOOL] = lambda scripts: [[sandbox.run_script(s, limits)] for s in scripts]
     if toolbox.environment:
