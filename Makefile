@@ -1,8 +1,9 @@
 PYTHON ?= python3
 CORES ?= 2
 BIN := .venv/bin
+LOWEST ?= .venv-lowest
 
-.PHONY: setup setup-environments run test test-all test-gpu lint reference
+.PHONY: setup setup-environments setup-lowest run test test-all test-lowest test-gpu lint reference
 
 setup: .venv/installed
 
@@ -20,6 +21,14 @@ setup-environments: .venv/environments-installed
 		--editable '.[scienceworld,alfworld]'
 	touch $@
 
+setup-lowest: $(LOWEST)/installed
+
+$(LOWEST)/installed: pyproject.toml constraints-lowest.txt
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet --constraint constraints-lowest.txt \
+		--editable '.[deepspeed,retrieval]'
+	touch $@
+
 run: setup
 	$(BIN)/snakemake all --cores $(CORES)
 	@echo "The report is results/demo/report/index.html"
@@ -29,6 +38,12 @@ test: setup
 
 test-all: setup
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile --no-loadscope-reorder
+
+# The smoke study from scratch, on the CPU, under the lowest versions that pyproject.toml allows.
+test-lowest: setup-lowest
+	rm -rf $(LOWEST)/results
+	CUDA_VISIBLE_DEVICES= $(LOWEST)/bin/cotrain run smoke --cores $(CORES) \
+		--config results_dir=$(LOWEST)/results
 
 # In the active environment if it has cotrain, as that of environment.yml does, and else in .venv.
 GPU_PYTHON = $(shell python -c 'import cotrain, pytest, sys; print(sys.executable)' 2>/dev/null)

@@ -12,6 +12,7 @@ dependencies:
   - cuda-cudart-dev
   - libcublas-dev
   - libcurand-dev
+  - llguidance=1.7.0 # for vLLM; pip's wheels of it need glibc 2.31, which RHEL 8 lacks
   - pip:
       - --constraint constraints.txt
       - --editable .[gpu,tools]

@@ -1,4 +1,4 @@
-"""pyproject.toml, constraints.txt and environment.yml describe one environment."""
+"""pyproject.toml, the constraints files and environment.yml agree with each other."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 from ruamel.yaml import YAML
 
 from studies import ROOT
@@ -18,6 +19,8 @@ GPU_PYTHON = next(
     for line in ENVIRONMENT["dependencies"]
     if str(line).startswith("python=")
 )
+CONDA_PINS = dict(line.split("=") for line in ENVIRONMENT["dependencies"][:-1] if "=" in line)
+SOURCE_ONLY = ("deepspeed", "rouge-score", "connection-pool")  # none needs a compiler to install
 
 
 def applicable(lines, python):
@@ -61,15 +64,31 @@ def test_every_requirement_has_a_pin_that_meets_it(python, extras):
             assert pins[canonicalize_name(requirement.name)] in requirement.specifier
 
 
+def test_the_lowest_pins_are_the_declared_bounds():
+    pins = versions((ROOT / "constraints-lowest.txt").read_text(), "3.11")
+    extras = PROJECT["optional-dependencies"]
+    lines = PROJECT["dependencies"] + extras["deepspeed"] + extras["retrieval"]
+    above = set()
+    for requirement in applicable(lines, "3.11"):
+        (bound,) = (part.version for part in requirement.specifier if part.operator == ">=")
+        pin = Version(pins[canonicalize_name(requirement.name)])
+        assert pin in requirement.specifier
+        above |= {requirement.name} if pin != Version(bound) else set()
+    assert above == {"numpy"}  # SLURM's plugin needs a later one than we do
+
+
 def test_the_conda_environment_installs_the_gpu_extra_at_the_pins():
     assert ENVIRONMENT["channels"] == ["conda-forge", "nodefaults"]
     from_pip = ENVIRONMENT["dependencies"][-1]["pip"]
     assert from_pip == ["--constraint constraints.txt", "--editable .[gpu,tools]"]
+    assert CONDA_PINS["llguidance"] == pinned(GPU_PYTHON)["llguidance"], "pip would replace it"
 
 
 @pytest.mark.slow
-def test_the_gpu_extra_resolves_to_the_pins():
-    done = resolve_gpu_extra(GPU_PYTHON, "--constraint", "constraints.txt")
+def test_the_gpu_extra_resolves_to_the_pins_with_wheels_for_glibc_2_28():
+    not_as_wheels = [f"--no-binary={name}" for name in (*SOURCE_ONLY, *CONDA_PINS)]
+    options = ["--constraint", "constraints.txt", "--only-binary=:all:", *not_as_wheels]
+    done = resolve_gpu_extra(GPU_PYTHON, *options)
     assert done.returncode == 0, done.stderr
     resolved = versions(done.stdout, GPU_PYTHON)
     expected = {"vllm": "0.32.0", "torch": "2.13.0", "deepspeed": "0.20.3", "faiss-gpu": "1.15.1"}

@@ -59,6 +59,20 @@ def test_vllm_needs_a_compiler(command, monkeypatch):
     assert "first use" not in at("warning", packages.check_engines(Compute(), on_gpu=True))
 
 
+def test_sft_on_a_gpu_needs_a_c_compiler(command, monkeypatch):
+    monkeypatch.delenv("CC", raising=False)
+    compute = Compute(sampler="transformers")
+    assert "Triton kernels: gcc or clang" in at("warning", packages.check_engines(compute, True))
+    assert not at("warning", packages.check_engines(compute, on_gpu=False))
+    command("clang")
+    assert not at("warning", packages.check_engines(compute, on_gpu=True))
+
+
+def test_a_newer_vllm_than_was_tried_is_refused(install):
+    install("vllm", "0.36.0")
+    assert "vllm is 0.36.0" in at("problem", packages.check_engines(Compute(), on_gpu=True))
+
+
 def test_sharding_needs_deepspeed(install):
     install("deepspeed", "0.9.0")
     assert not list(packages.check_engines(Compute(), on_gpu=False))
