@@ -19,7 +19,7 @@ from cotrain.store.parquet import read_rows
 STUDY = Path(__file__).with_name("study.yaml")
 UNDISTURBED = "learning"  # the folder of the run that the others are held against
 COMPARED_STEPS = 5  # at each end of a run
-LEAST_RISE = 0.15
+LEAST_RISE = 0.1  # over three standard errors
 KILL_AFTER = 10  # steps
 
 

@@ -13,12 +13,12 @@ policy:
   model: lab
   lab: {layers: 2, width: 64, batch_size: 16, learning_rate: 3.0e-3, max_steps: 200, target: 1}
   sft: {steps: 2, batch_size: 8, learning_rate: 1.0e-5, lora: {rank: 4}}
-  optimizer: {learning_rate: 1.0e-3}
+  optimizer: {learning_rate: 2.0e-3}
 
 roles:
   generator: {max_new_tokens: 16}
 
-train: {steps_per_round: 30, problems_per_step: 16, samples: 8}
+train: {steps_per_round: 40, problems_per_step: 16, samples: 8}
 
 arms:
   grpo:
