@@ -81,6 +81,19 @@ def test_only_chat_prompts_depend_on_how_templates_are_rendered(tmp_path, monkey
     assert all_keys(False) == plain and all_keys(True).isdisjoint(chat)
 
 
+def test_only_jobs_with_a_users_adapter_depend_on_how_it_is_loaded(tmp_path, monkeypatch):
+    (adapter := tmp_path / "adapter").mkdir()
+    settings = {"base_model_name_or_path": "owner/name", "r": 16, "lora_alpha": 32}
+    (adapter / "adapter_config.json").write_text(json.dumps(settings))
+
+    def rounds(model):
+        return set(keys(plan_of(tmp_path, policy={"model": model, "lora": {}}), "train_round"))
+
+    plain, adapted = rounds("owner/name"), rounds(str(adapter))
+    monkeypatch.setattr("cotrain.pipeline.keys.ADAPTER_REVISION", 99)
+    assert rounds("owner/name") == plain and rounds(str(adapter)).isdisjoint(adapted)
+
+
 @pytest.mark.parametrize(
     ("prompt", "stop", "texts", "rewards", "unparsed"),
     [

@@ -17,7 +17,9 @@ from cotrain.store.digests import digest_of
 
 T = TypeVar("T")
 
-CHAT_REVISION = 2  # raise it whenever a chat template renders a prompt differently
+# Like a spec's `revision`, but each counts only for the jobs that it names, and spares the others.
+CHAT_REVISION = 2  # of how chat templates are rendered
+ADAPTER_REVISION = 2  # of how a user's adapter is loaded
 
 
 class Ref(Section):
@@ -45,8 +47,11 @@ class Spec(Section):
 
     def key(self) -> str:
         settings = self.model_dump(mode="json", exclude_defaults=True, exclude=self.unkeyed)
-        chat = [CHAT_REVISION] if self.uses_chat_template() else []
-        return digest_of([self.rule, self.revision, settings, *chat])[:20]
+        if self.uses_chat_template():
+            settings["chat revision"] = CHAT_REVISION
+        if any(ref.adapter and ref.adapter.kind == "file" for ref in find(WeightsRef, self)):
+            settings["adapter revision"] = ADAPTER_REVISION
+        return digest_of([self.rule, self.revision, settings])[:20]
 
     def uses_chat_template(self) -> bool:
         return any(prompt.chat for prompt in find(Prompt, self))

@@ -11,9 +11,10 @@ from transformers import AutoModelForCausalLM
 from cotrain.config.policy import Lora
 from cotrain.core.turns import Completion
 from cotrain.core.weights import Weights
+from cotrain.engines.attention import attend_varlen
 from cotrain.engines.devices import working_dtype
 from cotrain.engines.learning.recompute import recompute_activations
-from cotrain.engines.learning.scorers import scorer_of
+from cotrain.engines.learning.scorers import PackedScorer, scorer_of
 from cotrain.engines.models import LoadedPolicy, ModelLoader
 from cotrain.engines.sampling.local import TransformersSampler
 from cotrain.selftest import models
@@ -42,7 +43,10 @@ def check(bench: Bench) -> None:
 
         completions = TransformersSampler(policy, 8).sample(models.uneven_requests())
         recompute_activations(policy.model)
-        scored = scorer_of(policy.model)(completions, models.TEMPERATURE).cpu()
+        scorer = scorer_of(policy.model)
+        if isinstance(scorer, PackedScorer):  # a job that falls back to masks is right, but slow
+            bench.details["FlashAttention"] = scorer.kernel is attend_varlen
+        scored = scorer(completions, models.TEMPERATURE).cpu()
         expected = _one_by_one(plain, completions)
         for path, found in (("sampler", models.sampled_logprobs(completions)), ("learner", scored)):
             gap = (found - expected).abs().mean().item()

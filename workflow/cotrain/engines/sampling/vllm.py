@@ -177,7 +177,7 @@ class VllmEngine:
             temperature=request.temperature,
             seed=request.seed,
             logprobs=0,
-            stop=[text for text in request.stops if text],
+            stop=list(request.stops),
             stop_token_ids=sorted(draft.codec.stop_ids),
             ignore_eos=True,  # the policy's stop tokens alone end a turn
             skip_special_tokens=False,  # a tag may be one, and stop strings must see it
