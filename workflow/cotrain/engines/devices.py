@@ -51,7 +51,7 @@ def check_gpu(index: int | None = None) -> None:
     if gpus_are_hidden() or not has_gpu():
         return
     try:
-        torch.ones(1, device=torch.device("cuda", index)).item()
+        torch.ones(1, device="cuda" if index is None else f"cuda:{index}").item()
     except (AssertionError, RuntimeError) as error:  # a CPU build raises the former
         raise UnusableGpuError(error) from error
 

@@ -66,7 +66,7 @@ def _keep_for_sbatch(plugin: Any, variables: dict[str, str]) -> None:
 def _keep_for_srun(jobstep: Any, variables: dict[str, str]) -> None:
     """Add the variables to the environment in which the plugin starts srun or an MPI job."""
 
-    def popen(*arguments: Any, env: dict[str, str] | None = None, **options: Any) -> Any:
-        return subprocess.Popen(*arguments, env=(env or os.environ) | variables, **options)
+    def popen(command: str, env: dict[str, str] | None = None, **options: Any) -> Any:
+        return subprocess.Popen(command, env=(env or os.environ) | variables, **options)
 
     jobstep.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": popen})
