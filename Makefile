@@ -39,11 +39,12 @@ test: setup
 test-all: setup
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile --no-loadscope-reorder
 
-# The smoke study from scratch, on the CPU, under the lowest versions that pyproject.toml allows.
+# The smoke study and the self-test under the lowest versions that pyproject.toml allows.
 test-lowest: setup-lowest
 	rm -rf $(LOWEST)/results
 	CUDA_VISIBLE_DEVICES= $(LOWEST)/bin/cotrain run smoke --cores $(CORES) \
 		--config results_dir=$(LOWEST)/results
+	$(LOWEST)/bin/cotrain selftest --output $(LOWEST)/selftest.json
 
 # In the active environment if it has cotrain, as that of environment.yml does, and else in .venv.
 GPU_PYTHON = $(shell python -c 'import cotrain, pytest, sys; print(sys.executable)' 2>/dev/null)

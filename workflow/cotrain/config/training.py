@@ -130,7 +130,7 @@ class Compute(Section):
     vllm: Vllm = Vllm()
     environments: Workers = Workers()
     checkpoint_seconds: NonNegativeFloat = 600
-    """Time between checkpoints, and at most a quarter of the job's time limit."""
+    """Time between checkpoints. It grows after a slow save, up to a quarter of the time limit."""
     keep_checkpoints: int = Field(2, ge=2)
     """How many of a run's latest checkpoints keep their optimiser state."""
     trust_remote_code: bool = False
