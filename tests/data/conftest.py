@@ -10,13 +10,15 @@ from pathlib import Path
 import pytest
 
 from cotrain.config.data import Columns, Source
-from cotrain.data.catalogue import CATALOGUE, File
+from cotrain.data.catalogue import CATALOGUE
+from cotrain.data.entries import File
 from cotrain.data.sources import read_source
+from cotrain.data.transfer import advance
 
 
 @pytest.fixture(autouse=True)
 def retries_without_pauses(monkeypatch):
-    monkeypatch.setattr("cotrain.data.transfer.PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr(advance.retry, "sleep", lambda seconds: None)
 
 
 @pytest.fixture

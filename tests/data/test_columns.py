@@ -33,6 +33,10 @@ def test_answers_survive(answer):
         ({"answer": r"$\boxed{18}$"}, "18", None),
         ({"answer": ["18"]}, "18", None),
         ({"answer": 0}, "0", None),
+        ({"answer": ["6"], "solution": ["Twice 3 is 6.", "3 + 3 = 6"]}, "6", "Twice 3 is 6."),
+        ({"answer": "6", "solution": ["Take 3.", "", "Double it."]}, "6", "Take 3.\n\nDouble it."),
+        ({"solution": [r"$\boxed{6}$ it is.", r"\boxed{6.0}"]}, "6", "$6$ it is."),
+        ({"answer": None, "target": "6"}, "6", None),
         ({"answer": "1", "solution": "#### Plan\nx << 1 >> y"}, "1", "#### Plan\nx << 1 >> y"),
         ({"solution": r"So $\boxed{\frac{1}{2}}$."}, r"\frac{1}{2}", r"So $\frac{1}{2}$."),
         ({"solution": "Add.\n#### 3"}, "3", "Add."),
@@ -59,6 +63,42 @@ def test_answer_and_solution(cells, answer, solution):
 def test_question_layouts(row):
     [problem] = read(row, need_answers=False)
     assert (problem.question, problem.answer) == ("Two cats. How many?", None)
+
+
+def columns_of(**cells):
+    rows = zip(*cells.values(), strict=True)
+    return [{"question": "q"} | dict(zip(cells, row, strict=True)) for row in rows]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"answer": "12", "target": "13"},
+        {"answer": "12", "ground_truth": "34"},
+        {"answer": "12", "label": "13"},
+        {"final_answer": "12", "answer": "13"},
+    ],
+)
+def test_answer_columns_that_disagree_are_refused_until_one_is_named(cells):
+    first, second = cells
+    with pytest.raises(UserError, match=f"'{first}' and '{second}' hold different answers"):
+        read(*columns_of(**cells))
+    assert "".join(p.answer for p in read(*columns_of(**cells), answer=second)) == cells[second]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"answer": "12", "target": [1.0, "So.\n#### 2"]},
+        {"answer": "12", "target": ["1", None]},
+        {"answer": "12", "output": "13"},
+        {"answer": "12", "label": ["algebra", "geometry"]},
+        {"final_answer": "12", "answer": ["It is 1.", "It is 2."]},
+        {"ground_truth": "12", "label": "13"},
+    ],
+)
+def test_other_columns_do_not_contradict_the_answer(cells):
+    assert [problem.answer for problem in read(*columns_of(**cells))] == ["1", "2"]
 
 
 def test_overrides_win_and_use_up_their_column():

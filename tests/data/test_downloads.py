@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -17,7 +18,7 @@ from cotrain.data.entries import Entry, File, JoinedFile
 from cotrain.errors import UserError
 
 FIRST, SECOND = (random.Random(seed).randbytes(100) for seed in (0, 1))
-OUTAGE = [503] * 3
+OUTAGE = [503] * 4
 
 
 def sha256(content):
@@ -44,9 +45,8 @@ class Handler(BaseHTTPRequestHandler):
         fault = site.faults.pop(0) if site.faults else None
         if isinstance(fault, int):
             return self.reply(fault, {})
-        tag = f'"{sha256(content)}"'
-        headers = {"ETag": tag} if site.tags else {}
-        if not site.ranges or (site.if_range and self.headers.get("If-Range", tag) != tag):
+        headers = {}
+        if not site.ranges:
             start = 0
         if start >= len(content):
             return self.reply(416, {"Content-Range": f"bytes */{len(content)}"})
@@ -77,10 +77,10 @@ def site(monkeypatch):
     monkeypatch.delenv("COTRAIN_DATA", raising=False)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
         site.files, site.faults, site.requests = {"aa": FIRST, "ab": SECOND}, [], []
-        site.ranges = site.if_range = site.tags = site.lengths = True
+        site.ranges = site.lengths = True
         site.stalled, site.released = threading.Event(), threading.Event()
         address = f"http://127.0.0.1:{site.server_port}/hub"
-        monkeypatch.setitem(CATALOGUE, "toy", Entry(address, None, "Nobody", FILES))
+        monkeypatch.setitem(CATALOGUE, "toy", Entry(address, "Nobody", FILES))
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         yield site
         site.released.set()
@@ -162,16 +162,15 @@ def test_retries_that_get_no_further_end(site, fetch):
     with pytest.raises(UserError, match="cannot download") as caught:
         fetch("unchecked")
     assert caught.value.may_pass()
-    assert len(site.requests) == 3
+    assert len(site.requests) == 5
 
 
-@pytest.mark.parametrize("changed", [SECOND, SECOND[:10], b"short"], ids=["same", "kept", "short"])
-@pytest.mark.parametrize("heeds", [{}, {"if_range": False}, {"tags": False}], ids=str)
-def test_two_versions_are_never_mixed(site, fetch, interrupt, changed, heeds):
-    vars(site).update(heeds)
+def test_bytes_from_another_address_are_not_continued(site, fetch, interrupt, monkeypatch):
     interrupt("unchecked", "drop")
-    site.files["aa"] = changed
-    assert fetch("unchecked").read_bytes() == changed
+    site.files["aa"] = SECOND
+    moved = replace(CATALOGUE["toy"], address=CATALOGUE["toy"].address.removesuffix("/hub"))
+    monkeypatch.setitem(CATALOGUE, "toy", moved)
+    assert fetch("unchecked").read_bytes() == SECOND
 
 
 @pytest.mark.parametrize("part", ["checked", "unsized"])
@@ -185,6 +184,8 @@ def test_a_download_that_stopped_before_its_check(fetch, interrupt, tmp_path, si
 def test_kept_bytes_beyond_the_end_are_not_accepted(fetch, interrupt, tmp_path):
     interrupt("joined", None, "drop")
     next(tmp_path.glob("toy/*.incomplete")).write_bytes(FIRST * 3)
+    with pytest.raises(UserError, match="checksum of ab"):
+        fetch("joined")
     assert fetch("joined").read_bytes() == FIRST + SECOND
 
 
@@ -193,7 +194,7 @@ def test_damaged_kept_bytes_are_deleted(fetch, interrupt, tmp_path):
     next(tmp_path.glob("toy/*.incomplete")).write_bytes(b"damaged")
     with pytest.raises(UserError, match=r"checksum .* deleted"):
         fetch("checked")
-    assert not list((tmp_path / "toy").iterdir())
+    assert kept(tmp_path) == [b""]
     assert fetch("checked").read_bytes() == FIRST
 
 
@@ -230,7 +231,7 @@ def test_two_jobs_download_once(site, fetch):
 def test_a_local_joined_file_is_checked_by_its_parts(site, fetch, local):
     (local / "whole").write_bytes(FIRST + SECOND)
     assert fetch("joined") == local / "whole"
-    for content, message in [(FIRST * 2, "in ab, the SHA-256"), (FIRST, "has 100 bytes.* 200")]:
+    for content, message in [(FIRST * 2, "checksum of ab is"), (FIRST, "has 100 bytes.* 200")]:
         (local / "whole").write_bytes(content)
         with pytest.raises(UserError, match=message):
             fetch("joined")

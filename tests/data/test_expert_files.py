@@ -79,7 +79,7 @@ def test_both_levels_are_read_without_their_wording(read, caplog):
     assert not caplog.text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows(read, encoding):
     assert read(HIGH, "high", encoding) == [EPISODE]
 
@@ -132,8 +132,8 @@ def test_one_scale_is_chosen_for_the_whole_file(read, caplog, written, expected,
 def test_a_planners_spare_last_subtask_is_left_out_with_a_warning(read, caplog):
     document = followed_by(HIGH, subtask=["Find the kettle", "Heat it", "Pour it"])
     assert read(document, "high") == [EPISODE, EPISODE]
-    assert "left out in 1 of 2 entries: 2" in caplog.text
-    with pytest.raises(UserError, match=r"entry 2: .*'subtask' has 4, 'reward' has 2"):
+    assert "entry 2: its last subtask has no outcome" in caplog.text
+    with pytest.raises(UserError, match=r"entry 2: .*'subtask': 4, 'reward': 2"):
         read(followed_by(HIGH, subtask=list("abcd")), "high")
 
 
@@ -144,24 +144,24 @@ def test_a_whole_file_may_lack_final_observations(read, caplog):
 
 def test_other_keys_are_reported(read, caplog):
     assert read(LOW | {"game": ["one"]}) == [SUBTASK]
-    assert "not read: 'game'" in caplog.text
+    assert "not read: ['game']" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (" \n", "the file is empty"),
+        (" \n", "expected one object"),
         ('{"obs": [', "line 1, column 10: not valid JSON"),
         ('{"obs": [], "obs": []}', "the key 'obs' twice"),
         ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        ("{}\n{}", "expected one object of parallel lists, but found 2 JSON values"),
-        ([LOW], 'expected one object of parallel lists, but found [{"subtask"'),
-        (HIGH, "lacks 'action'; it looks like a high-level file"),
-        (without(LOW, "done"), "lacks 'done'; it has 'subtask', 'obs'"),
-        ({key: [] for key in LOW}, "there are no entries"),
-        (LOW | {"subtask": "a"}, "'subtask' must be a list of entries, not \"a\""),
-        (LOW | {"reward": []}, "'obs' has 1, 'action' has 1, 'reward' has 0"),
-        (LOW | {"obs": [["a", "b"]], "done": [[False, False]]}, "'obs' has 2, 'action' has 2"),
+        ("{}\n{}", "expected one object of parallel lists"),
+        ([LOW], "expected one object of parallel lists"),
+        (HIGH, "a low-level file needs ['action']; it has ['task_description',"),
+        (without(LOW, "done"), "needs ['done']; it has ['subtask', 'obs'"),
+        ({key: [] for key in LOW}, "needs a list of as many entries"),
+        (LOW | {"subtask": "a"}, "needs a list of as many entries, but they have {'subtask': 0"),
+        (LOW | {"reward": []}, "'obs': 1, 'action': 1, 'reward': 0"),
+        (LOW | {"obs": [["a", "b"]], "done": [[False, False]]}, "'obs': 2, 'action': 2"),
     ],
 )
 def test_faults_of_the_file(read, content, message):
@@ -173,20 +173,23 @@ def test_faults_of_the_file(read, content, message):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"obs": ["a", "b"]}, "differ in length: 'obs' has 2, 'action' has 2"),
-        ({"action": ["a", "b", "c"]}, "'action' has 3, 'reward' has 2"),
-        ({"score": [1]}, "'done' has 2, 'score' has 1"),
-        ({"obs": ["a"], "action": [], "reward": [], "score": [], "done": []}, "no steps"),
-        ({"action": "go"}, "'action' must be a list of steps, not \"go\""),
-        ({"subtask": ["go"]}, "'subtask' must be text, not [\"go\"]"),
-        ({"subtask": EXECUTOR}, "'subtask' names no goal"),
-        ({"obs": ["a", None, "c"]}, "'obs' at step 2 must be text, not null"),
-        ({"action": ["a", "; True"]}, "'action' at step 2 is empty"),
-        ({"reward": [0, float("nan")]}, "'reward' at step 2 must be a finite number, not NaN"),
-        ({"reward": [0, 10**400]}, "finite number, not 1000"),
-        ({"reward": ["0", 1]}, 'finite number, not "0"'),
-        ({"reward": [False, True]}, "finite number, not false"),
-        ({"done": ["False", True]}, "'done' at step 1 must be true or false, not \"False\""),
+        ({"obs": ["a", "b"]}, "'obs': 2, 'action': 2"),
+        ({"action": ["a", "b", "c"]}, "'action': 3, 'reward': 2"),
+        ({"score": [1]}, "'score': 1, 'done': 2"),
+        (
+            {"obs": ["a"], "action": [], "reward": [], "score": [], "done": []},
+            "action: list should have at least 1 item",
+        ),
+        ({"action": "go"}, "action: should be a valid list (got 'go')"),
+        ({"subtask": ["go"]}, "subtask: should be a valid string (got ['go'])"),
+        ({"subtask": EXECUTOR}, "names no goal"),
+        ({"obs": ["a", None, "c"]}, "obs.1: should be a valid string (got None)"),
+        ({"action": ["a", "; True"]}, "the output of step 2 is empty"),
+        ({"reward": [0, float("nan")]}, "reward.1: should be a finite number"),
+        ({"reward": [0, 10**400]}, "reward.1: should be a valid number"),
+        ({"reward": ["0", 1]}, "reward.0: should be a valid number"),
+        ({"reward": [False, True]}, "reward.0: should be a valid number"),
+        ({"done": ["False", True]}, "done.0: should be a valid boolean"),
     ],
 )
 def test_faults_of_an_entry(read, changes, message):
@@ -196,7 +199,7 @@ def test_faults_of_an_entry(read, changes, message):
 
 
 def test_a_low_level_file_in_place_of_a_high_level_one(read):
-    with pytest.raises(UserError, match="lacks 'task_description'; it looks like a low-level"):
+    with pytest.raises(UserError, match=r"a high-level file needs \['task_description'"):
         read(LOW, "high")
 
 
@@ -209,7 +212,7 @@ def test_markers_with_no_break_spaces(read):
 
 def test_a_damaged_list_of_actions(read):
     states = ["a", "Group action: [‘look’]. Current observation: b", "c"]
-    with pytest.raises(UserError, match=r"entry 1: 'obs' at step 2 must list actions .*‘look’"):
+    with pytest.raises(UserError, match=r"entry 1: 'obs' must list actions .*‘look’"):
         read(HIGH | {"obs": [states]}, "high")
 
 

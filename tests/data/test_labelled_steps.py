@@ -27,7 +27,7 @@ SOLUTIONS = {
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda source: read_labelled(str(source), tmp_path / "downloads")
+    return lambda source: read_labelled(Source(source=str(source)), tmp_path / "downloads")
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def test_bad_rows(read_rows, change, message):
 
 @pytest.mark.parametrize("column", ["problem", "steps", "label"])
 def test_missing_column(read_rows, column):
-    with pytest.raises(UserError, match=f"a.jsonl: no {column.replace('problem', 'question')} col"):
+    with pytest.raises(UserError, match=f"a.jsonl: .*no .*{column.replace('problem', 'question')}"):
         read_rows(*({key: row[key] for key in row if key != column} for row in ROWS))
 
 

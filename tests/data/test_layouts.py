@@ -63,11 +63,11 @@ def test_eurus_drops_and_counts_unusable_rows(eurus, caplog):
     problems = eurus(parquet(*[CODE] * 300, *bad, *[GOOD] * 4))["train"]
     assert [problem.answer for problem in problems] == ["4"] * 4
     [message] = [record.message for record in caplog.records if record.levelname == "WARNING"]
-    assert "dropped 3 of 7 rows" in message
+    assert "skipped 3 of 7 rows" in message
     assert "train.parquet, row 301: cannot grade" in message
 
 
-def test_other_sources_drop_nothing(publish, read):
+def test_other_sources_may_not_lose_a_third(publish, read):
     rows = [{"question": "a", "answer": answer} for answer in ("1", "2", r"\frac{1}{2")]
     [file] = publish("amc23", test=parquet(*rows)).iterdir()
     for source in ("amc23", str(file)):
@@ -78,12 +78,12 @@ def test_other_sources_drop_nothing(publish, read):
 @pytest.mark.parametrize(
     ("train", "message"),
     [
-        (parquet(GOOD, verl("a", ""), verl("b", "")), "too many to drop: 2 of 3 rows"),
+        (parquet(GOOD, verl("a", ""), verl("b", "")), "2 of its first 3 rows cannot be used"),
         (parquet(CODE), "no row has the ability 'math'"),
-        (parquet({"question": "a", "answer": "1"}), "there is no column 'prompt'"),
+        (parquet({"question": "a", "answer": "1"}), "row 1: not in verl's layout"),
         (parquet(CODE, GOOD | {"prompt": []}), "row 2: not in verl's layout"),
         (parquet(GOOD | {"reward_model": "4"}), "row 1: not in verl's layout"),
-        (b"<html>Sign in</html>", "cannot read it as Parquet.*delete it"),
+        (b"<html>Sign in</html>", "cannot read it as Parquet"),
     ],
     ids=range(6),
 )

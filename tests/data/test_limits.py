@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import tracemalloc
 import zipfile
 
 import pyarrow as pa
@@ -69,6 +70,26 @@ def test_length(read, monkeypatch, name, content, line):
     monkeypatch.setattr(limits, "TEXT_CHARACTERS", 100)
     with pytest.raises(UserError, match=f"line {line}: .* longer than the limit"):
         read(name, content)
+
+
+@pytest.mark.parametrize("start", ["text\n", '{"text": "a"}\n{"text": "', '[\n{"text": "', "\n"])
+@pytest.mark.parametrize("name", ["a.txt", "a.json"])
+def test_a_huge_line_is_refused_without_being_held(read, monkeypatch, start, name):
+    monkeypatch.setattr(limits, "TEXT_CHARACTERS", 1000)
+    monkeypatch.setattr(limits, "DOCUMENT_LINE_BYTES", 16 * limits.MIB)
+    content = start.encode() + b"a" * 20 * limits.MIB
+    tracemalloc.start()
+    try:
+        with pytest.raises(UserError, match=r"line 2: .* than the limit"):
+            read(name, content)
+        assert tracemalloc.get_traced_memory()[1] < 5 * limits.MIB
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_json_document_may_be_longer_than_a_line_of_rows(read, monkeypatch):
+    monkeypatch.setattr(limits, "TEXT_CHARACTERS", 100)
+    assert read("a.json", json.dumps([{"text": "a"}] * 50)) == 50
 
 
 def test_cells(read, monkeypatch):

@@ -15,7 +15,7 @@ def asked(answers, choices=PETS, column="options"):
 @pytest.mark.parametrize(
     "content",
     [
-        [{"question": "Barks?", "choices": PETS, "answer": 1}],
+        [{"question": "Barks?", "choices": PETS, "answer": "B", "gold": "dog", "label": "pets"}],
         [{"question": "Barks?", "options": PETS, "answer": "B", "answer_index": 1}],
         [{"question": "Barks?", "options": PETS, "answer_index": 1}],
         [{"question": "Barks?", "choices": ARC, "answerKey": "B"}],
@@ -27,7 +27,7 @@ def asked(answers, choices=PETS, column="options"):
         "question,a,b,c,answer\nBarks?,cat,dog,eel,B. dog\n",
         "question;Option A;Option B;Option C;answer\nBarks?;cat;dog;eel;Dog\n",
         "question,choice1,choice2,choice3,label\nBarks?,cat,dog,eel,(B)\n",
-        "question,subject,choices,answer\nBarks?,pets,['cat' 'dog' 'eel'],1\n",
+        "question,subject,choices,answer\nBarks?,pets,['cat' 'dog' 'eel'],B\n",
         'question,options,answer\nBarks?,"[""cat"", ""dog"", ""eel""]",B\n',
         f'question,choices,answerKey\nBarks?,"{ARC}",B\n',
         "question,choices,answerKey\nBarks?,\"{'text': array(['cat', 'dog',\n 'eel'], "
@@ -77,6 +77,8 @@ def test_the_whole_column_settles_what_an_answer_means(read_rows, rows, letters)
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        (asked([1, 2], column="choices"), "line 1: .* could mean"),
+        ([asked("A")[0] | {"target": "B"}], "'answer' means A, but 'target' means B"),
         (asked([1, 2]), r"line 1: .* B \(counting from 0\) or A \(counting from 1\)"),
         ("question,choices,answer\nq,['x' 'y'],1\n", "line 2: .* could mean"),
         (asked([2, 1], ["2", "1", "7"], "choices"), "line 1: .* A .as a choice's text. or C"),
@@ -105,6 +107,10 @@ def test_the_whole_column_settles_what_an_answer_means(read_rows, rows, letters)
 def test_refusals(read_rows, content, message):
     with pytest.raises(UserError, match=rf"data\.\w+.*{message}"):
         read_rows(content)
+
+
+def test_an_empty_answer_column_gives_way(read_rows):
+    assert read_rows([asked([None])[0] | {"label": "C"}])[0].answer == "C"
 
 
 def test_one_stem_with_other_choices_is_another_question(read_rows):

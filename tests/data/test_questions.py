@@ -91,7 +91,6 @@ def read(tmp_path):
         as_csv,
         lambda rows: gzip.compress(jsonl(rows)),
         lambda rows: jsonl(rows).decode().encode("utf-16"),
-        lambda rows: jsonl(rows).decode().encode("cp1252"),
         lambda rows: json.dumps(rows, indent=1).encode(),
     ],
 )
@@ -143,7 +142,7 @@ def test_search_r1_without_a_question_column(read, caplog):
     chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Where?"}]
     rows = [verl("nq", "Who?", ["a"]), verl("nq", "", ["b"], prompt=chat), verl("nq", "How?", [])]
     assert [(p.question, p.answer) for p in read(parquet(rows))] == [("Who?", "a"), ("Where?", "b")]
-    assert "dropped 1 of 3 rows" in caplog.text
+    assert "skipped 1 of 3 rows" in caplog.text
 
 
 def test_an_instruction_is_never_taken_for_the_question(read):
@@ -155,7 +154,10 @@ def test_an_instruction_is_never_taken_for_the_question(read):
 @pytest.mark.parametrize(
     ("cell", "answers"),
     [
-        *[(text, (text,)) for text in ("007", "NA", "3,5", "[REC]", r"\frac{1", "C #### 4", "$5$")],
+        *[
+            (text, (text,))
+            for text in ("007", "NA", "3,5", "[REC]", r"\frac{1", '{"a": 1}', "C #### 4", "$5$")
+        ],
         ('["a", " ", 1.10]', ("a", "1.10")),
         ("['Ada' \"O'Neil\"]", ("Ada", "O'Neil")),
     ],
@@ -163,6 +165,30 @@ def test_an_instruction_is_never_taken_for_the_question(read):
 def test_answers_stay_text(read, cell, answers):
     [problem] = read(as_csv([{"Question": "q", "Answer": cell}]))
     assert (problem.answers, problem.solution) == (answers, None)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        {"value": "Ada", "aliases": ["Lovelace", "Ada"], "normalized_aliases": ["lovelace"]},
+        {"Aliases": ["Lovelace"], "Value": "Ada"},
+        {"text": ["Ada", "Lovelace"], "answer_start": [3, 7]},
+        [{"text": "Ada", "answer_start": 3}, {"text": "Lovelace", "answer_start": 7}],
+    ],
+)
+@pytest.mark.parametrize("save", [jsonl, parquet, as_csv])
+def test_answer_objects(read, cell, save):
+    [problem] = read(save([{"question": "Who?", "answer": cell}]), qa=None)
+    assert problem.answers == ("Ada", "Lovelace")
+
+
+@pytest.mark.parametrize("qa", [True, None])
+def test_an_answer_beside_a_list_is_never_lost(read, qa):
+    row = {"question": "Who?", "answer": "Ada"}
+    assert read(jsonl([row | {"answers": ["A. L.", "ada"]}]), qa)[0].answers == ("A. L.", "ada")
+    assert read(jsonl([row | {"aliases": ["A. L."]}]), qa)[0].answers == ("Ada", "A. L.")
+    with pytest.raises(UserError, match="'answers' and 'answer' hold different answers"):
+        read(jsonl([row | {"answers": ["A. L.", "Lovelace"]}]), qa)
 
 
 def test_named_columns(read):

@@ -147,7 +147,7 @@ def test_no_article_is_in_two_splits(sizes, seed):
 
 
 def test_too_few_articles_are_refused():
-    with pytest.raises(UserError, match="take all 2 articles"):
+    with pytest.raises(UserError, match="take all problems"):
         make_splits(
             {"train": articles([9, 9])}, validation_size=1, test_size=1, seed=0, by_article=True
         )

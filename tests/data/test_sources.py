@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -6,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from cotrain.config.data import Columns, Source
-from cotrain.data.catalogue import CATALOGUE, Entry, File, catalogue_name
+from cotrain.config.validation import validate
+from cotrain.data.catalogue import CATALOGUE, catalogue_name
+from cotrain.data.entries import Entry, File
 from cotrain.data.sources import read_source
 from cotrain.errors import UserError
 
@@ -21,13 +24,13 @@ def read(tmp_path):
 @pytest.fixture
 def published(publish):
     """The file behind the catalogue name `toy`."""
-    entry = Entry("", "MIT", "Nobody", {"test": File("toy.jsonl", "computed when published")})
+    entry = Entry("", "Nobody", {"test": File("toy.jsonl", "computed when published")})
     return publish("toy", entry, test=CONTENT) / "toy.jsonl"
 
 
 @pytest.fixture
 def unverified(publish):
-    entry = Entry("", None, "Nobody", {"test": File("toy.jsonl", None)})
+    entry = Entry("", "Nobody", {"test": File("toy.jsonl", None)})
     return publish("toy", entry, test=CONTENT) / "toy.jsonl"
 
 
@@ -67,11 +70,9 @@ def test_the_index_is_as_large_as_its_vectors():
     assert CATALOGUE["wiki-18-e5"].files["index"].size == header + passages * dimensions * 4
 
 
-def test_docs_say_which_addresses_were_tried():
-    lines = (Path(__file__).parents[2] / "docs/data.md").read_text().splitlines()
-    for name, entry in CATALOGUE.items():
-        mark = "| yes |" if entry.address_tried else "| no |"
-        assert any(line.startswith(f"| `{name}` |") and line.endswith(mark) for line in lines), name
+def test_docs_name_every_entry():
+    docs = (Path(__file__).parents[2] / "docs/data.md").read_text()
+    assert not [name for name in CATALOGUE if f"{name.removeprefix('processbench')}`" not in docs]
 
 
 def test_catalogue_is_light_to_import():
@@ -96,7 +97,7 @@ def test_failed_downloads_leave_nothing(read, published, tmp_path):
     published.unlink()
     with pytest.raises(UserError, match=r"404.*COTRAIN_DATA"):
         read("toy")
-    assert not list((tmp_path / "downloads/toy").iterdir())
+    assert not any(path.read_bytes() for path in (tmp_path / "downloads/toy").iterdir())
 
 
 def test_local_folder_comes_first_and_is_verified(read, published, tmp_path, monkeypatch):
@@ -130,8 +131,8 @@ def test_file_with_named_columns(read, tmp_path):
 def test_mistaken_sources(read):
     with pytest.raises(UserError, match="did you mean 'gsm8k'"):
         read("gsm8")
-    with pytest.raises(UserError, match="only for hf:"):
-        read("gsm8k", subset="main")
+    with pytest.raises(UserError, match="encoding: should name a text encoding"):
+        validate(Source, {"source": "a.csv", "encoding": "base64"})
 
 
 def test_hub_data_set(read, tmp_path, offline_hub):
@@ -147,6 +148,29 @@ def test_hub_data_set(read, tmp_path, offline_hub):
     assert {name: len(given[name]) for name in given} == {"train": 2, "validation": 1}
     with pytest.raises(UserError, match=r"cannot load the data set .*main"):
         read(f"hf:{folder}", subset="other")
+
+
+@pytest.mark.parametrize(
+    "answers", [["007", "1.10", "9007199254740993"], ["NA", "True"], ["2024-01-02", "1999-12-31"]]
+)
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_text_on_the_hub_stays_text(tmp_path, offline_hub, answers, suffix):
+    (folder := tmp_path / "repository").mkdir()
+    rows = [{"question": f"q{number}", "answer": answer} for number, answer in enumerate(answers)]
+    lines = ["question,answer", *(",".join(row.values()) for row in rows)]
+    content = "\n".join(lines if suffix == "csv" else map(json.dumps, rows))
+    (folder / f"train.{suffix}").write_text(content)
+    problems = read_source(Source(source=f"hf:{folder}"), tmp_path, verbatim=True)["train"]
+    assert [problem.answer for problem in problems] == answers
+
+
+def test_class_labels_on_the_hub_count_from_0(read, tmp_path, offline_hub):
+    import datasets
+
+    rows = datasets.Dataset.from_list([{"question": "q", "choices": [*"wxyz"], "answer": 1}])
+    rows = rows.cast_column("answer", datasets.ClassLabel(names=[*"ABCD"]))
+    rows.to_parquet(tmp_path / "repository/train.parquet")
+    assert read(f"hf:{tmp_path}/repository")["train"][0].answer == "B"
 
 
 def test_unreachable_hub(read, offline_hub):

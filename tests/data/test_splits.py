@@ -39,7 +39,7 @@ def test_test_split_depends_on_the_seed_but_not_on_the_validation_size():
 
 
 def test_report():
-    copies = [Problem("a", "QUESTION  0", "2"), Problem("b", "question 0", "1")]
+    copies = [Problem("a", "Question  0", "2"), Problem("b", "Question 0", "1")]
     train = [*numbered(0, 10), *copies, Problem("c", "Unsolved", "1")]
     splits, report = split({"train": train, "validation": numbered(7, 13), "test": numbered(9, 11)})
     assert sorted(questions(splits["test"])) == ["Question 10", "Question 9"]
@@ -60,6 +60,31 @@ def test_report():
         "without_gold": 0,
         "train_without_gold": 0,
     }
+
+
+def test_the_order_of_choices_does_not_make_another_question(read_rows):
+    orders = [(["x", "y", "z"], "A"), (["z", "x", "y"], "B")]
+    rows = [{"question": f"q{n}", "options": o, "answer": a} for n in range(30) for o, a in orders]
+    problems = read_rows(rows)
+    _, report = split({"train": problems})
+    assert (report["duplicates"], report["conflicting_answers"]) == (30, 0)
+    assert split({"train": problems[::2], "test": problems[1:10:2]})[1]["overlap_train_test"] == 5
+
+
+@pytest.mark.parametrize(
+    "copies",
+    [
+        [("Mass of CO?", "28"), ("Mass of Co?", "59")],
+        [("Mass of CO?", "28"), ("Mass of CO?", "28"), ("Mass of Co?", "59")],
+        [("Mass?", "28"), ("Mass?", "59"), ("Mass?", None), ("mass?", "59")],
+    ],
+)
+def test_an_answer_that_is_not_outvoted_is_kept_in_the_same_split(copies):
+    given = {"train": [*numbered(0, 5), *(Problem("m", *copy) for copy in copies)]}
+    for seed in range(20):
+        splits, _ = split(given, validation_size=1, test_size=1, seed=seed)
+        kept = [sorted(p.answer for p in part if p.answer != "1") for part in splits.values()]
+        assert sorted(kept) == [[], [], ["28", "59"]]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +176,8 @@ def test_splits_are_disjoint_complete_and_independent_of_order(train, others, ra
     splits, report = split(given)
     kept = [problem for problems in splits.values() for problem in problems]
     read = {problem.question.lower() for problems in given.values() for problem in problems}
-    assert sorted(problem.question.lower() for problem in kept) == sorted(read)
+    held = [{problem.question.lower() for problem in problems} for problems in splits.values()]
+    assert sorted(question for part in held for question in part) == sorted(read)
     assert len({problem.id for problem in kept}) == len(kept)
     overlap = sum(report[key] for key in report if key.startswith("overlap"))
     assert report["read"] == len(kept) + report["duplicates"] + overlap

@@ -66,8 +66,8 @@ def test_a_sheet_gives_the_problems_of_its_csv(read, read_rows):
         (5, '0" km; or so"', "5 km; or so"),
         (2.5, "0", None),
         (0.334, "# ?/?", None),
-        (-5, ACCOUNTING, None),
-        (0, ACCOUNTING, None),
+        (-5, ACCOUNTING, "-$5.00"),
+        (0, ACCOUNTING, "$0.00"),
         (5000, "#,##0,", None),
         (5551234, "000-0000", None),
         (5, "[>3]0;0.0", None),
@@ -141,7 +141,7 @@ def test_numbered_choices_are_as_doubtful_as_in_csv(read):
 @pytest.mark.parametrize(
     ("edits", "message"),
     [
-        ({"</sheetData>": ""}, "the workbook is damaged"),
+        ({"</sheetData>": ""}, "a workbook that is damaged"),
         ({'<row r="2"': '<row r="2000000000"'}, "more than 1,048,576 rows"),
     ],
 )

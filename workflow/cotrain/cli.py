@@ -1,6 +1,8 @@
 """The `cotrain` command. Heavy imports wait inside the commands, so that `--help` is quick."""
 
+import io
 import json
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,6 +12,7 @@ from typer import Argument, Option
 
 from cotrain.config.data import Columns, Source
 from cotrain.config.retrieval import DEFAULT_ENCODER, IndexKind, Method
+from cotrain.config.validation import validate
 from cotrain.errors import UserError, one_message
 
 app = typer.Typer(
@@ -30,6 +33,9 @@ Stored = Annotated[
 ]
 Overrides = Annotated[list[str] | None, Option(help="An override, as key=value.")]
 Column = Annotated[str | None, Option(help="The column to use, if it has an unusual name.")]
+Encoding = Annotated[
+    str | None, Option(help="The file's encoding, such as cp1252, if it is not UTF-8 or UTF-16.")
+]
 
 
 @app.command(context_settings=PASSES_FLAGS, options_metavar="[STUDY] [TARGET] [SNAKEMAKE FLAGS]")
@@ -148,13 +154,14 @@ def data(
     question_column: Column = None,
     answer_column: Column = None,
     solution_column: Column = None,
+    encoding: Encoding = None,
 ) -> None:
     """Print the problems as they are read, as JSON Lines."""
     from cotrain.data.sources import problem_row, read_source
 
     columns = Columns(question=question_column, answer=answer_column, solution=solution_column)
     downloads = Path("results", "store", "downloads")
-    source = Source(source=file, columns=columns)
+    source = validate(Source, {"source": file, "columns": columns, "encoding": encoding})
     splits = read_source(source, downloads, need_answers=False, check_answers=False, qa=None)
     for split, problems in splits.items():
         named = {"split": split} if len(splits) > 1 else {}
@@ -291,6 +298,8 @@ def _print_rows(rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON Lines are UTF-8, whatever the locale is
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with one_message():
         app()
 

@@ -1,5 +1,6 @@
 """Where problems come from, and how they are split."""
 
+import codecs
 from typing import Annotated, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
@@ -26,6 +27,17 @@ def _known_task(task: str) -> str:
     return task
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("should name a text encoding, such as cp1252 or shift_jis") from None
+    return codecs.lookup(name).name
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+
+
 class Columns(Section):
     question: str | list[str] | None = None
     """The question's column, or several to join with a space."""
@@ -48,6 +60,8 @@ class Source(Section):
     """A hub data set's commit or tag."""
     columns: Columns = Columns()
     """Overrides the recognised columns."""
+    encoding: Encoding | None = None
+    """The encoding of its text files, such as `cp1252`, if they are not in UTF-8 or UTF-16."""
 
 
 class Arithmetic(Section):

@@ -1,94 +1,63 @@
 """YAML 1.2, in which nothing loses its spelling and aliases cannot grow without bound."""
 
-import re
-from collections.abc import Iterator
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
-from ruamel.yaml.reader import ReaderError
 
 from cotrain.core import limits
 from cotrain.core.written_numbers import WrittenInteger, WrittenNumber
 from cotrain.errors import UserError
 
-MISPLACED_NO_BREAK_SPACE = re.compile("(?m)(^ *-?|:)\xa0")
+TAG = "tag:yaml.org,2002:"
 
 
 class _Constructor(SafeConstructor):
     """Only validation knows whether `007` is a count or a name, so it gets both."""
 
-    def integer(self, node: ScalarNode) -> int:
-        value = self.construct_yaml_int(node)
-        return value if str(value) == node.value else WrittenInteger(node.value, value)
-
-    def number(self, node: ScalarNode) -> float:
-        value = self.construct_yaml_float(node)
-        return value if str(value) == node.value else WrittenNumber(node.value, value)
+    def number(self, node: ScalarNode) -> Any:
+        value = SafeConstructor.yaml_constructors[node.tag](self, node)
+        kind = WrittenInteger if isinstance(value, int) else WrittenNumber
+        return value if str(value) == node.value else kind(node.value, value)
 
 
-for _tag, _construct in {
-    "int": _Constructor.integer,
-    "float": _Constructor.number,
-    "timestamp": _Constructor.construct_yaml_str,  # no setting is a date
-}.items():
-    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _construct)
+_Constructor.add_constructor(f"{TAG}int", _Constructor.number)
+_Constructor.add_constructor(f"{TAG}float", _Constructor.number)
+_Constructor.add_constructor(f"{TAG}timestamp", _Constructor.construct_yaml_str)
 
 
 def parse_yaml(text: str, origin: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
-        if (root := yaml.compose(text)) is None:
-            return None
-        _check_extent(root)
-        return yaml.constructor.construct_document(root)
+        root = yaml.compose(text)
+        return yaml.constructor.construct_document(root) if root and _size(root) else None
     except MarkedYAMLError as error:
-        line = error.problem_mark.line + 1
-        raise UserError(f"{origin}, line {line}: {_cause(error, text)}") from None
-    except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise UserError(
-            f"{origin}, line {line}: remove the control character U+{error.character:04X}"
-        ) from None
+        # The library's own message quotes the file, which may hold a key.
+        line, cause = error.problem_mark.line + 1, error.problem.split(" with value")[0]
+        if error.context_mark and "duplicate" not in cause:
+            cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+        if {"\t", "\xa0"} & set("".join(text.splitlines()[max(line - 2, 0) : line])):
+            cause += "; type plain spaces in place of tabs and no-break spaces"
+        raise UserError(f"{origin}, line {line}: {cause}") from None
     except RecursionError:
         raise UserError(f"{origin}: {limits.TOO_DEEP}") from None
     except (YAMLError, ValueError) as error:
-        raise UserError(f"{origin}: {error}") from None
+        raise UserError(f"{origin}: {' '.join(str(error).split())}") from None
 
 
-def _cause(error: MarkedYAMLError, text: str) -> str:
-    if "'\\t'" in error.problem:
-        return "YAML allows no tab here; use spaces"
-    if pasted := MISPLACED_NO_BREAK_SPACE.search(text):
-        line = text.count("\n", 0, pasted.end()) + 1
-        if 0 <= error.problem_mark.line + 1 - line <= 1:
-            return f"line {line} has a no-break space, as in copied text; type a plain one"
-    problem: str = error.problem.split(" with value")[0]
-    opened = error.context_mark
-    # An unclosed quote or bracket is noticed only further down.
-    if opened and opened.line < error.problem_mark.line and "duplicate" not in problem:
-        return f"{problem} ({error.context} that starts on line {opened.line + 1})"
-    return problem
-
-
-def _check_extent(root: Node) -> None:
-    """Before values are built, because merging aliased sections already copies them."""
-    visited = count(1)
-
-    def nested_in(node: Node) -> Iterator[Node]:
-        if isinstance(node, ScalarNode):
-            return
-        for child in chain(*node.value) if isinstance(node, MappingNode) else node.value:
-            if next(visited) > limits.STUDY_VALUES:
-                raise ValueError(
-                    f"with its aliases expanded, it has more than the limit of "
-                    f"{limits.STUDY_VALUES:,} keys and values"
-                )
-            if not isinstance(child, ScalarNode):
-                yield child
-
-    limits.check_nesting(root, nested_in)
+def _size(node: Node, depth: int = 1) -> int:
+    """Count the keys and values before they are built, since merging aliases copies them."""
+    if isinstance(node, ScalarNode):
+        return 1
+    if depth > limits.NESTING:
+        raise RecursionError
+    size = 1
+    for child in chain(*node.value) if isinstance(node, MappingNode) else node.value:
+        if (size := size + _size(child, depth + 1)) > limits.STUDY_VALUES:
+            limit = f"{limits.STUDY_VALUES:,} keys and values"
+            raise ValueError(f"with its aliases expanded, it has more than the limit of {limit}")
+    return size

@@ -1,8 +1,5 @@
 """How large and how deep a user's file may be. Each limit is far above real use."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
-
 from cotrain.errors import UserError
 
 MIB = 2**20
@@ -10,7 +7,8 @@ TABLE_BYTES = 8192 * MIB  # of a file that is read whole, once it is unpacked
 TABLE_CELLS = 100_000_000
 STUDY_BYTES = MIB
 STUDY_VALUES = 100_000  # counting an alias each time that it is used
-TEXT_CHARACTERS = 32_000_000  # of a line or a cell
+TEXT_CHARACTERS = 32_000_000  # of a cell, or a line of CSV or JSON Lines
+DOCUMENT_LINE_BYTES = 768 * MIB  # a whole data set in JSON is often one line
 NESTING = 100
 EXPANSION = 200  # text packs to about a quarter
 EXPANSION_GRACE_BYTES = 64 * MIB  # small files can be all repetition
@@ -32,12 +30,3 @@ def check_expansion(packed: int, unpacked: int, name: str) -> None:
 def check_cells(cells: int, name: str) -> None:
     if cells > TABLE_CELLS:
         raise UserError(f"{name}: it has more than the limit of {TABLE_CELLS:,} cells")
-
-
-def check_nesting(root: Any, nested_in: Callable[[Any], Iterable[Any]]) -> None:
-    """Raises a ValueError. Level by level, because recursion is what a deep value would break."""
-    level = [root]
-    for _ in range(NESTING):
-        level = [inner for outer in level for inner in nested_in(outer)]
-    if level:
-        raise ValueError(TOO_DEEP)

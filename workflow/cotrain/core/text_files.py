@@ -1,98 +1,70 @@
-"""From the bytes of a text file to its text, whole or line by line."""
+"""Read a text file strictly, whole or line by line. Its encoding is never guessed."""
 
 import codecs
 import io
-import logging
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import IO
 
 from cotrain.core import limits
 from cotrain.errors import UserError
 
-logger = logging.getLogger(__name__)
-
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-MARK = "\ufeff"  # joined files have one at the start of each part
+MARK = "\ufeff"  # joined files have a byte-order mark at the start of each part
 END_OF_FILE = "\x1a"  # as DOS tools write it
+# Decoders read ahead, so their own error does not tell the line. No valid text has this character.
+INVALID = "\udcff"
+codecs.register_error("cotrain.mark", lambda error: (INVALID, error.end))  # type: ignore[attr-defined]
 
 
 class TextFile:
-    """Each method reads the stream from its start, so use one at a time."""
+    """Text in `encoding`, or else in UTF-16 if it has that byte-order mark, or else in UTF-8.
 
-    def __init__(self, stream: IO[bytes], name: str) -> None:
+    Each method reads the stream from its start, so use one at a time.
+    """
+
+    def __init__(self, stream: IO[bytes], name: str, encoding: str | None = None) -> None:
         self.name, self._stream = name, stream
-        self.encoding = _encoding(stream)
-        if self.encoding == "cp1252":
-            logger.warning("%s is not UTF-8, so it is read as Windows-1252", name)
-
-    def read(self) -> str:
-        with self._reader() as reader:
-            try:
-                text = reader.read()
-            except UnicodeDecodeError as error:
-                raise self._undecodable(error, 1) from None
-        return re.sub(f"(?m)^{MARK}+", "", text).removesuffix(END_OF_FILE)
-
-    def start(self) -> str:
-        """Enough to tell the format, from the first visible character on."""
-        with self._reader("replace") as reader:
-            return reader.read(limits.TEXT_CHARACTERS).replace(MARK, "").lstrip()
+        stream.seek(0)
+        is_utf16 = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        self.encoding = encoding or ("utf-16" if is_utf16 else "utf-8")
 
     def lines(self) -> Iterator[str]:
-        """With their own line ends."""
-        number = 1
-        with self._reader() as reader:
-            try:
-                while line := reader.readline(limits.TEXT_CHARACTERS + 1):
-                    if len(line) > limits.TEXT_CHARACTERS:
-                        raise UserError(f"{self.name}, line {number}: it {limits.TOO_LONG}")
-                    yield line.lstrip(MARK).removesuffix(END_OF_FILE)
-                    number += 1
-            except UnicodeDecodeError as error:
-                raise self._undecodable(error, number) from None
+        """Yield the lines with their own line ends."""
+        return self._lines(limits.TEXT_CHARACTERS, refuse_longer=True)
 
-    @contextmanager
-    def _reader(self, errors: str = "strict") -> Iterator[IO[str]]:
+    def start(self) -> str:
+        """Return the first two lines that are not blank, or the start of a very long one."""
+        filled = filter(str.strip, self._lines(limits.TEXT_CHARACTERS))
+        return next(filled, "").lstrip() + next(filled, "")
+
+    def read(self) -> str:
+        """Return the whole text. Its lines are measured first, which takes no memory."""
         self._stream.seek(0)
-        reader = io.TextIOWrapper(self._stream, self.encoding, errors, newline="")
+        number, length = 1, 0
+        for block in iter(partial(self._stream.read, limits.MIB), b""):
+            number += block.count(b"\n")
+            length = 0 if b"\n" in block else length + len(block)
+            limits.check_size(length, limits.DOCUMENT_LINE_BYTES, f"{self.name}, line {number}")
+        return "".join(self._lines(limits.DOCUMENT_LINE_BYTES))
+
+    def _lines(self, limit: int, refuse_longer: bool = False) -> Iterator[str]:
+        self._stream.seek(0)
+        reader = io.TextIOWrapper(self._stream, self.encoding, "cotrain.mark", newline="")
+        number = 1
         try:
-            yield reader
+            for number, line in enumerate(iter(partial(reader.readline, limit + 1), ""), 1):
+                # ASCII that is stored as UTF-16 or UTF-32 is valid UTF-8, but for its zeros.
+                if INVALID in line or (number <= 2 and "\0" in line[:2]):
+                    raise UnicodeError
+                if refuse_longer and len(line) > limit:
+                    raise UserError(f"{self.name}, line {number}: it {limits.TOO_LONG}")
+                yield line.lstrip(MARK).removesuffix(END_OF_FILE)
+        except UnicodeError:
+            raise UserError(
+                f"{self.name}, line {number}: this is not text in the encoding {self.encoding}; "
+                "save the file as UTF-8, or name a data file's encoding, such as cp1252, "
+                "with the setting `encoding` or the flag --encoding"
+            ) from None
         finally:
             if not reader.closed:
                 reader.detach()  # or it would close the stream
-
-    def _undecodable(self, error: UnicodeDecodeError, line: int) -> UserError:
-        """The error holds the block that was being decoded, which starts in `line`."""
-        line += error.object[: error.start].decode(self.encoding, "replace").count("\n")
-        return UserError(
-            f"{self.name}, line {line}: this is not valid {self.encoding} text; "
-            "save the file as UTF-8"
-        )
-
-
-def _encoding(stream: IO[bytes]) -> str:
-    stream.seek(0)
-    start = stream.read(4)
-    for mark, encoding in BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    if b"\0" in start[:2]:
-        return "utf-16-le" if start[0] else "utf-16-be"
-    stream.seek(0)
-    decoder, is_ascii = codecs.getincrementaldecoder("utf-8")("ignore"), True
-    for block in iter(partial(stream.read, limits.MIB), b""):
-        # Accents that are valid UTF-8 hardly occur by chance: such a file is UTF-8, if damaged.
-        if not decoder.decode(block).isascii():
-            return "utf-8"
-        is_ascii &= block.isascii()
-    return "utf-8" if is_ascii else "cp1252"

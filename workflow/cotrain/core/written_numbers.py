@@ -3,11 +3,11 @@
 from typing import Self
 
 
-class WrittenNumber(float):
+class Written:
     text: str
 
     def __new__(cls, text: str, value: float | None = None) -> Self:
-        number = super().__new__(cls, text if value is None else value)
+        number = super().__new__(cls, text if value is None else value)  # type: ignore[call-arg]
         number.text = text
         return number
 
@@ -15,13 +15,7 @@ class WrittenNumber(float):
         return self.text
 
 
-class WrittenInteger(int):
-    text: str
+class WrittenNumber(Written, float): ...
 
-    def __new__(cls, text: str, value: int | None = None) -> Self:
-        number = super().__new__(cls, text if value is None else value)
-        number.text = text
-        return number
 
-    def __repr__(self) -> str:
-        return self.text
+class WrittenInteger(Written, int): ...

@@ -1,20 +1,16 @@
 """Where a table keeps the choices of its questions, and how they are written."""
 
-import ast
 import hashlib
-import json
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
-from cotrain.core.written_numbers import WrittenNumber
 from cotrain.data.columns import cell_text, column_text, find_column, one_text
-from cotrain.data.list_cells import PYTHON_LIST, parse_list
-from cotrain.data.table import ANSWER, Table, name_key
+from cotrain.data.list_cells import parse_cell
+from cotrain.data.table import ANSWER, Row, Table, name_key
 from cotrain.errors import UserError
 
 LISTS = ("choices", "options", "answer_choices")
@@ -25,13 +21,9 @@ SERIES: tuple[tuple[str, Sequence[str]], ...] = (
     *((prefix, NUMBERS[first:]) for prefix in ("option", "choice") for first in (0, 1)),
 )
 WRONG = re.compile(r"(?:incorrectanswer|wronganswer|distractor)\d+")  # GPQA's and SciQ's
-# pandas writes ARC's cell with NumPy's arrays in it, which is neither JSON nor a Python literal.
-PRINTED_FIELD = re.compile(rf"'(text|label)': (?:array\()?({PYTHON_LIST.pattern})")
 OWN_LETTER = re.compile(r"\(?([A-Za-z])(?: ?\)|[.:]\s)\s*(\S.*)", re.DOTALL)
 # What JSON makes of \frac, \beta and \times.
 LOST_BACKSLASH = re.compile(r"[\b\f][a-z]|\t(?:imes|ext|heta|an\b)")
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -111,7 +103,7 @@ def _right_and_wrong(row: Row, right: str, wrong: Sequence[str]) -> Choices:
 
 
 def _listed(row: Row, column: str) -> Choices:
-    cell = _parsed(cell_text(row[column])) if isinstance(row[column], str) else row[column]
+    cell = parse_cell(row[column])
     texts: list[Any] = []
     labels: list[Any] = []
     if isinstance(cell, dict) and isinstance(cell.get("text"), list):
@@ -123,7 +115,7 @@ def _listed(row: Row, column: str) -> Choices:
         texts, labels = [item["text"] for item in cell], [item.get("label") for item in cell]
     elif isinstance(cell, list):
         texts = cell
-    elif cell is not None:
+    elif cell_text(cell):
         raise UserError(
             f'\'{column}\' must hold a list such as ["one", "two"], not '
             f"{cell_text(row[column])[:60]!r}; if these are no choices, rename the column"
@@ -134,21 +126,6 @@ def _listed(row: Row, column: str) -> Choices:
     if any(names) and not len(texts) == len(names) == len(set(names)):
         raise UserError(f"'{column}' must have one label of its own for each text, not {names}")
     return _checked([one_text(text, column) for text in texts], names if any(names) else (), column)
-
-
-def _parsed(text: str) -> Any:
-    """A list or an object as CSV holds it, or else the text itself."""
-    if not text.startswith("{"):
-        items = parse_list(text) if text else []
-        return text if items is None else items
-    fields = {name: parse_list(items) for name, items in PRINTED_FIELD.findall(text)}
-    if len(fields) == 2:
-        return fields
-    with suppress(ValueError, RecursionError):
-        return json.loads(text, parse_float=WrittenNumber)
-    with suppress(ValueError, TypeError, SyntaxError, RecursionError):
-        return ast.literal_eval(text)
-    return text
 
 
 def _checked(texts: list[str], labels: Sequence[str], column: str) -> Choices:

@@ -29,9 +29,14 @@ COUNTS = {Reading.FROM_0: 0, Reading.FROM_1: 1}
 
 
 class Key:
-    """A column of answers. It is read in the ways that fit all its rows, if there are any."""
+    """A column of answers. It is read in the ways that fit all its rows, if there are any.
 
-    def __init__(self, column: str, rows: Iterable[tuple[str, Choices]]) -> None:
+    Of those, the first that is `usual` for a column of this name excludes the others.
+    """
+
+    def __init__(
+        self, column: str, rows: Iterable[tuple[str, Choices]], usual: Iterable[Reading]
+    ) -> None:
         self.column = column
         # An answer that means nothing is an error of its own row, and no evidence about others.
         found = [meanings for row in rows if (meanings := _meanings(*row))]
@@ -42,11 +47,8 @@ class Key:
         self._is_mixed = most < len(found) and not self.readings & COUNTS.keys()
         if self._is_mixed:
             self.readings = set(Reading)
-
-    def prefer(self, reading: Reading, over: Iterable[Reading] = tuple(Reading)) -> None:
-        """Let the layout settle what the rows leave open."""
-        if reading in self.readings and not self._is_mixed:
-            self.readings -= set(over) - {reading}
+        elif settled := [reading for reading in usual if reading in self.readings]:
+            self.readings = {settled[0]}
 
     def position(self, answer: str, choices: Choices) -> int:
         possible = _meanings(answer, choices)
@@ -61,7 +63,7 @@ class Key:
             raise UserError(f"{subject} is not written like the other answers; write letters")
         if len(set(meanings.values())) > 1:
             ways = " or ".join(f"{LETTERS[at]} ({way.value})" for way, at in meanings.items())
-            advice = "write letters, in a column named 'answer_key'"
+            advice = "write letters in a column 'answer_key', or count from 0 in 'answer_index'"
             raise UserError(f"{subject} could mean {ways}; {advice}")
         return next(iter(meanings.values()))
 

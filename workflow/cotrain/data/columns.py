@@ -1,10 +1,10 @@
 """From a table's columns to problems."""
 
 import json
-import logging
 import math
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache, partial
@@ -14,14 +14,15 @@ from cotrain.config.data import Columns
 from cotrain.core import limits
 from cotrain.core.problem import Problem
 from cotrain.data.ids import question_id, with_ids_by_content
+from cotrain.data.list_cells import LIST_START, parse_cell
 from cotrain.data.solutions import marks_answer, plain_solution, tidy_numbers, worked_equation
-from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, DoubtfulCell, Table, name_key
+from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, DoubtfulCell, Row, Table, name_key
 from cotrain.errors import UserError, suggest
 from cotrain.grading import check_gold, gold_answer
 
-logger = logging.getLogger(__name__)
-
 EQUATION = "equation"
+GENERIC = re.compile("(final|possible)?answers?")  # names that a model's attempt may have too
+GOLD = re.compile("gold|truth|target|expected|correctanswer|answers")
 QUESTION_IN_PARTS = (("body", "question"), ("instruction", "input"))  # SVAMP's and Alpaca's
 DECIMAL_COMMA = re.compile(r"[-−]?(0,\d+|\d[\d.\s]*,(?!\d{3}$)\d+)")  # but not 1,000
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
@@ -37,6 +38,10 @@ class Layout:
     answer: str | None
     solution: str | None
     id: str | None
+    rivals: list[str]  # further answer columns that say something else
+
+    def problem(self, row: Row, question: str, **fields: Any) -> Problem:
+        return Problem(column_text(row, self.id) or question_id(question), question, **fields)
 
 
 def find_column(table: Table, names: Sequence[str]) -> str | None:
@@ -88,20 +93,36 @@ def one_text(value: Any, column: str) -> str:
     return text
 
 
+def column_text(row: Row, column: str | None) -> str:
+    return one_text(row[column], column) if column else ""
+
+
+def distinct_texts(cell: Any, column: str) -> tuple[str, ...]:
+    """Return the texts of a list or an answer object, or a single text, without blank ones."""
+    parsed = parse_cell(cell)
+    if isinstance(parsed, str) and LIST_START.match(text := parsed.strip()) and text[0] == "[":
+        raise UserError(f'\'{column}\' must hold a text, or a list as ["a", "b"], not {text!r:.60}')
+    items = parsed if isinstance(parsed, list) else answers_in(parsed) or [cell]
+    texts = (one_text(text, column) for item in items for text in answers_in(item) or [item])
+    return tuple(dict.fromkeys(filter(None, texts)))
+
+
+def answers_in(item: Any) -> list[Any]:
+    """Return the answers in an object of TriviaQA or SQuAD, and nothing for any other value."""
+    fields = {name_key(str(key)): item[key] for key in item} if isinstance(item, dict) else {}
+    parts = (fields[key] for key in ("value", "text", "aliases") if key in fields)
+    return [text for part in parts for text in (part or [""] if isinstance(part, list) else [part])]
+
+
 def refuse_spreadsheet_error(answer: str) -> None:
     if SPREADSHEET_ERROR.fullmatch(answer):
         raise UserError(f"the answer '{answer}' is a spreadsheet's error; repair its formula")
 
 
 def to_problems(
-    table: Table,
-    columns: Columns,
-    *,
-    need_answers: bool,
-    check_answers: bool = False,
-    drop_unusable: bool = False,
+    table: Table, columns: Columns, need_answers: bool, check_answers: bool = False
 ) -> list[Problem]:
-    """One problem a row, in order. A row that cannot be used is an error, unless it is dropped.
+    """Return one problem a row, in order.
 
     Answers that are needed are always checked; with `check_answers`, so is any that is given.
     """
@@ -111,37 +132,23 @@ def to_problems(
     # Parsing LaTeX is slow, and large sets repeat their answers.
     check_answer = cache(partial(_check_answer, layout=layout, separator=table.separator))
 
-    def read_row(row: dict[str, Any]) -> Problem:
+    def read_row(row: Row) -> Problem:
         problem = _problem(row, layout)
         if need_answers or (check_answers and problem.answer):
             check_answer(problem.answer)
         return problem
 
-    return read_rows(table, columns, read_row, drop_unusable)
+    return read_rows(table, columns, read_row)
 
 
-def read_rows(
-    table: Table,
-    columns: Columns,
-    read_row: Callable[[dict[str, Any]], Problem],
-    drop_unusable: bool,
-) -> list[Problem]:
-    """With unique ids, and with the row's place in any error."""
-    problems, defects = [], []
+def read_rows(table: Table, columns: Columns, read_row: Callable[[Row], Problem]) -> list[Problem]:
+    """Return the problems of the usable rows, with unique ids."""
+    problems = []
     questions: dict[str, str] = {}  # by id
-    for index, row in table.read_out():
-        try:
-            problem = read_row(row)
-        except UserError as error:
-            defects.append(f"{table.place(index)}: {error}")
-            if not drop_unusable:
-                raise UserError(defects[0]) from None
-            continue
+    for index, problem in table.read(read_row):
         if columns.id and questions.setdefault(problem.id, problem.question) != problem.question:
             raise UserError(f"{table.place(index)}: another question has the id '{problem.id}'")
         problems.append(problem)
-    if defects:
-        _report_dropped(defects, len(table.rows))
     return with_ids_by_content(problems)
 
 
@@ -169,6 +176,7 @@ def find_layout(
     question_names: Sequence[str] = QUESTION,
     solution_names: Sequence[str] = (*SOLUTION, EQUATION),
     id_names: Sequence[str] = ID,
+    allow_rivals: bool = False,
 ) -> Layout:
     free = unnamed(table, columns)
     parts = [named_column(table, name) for name in _question_parts(columns)]
@@ -176,12 +184,40 @@ def find_layout(
     def column(override: str | None, usual: Sequence[str]) -> str | None:
         return named_column(table, override) if override else find_column(free, usual)
 
+    # Beside any other answer column, `output` holds a model's attempt.
+    names = [name for name in answer_names if name != "output" and not columns.answer]
+    found = (find_column(free, [name]) for name in names)
+    filled = [name for name in found if name and any(_stated(row[name]) for row in table.rows)]
+    rivals = [name for name in filled[1:] if _contradicts(table, filled[0], name)]
+    if rivals and not allow_rivals:
+        raise UserError(
+            f"{table.name}: '{filled[0]}' and '{rivals[0]}' hold different answers; name the gold "
+            "one with `columns.answer` or --answer-column, or call a list of further ones 'aliases'"
+        )
     return Layout(
         question=parts or _usual_question(free, question_names),
-        answer=column(columns.answer, answer_names),
+        answer=filled[0] if filled else column(columns.answer, answer_names),
         solution=column(columns.solution, solution_names),
         id=column(columns.id, id_names),
+        rivals=rivals,
     )
+
+
+def _contradicts(table: Table, first: str, other: str) -> bool:
+    """Return whether two columns both seem to hold the gold answer, and differ in some row."""
+    if not GENERIC.fullmatch(name_key(first)):
+        return False
+    pairs = ((_stated(row[first]), _stated(row[other])) for row in table.rows)
+    agreed = [bool(ours & theirs) for ours, theirs in pairs if ours and theirs]
+    # A name such as `label` may mean something else, unless the column often repeats the answer.
+    is_gold = name_key(other) != "label" and GOLD.search(name_key(f"{first} {other}"))
+    return not all(agreed) and bool(is_gold or sum(agreed) >= len(agreed) / 4)
+
+
+def _stated(cell: Any) -> set[str]:
+    with suppress(UserError):  # it is reported with its place when the row is read
+        return {tidy_numbers(gold_answer(text)).casefold() for text in distinct_texts(cell, "")}
+    return {str(cell)}
 
 
 def named_column(table: Table, name: str) -> str:
@@ -210,16 +246,17 @@ def no_column(table: Table, role: str) -> UserError:
     )
 
 
-def question_text(row: dict[str, Any], layout: Layout) -> str:
+def question_text(row: Row, layout: Layout) -> str:
     question = " ".join(filter(None, (column_text(row, column) for column in layout.question)))
     if not question:
         raise UserError(f"the question in '{layout.question[-1]}' is empty")
     return question
 
 
-def _problem(row: dict[str, Any], layout: Layout) -> Problem:
+def _problem(row: Row, layout: Layout) -> Problem:
     question = question_text(row, layout)
-    answer, solution = column_text(row, layout.answer), column_text(row, layout.solution)
+    answer = column_text(row, layout.answer)
+    solution = solution_text(row, layout.solution, answer)
     if layout.solution and name_key(layout.solution) == EQUATION:
         answer = tidy_numbers(answer)
         solution = worked_equation(solution, answer)
@@ -231,16 +268,16 @@ def _problem(row: dict[str, Any], layout: Layout) -> Problem:
     elif marks_answer(solution):
         answer = gold_answer(solution)
     solution = working if working.strip("$. ") not in ("", answer) else plain_solution(solution)
-    return Problem(
-        id=column_text(row, layout.id) or question_id(question),
-        question=question,
-        answer=answer or None,
-        solution=solution or None,
-    )
+    return layout.problem(row, question, answer=answer or None, solution=solution or None)
 
 
-def column_text(row: dict[str, Any], column: str | None) -> str:
-    return one_text(row[column], column) if column else ""
+def solution_text(row: Row, column: str | None, answer: str) -> str:
+    """Return the first of several solutions if it reaches the answer. Join any other list."""
+    if not (column and isinstance(row[column], list)):
+        return column_text(row, column)
+    first, *others = [text for item in row[column] if (text := one_text(item, column))] or [""]
+    is_whole = marks_answer(first) or (answer and re.search(rf"{re.escape(answer)}\W*$", first))
+    return first if is_whole else "\n\n".join([first, *others])
 
 
 def _check_answer(answer: str | None, layout: Layout, separator: str | None) -> None:
@@ -259,10 +296,3 @@ def _check_answer(answer: str | None, layout: Layout, separator: str | None) -> 
             "write a decimal point for one, or a space after the comma for two"
         )
     check_gold(answer)
-
-
-def _report_dropped(defects: Sequence[str], rows: int) -> None:
-    summary = f"{len(defects)} of {rows} rows that cannot be used; the first is {defects[0]}"
-    if len(defects) > rows / 2:  # no longer a few flaws, but the wrong file or column
-        raise UserError(f"too many to drop: {summary}")
-    logger.warning("dropped %s", summary)

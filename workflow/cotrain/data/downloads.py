@@ -1,4 +1,4 @@
-"""Getting the files of a catalogue entry, and checking that they are the right ones."""
+"""Get the files of a catalogue entry, and check that they are the right ones."""
 
 import hashlib
 import logging
@@ -6,9 +6,11 @@ import os
 import shutil
 from pathlib import Path
 
+import httpx
+
 from cotrain.data.catalogue import CATALOGUE, LOCAL_FOLDER
 from cotrain.data.entries import File, JoinedFile
-from cotrain.data.transfer import Destination, download
+from cotrain.data.transfer import advance, may_pass
 from cotrain.errors import UserError
 from cotrain.store.atomic import sync, write_json
 from cotrain.store.digests import LARGE_FILE_BYTES, digest_of, file_identity
@@ -16,15 +18,16 @@ from cotrain.store.lock import exclusive
 
 logger = logging.getLogger(__name__)
 
-BLOCK_BYTES = 1 << 20
 USE_ANYWAY = "to use this version anyway, give the path of a copy in place of the catalogue's name"
 
 
-def fetch(name: str, part: str, downloads: Path) -> Path:
-    """From `$COTRAIN_DATA`, an earlier download, or else the publisher; verified if possible.
+class DownloadFailed(UserError):
+    def may_pass(self) -> bool:
+        return may_pass(self.__cause__)
 
-    `part` is a key of the entry's `files`.
-    """
+
+def fetch(name: str, part: str, downloads: Path) -> Path:
+    """Return an entry's file from `$COTRAIN_DATA`, an earlier download, or else the publisher."""
     entry = CATALOGUE[name]
     file = entry.files[part]
     relative = Path(entry.folder or name, file.name)
@@ -38,41 +41,45 @@ def fetch(name: str, part: str, downloads: Path) -> Path:
             logger.warning("%s: %s; fetching it again", cached, fault)
             cached.unlink()
         if not cached.is_file():
-            _assemble(entry.address, file, relative, downloads)
-            _note_verified(cached, file, downloads)
+            _assemble(entry.address, file, relative, downloads).replace(cached)
+            write_json(_verified_note(cached, file, downloads), str(cached))
     return cached
 
 
-def _assemble(address: str, file: File | JoinedFile, relative: Path, downloads: Path) -> None:
-    """Parts are appended to one file as they arrive, so that joining them takes no space."""
-    cached = downloads / relative
-    # Named for its content, so that bytes kept under another catalogue are never continued.
-    partial = cached.with_name(f"{file.name}.{digest_of(file.sha256 or address)[:8]}.incomplete")
-    parts = _parts(file)
-    for start, part in parts:
-        destination, origin = Destination(partial, start), f"{address}/{part.name}"
-        if (start, part) != parts[-1] and destination.received > (part.size or 0):
-            continue  # the next part is begun only once this one has been verified
-        if local := _local_copy(relative.with_name(part.name), part, downloads):
-            _copy(local, destination)
+def _assemble(address: str, file: File | JoinedFile, relative: Path, downloads: Path) -> Path:
+    """Append the parts to one file as they arrive, so that joining them takes no space."""
+    # It is named for its content, so that bytes kept under another catalogue are never continued.
+    partial = downloads / f"{relative}.{digest_of(file.sha256 or address)[:8]}.incomplete"
+    partial.touch()
+    for start, part in _parts(file):
+        origin, place = f"{address}/{part.name}", relative.with_name(part.name)
+        if part.size and partial.stat().st_size >= start + part.size:
+            pass  # an earlier attempt got all of it
+        elif local := _local_copy(place, part, downloads):
+            os.truncate(partial, start)
+            with local.open("rb") as source, partial.open("ab") as target:
+                shutil.copyfileobj(source, target)
         else:
-            advice = (
-                f"fetch it elsewhere, save it as FOLDER/{relative.with_name(part.name)} "
-                f"and set {LOCAL_FOLDER}=FOLDER"
-            )
-            download(origin, part, destination, advice)
+            logger.info("downloading %s", part.name)
+            try:
+                while not advance(origin, partial, start, part.size):
+                    logger.warning("%s: the connection broke; going on", part.name)
+            except httpx.HTTPError as error:
+                cause = str(error).partition("\n")[0] or type(error).__name__
+                raise DownloadFailed(
+                    f"cannot download {origin} ({cause}); fetch it elsewhere, "
+                    f"save it as FOLDER/{place} and set {LOCAL_FOLDER}=FOLDER"
+                ) from error
         if fault := _checksum_fault(partial, start, part):
-            destination.clear()
-            raise UserError(
-                f"{local or origin}: {fault}; what arrived was deleted, so try again; {USE_ANYWAY}"
-            )
-        sync(partial)
-        destination.version_note.unlink(missing_ok=True)
-    partial.replace(cached)
+            os.truncate(partial, start)
+            raise UserError(f"{origin}: {fault}; it was deleted, so try again; {USE_ANYWAY}")
+    os.truncate(partial, file.size or partial.stat().st_size)  # no checksum covers what follows
+    sync(partial)
+    return partial
 
 
 def _parts(file: File | JoinedFile) -> list[tuple[int, File]]:
-    """Each with the position at which it starts."""
+    """Return each part after the position at which it starts."""
     parts = file.parts if isinstance(file, JoinedFile) else (file,)
     return [(sum(p.size or 0 for p in parts[:index]), part) for index, part in enumerate(parts)]
 
@@ -86,47 +93,35 @@ def _local_copy(relative: Path, file: File | JoinedFile, downloads: Path) -> Pat
     return local
 
 
-def _copy(local: Path, destination: Destination) -> None:
-    logger.info("joining %s", local)
-    with local.open("rb") as source, destination.path.open("ab") as target:
-        source.seek(destination.received)
-        shutil.copyfileobj(source, target, BLOCK_BYTES)
-
-
 def _fault(path: Path, file: File | JoinedFile, downloads: Path) -> str | None:
-    """How this differs from the catalogue's file. A large one is hashed only once."""
+    """Return how `path` differs from the catalogue's file. A large one is hashed only once."""
     if file.size not in (None, size := path.stat().st_size):
         return f"it has {size:,} bytes, but the catalogue expects {file.size:,}"
-    if _verified_note(path, file, downloads).exists():
+    note, is_large = _verified_note(path, file, downloads), size >= LARGE_FILE_BYTES
+    if is_large and note.exists():
         return None
     for start, part in _parts(file):
         if fault := _checksum_fault(path, start, part):
-            return fault if part is file else f"in {part.name}, {fault}"
-    _note_verified(path, file, downloads)
+            return fault
+    if is_large:
+        write_json(note, str(path))
     return None
 
 
 def _checksum_fault(path: Path, start: int, part: File) -> str | None:
     if part.sha256 is None:
         return None
+    logger.info("verifying %s", part.name)
     digest, left = hashlib.sha256(), part.size or path.stat().st_size
-    if left >= LARGE_FILE_BYTES:
-        logger.info("verifying %s", part.name)
     with path.open("rb") as stream:
         stream.seek(start)
-        while block := stream.read(min(left, BLOCK_BYTES)):
+        while block := stream.read(min(left, 2**20)):
             digest.update(block)
             left -= len(block)
     if (found := digest.hexdigest()) != part.sha256:
-        return f"the SHA-256 checksum is {found}, but the catalogue expects {part.sha256}"
+        return f"the SHA-256 checksum of {part.name} is {found}, and not {part.sha256}"
     return None
 
 
 def _verified_note(path: Path, file: File | JoinedFile, downloads: Path) -> Path:
-    """Like the memo of `input_digest`, which has no checksums of parts."""
     return downloads / "verified" / f"{digest_of([*file_identity(path), file.sha256])}.json"
-
-
-def _note_verified(path: Path, file: File | JoinedFile, downloads: Path) -> None:
-    if file.sha256 and path.stat().st_size >= LARGE_FILE_BYTES:
-        write_json(_verified_note(path, file, downloads), str(path))

@@ -5,13 +5,11 @@ from typing import Literal
 
 Kind = Literal["problems", "reading", "labelled_steps", "questions", "corpus", "index"]
 
-HUB = "https://huggingface.co/datasets"
-
 
 @dataclass(frozen=True)
 class File:
     name: str
-    sha256: str | None  # without one, the file is used unverified
+    sha256: str | None = None  # without one, the file is used unverified
     size: int | None = None  # in bytes
 
 
@@ -34,14 +32,12 @@ class JoinedFile:
 @dataclass(frozen=True)
 class Entry:
     address: str  # of the publisher's folder that holds the files
-    licence: str | None  # None where it is not known
     credit: str
     files: dict[str, File | JoinedFile]  # by split, or under "corpus" or "index"
+    licence: str | None = None  # if it is known
     kind: Kind = "problems"
     folder: str | None = None  # of local copies, if it is not named after the entry
     layout: Literal["table", "eurus"] = "table"
-    drop_unusable: bool = False  # for sets too large to be clean, which users cannot repair
-    address_tried: bool = False  # whether a download from `address` is known to have worked
 
     def parts(self, test_only: bool) -> list[str]:
         return ["test"] if test_only and "test" in self.files else list(self.files)

@@ -2,9 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 
 from cotrain.core.problem import Problem
 
@@ -13,51 +12,31 @@ def question_id(question: str) -> str:
     return hashlib.sha256(question.encode()).hexdigest()[:16]
 
 
-def unique_ids(ids: Sequence[str], taken: Container[str] = ()) -> list[str]:
-    """Of equal ids, the first stays as it is and the others get `-2`, `-3` and so on."""
-    copies = Counter(ids)
-    suffixes: dict[str, count[int]] = {}
-    unique = []
+def unique_ids(ids: Sequence[str]) -> list[str]:
+    """Keep the first of equal ids as it is, and give the others `-2`, `-3` and so on."""
+    taken, copies, unique = set(ids), Counter[str](), []
     for given in ids:
-        if given in suffixes:
-            names = (f"{given}-{suffix}" for suffix in suffixes[given])
-            unique.append(next(name for name in names if name not in copies and name not in taken))
-        else:
-            unique.append(given)
-            if copies[given] > 1:
-                suffixes[given] = count(2)
+        copies[given] += 1
+        while copies[given] > 1 and f"{given}-{copies[given]}" in taken:
+            copies[given] += 1
+        unique.append(given if copies[given] == 1 else f"{given}-{copies[given]}")
     return unique
 
 
 def with_unique_ids(problems: Sequence[Problem]) -> list[Problem]:
-    return list(map(_renamed, problems, unique_ids([problem.id for problem in problems])))
+    pairs = zip(problems, unique_ids([problem.id for problem in problems]), strict=True)
+    return [problem if problem.id == name else replace(problem, id=name) for problem, name in pairs]
 
 
 def with_ids_by_content(problems: Sequence[Problem]) -> list[Problem]:
-    """Unique ids too, but which problem keeps a shared one does not depend on their order."""
+    """Make the ids unique, so that which problem keeps a shared one does not depend on order."""
     copies = Counter(problem.id for problem in problems)
-    shared = [at for at, problem in enumerate(problems) if copies[problem.id] > 1]
-    shared.sort(key=lambda at: content_order(problems[at]))
-    names = unique_ids([problems[at].id for at in shared], taken=copies)
-    renamed = list(problems)
-    for at, name in zip(shared, names, strict=True):
-        renamed[at] = _renamed(problems[at], name)
-    return renamed
+    ranks = [content_order(problem) if copies[problem.id] > 1 else () for problem in problems]
+    order = sorted(range(len(problems)), key=ranks.__getitem__)
+    renamed = dict(zip(order, with_unique_ids([problems[at] for at in order]), strict=True))
+    return [renamed[at] for at in range(len(problems))]
 
 
-def _renamed(problem: Problem, name: str) -> Problem:
-    return problem if problem.id == name else replace(problem, id=name)
-
-
-def content_order(problem: Problem) -> tuple[tuple[str, ...], ...]:
-    """A sort key that settles ties between problems without looking at the order of rows."""
-    return (
-        (problem.question, problem.answer or "", problem.solution or "", problem.id),
-        (problem.subset or "",),
-        problem.aliases,
-        problem.supporting_ids,
-        problem.supporting_titles,
-        problem.choices,
-        problem.tests,
-        (problem.test_setup or "", problem.entry_point or ""),
-    )
+def content_order(problem: Problem) -> tuple[str, ...]:
+    """Return a sort key that settles ties between problems without the order of rows."""
+    return problem.question, problem.answer or "", problem.solution or "", problem.id, repr(problem)

@@ -7,14 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cotrain.data.catalogue import CATALOGUE, catalogue_name, check_kind, names_of
-from cotrain.data.columns import cell_text, find_column, one_text
-from cotrain.data.downloads import fetch
-from cotrain.data.files import read_table
+from cotrain.config.data import Columns, Source
+from cotrain.data.columns import (
+    cell_text,
+    column_text,
+    find_layout,
+    named_column,
+    one_text,
+    question_text,
+)
 from cotrain.data.ids import question_id, unique_ids
-from cotrain.data.list_cells import parse_list
-from cotrain.data.table import ID, QUESTION, Table
-from cotrain.errors import UserError, suggest
+from cotrain.data.list_cells import parse_cell
+from cotrain.data.sources import source_tables
+from cotrain.data.table import Row, Table
+from cotrain.errors import UserError
 
 STEPS = "steps"
 LABEL = "label"
@@ -30,60 +36,32 @@ class LabelledSolution:
     first_error: int | None  # 0-based; None if every step is right (label -1)
 
 
-def read_labelled(source: str, downloads: Path) -> list[LabelledSolution]:
-    """From a file or a catalogue name, in an order that depends only on the rows' content."""
-    solutions = [solution for table in _tables(source, downloads) for solution in _solutions(table)]
+def read_labelled(
+    source: Source, downloads: Path, skipped: list[str] | None = None
+) -> list[LabelledSolution]:
+    """Return the solutions in an order that depends only on the rows' content."""
+    tables = source_tables(source, downloads, ["labelled_steps"], (STEPS, LABEL), skipped)
+    solutions = [solution for table in tables.values() for solution in _solutions(table)]
     # The published files are sorted by label, and users take the first so many rows.
     solutions.sort(key=lambda s: (_content_id(s.question, s.steps), str(s.first_error), s.id))
     ids = unique_ids([solution.id for solution in solutions])
     return [replace(solution, id=name) for solution, name in zip(solutions, ids, strict=True)]
 
 
-def _tables(source: str, downloads: Path) -> list[Table]:
-    if name := catalogue_name(source):
-        check_kind(name, "labelled_steps")
-        return [read_table(fetch(name, split, downloads)) for split in CATALOGUE[name].files]
-    path = Path(source).expanduser()
-    if not path.suffix and not path.exists():
-        raise UserError(
-            f"{source}: not a file or a catalogue name; "
-            f"{suggest(source.lower(), names_of('labelled_steps'))}"
-        )
-    return [read_table(path, (STEPS, LABEL))]
-
-
 def _solutions(table: Table) -> list[LabelledSolution]:
-    question_column, steps_column, label_column = (
-        _required_column(table, names) for names in (QUESTION, [STEPS], [LABEL])
-    )
-    id_column = find_column(table, ID)
-    solutions = []
-    for index, row in enumerate(table.rows):
-        with table.blaming(index):
-            question = one_text(row[question_column], question_column)
-            if not question:
-                raise UserError(f"the question in '{question_column}' is empty")
-            steps = _steps(row[steps_column], steps_column)
-            first_error = _first_error(row[label_column], len(steps))
-            name = one_text(row[id_column], id_column) if id_column else ""
-        name = name or _content_id(question, steps)
-        solutions.append(LabelledSolution(name, question, steps, first_error))
-    return solutions
+    layout = find_layout(table, Columns(answer=LABEL))
+    listed, label = named_column(table, STEPS), named_column(table, LABEL)
 
+    def read_row(row: Row) -> LabelledSolution:
+        question, steps = question_text(row, layout), _steps(row[listed], listed)
+        name = column_text(row, layout.id) or _content_id(question, steps)
+        return LabelledSolution(name, question, steps, _first_error(row[label], len(steps)))
 
-def _required_column(table: Table, names: Sequence[str]) -> str:
-    if column := find_column(table, names):
-        return column
-    found = ", ".join(repr(column[:40]) for column in table.columns)
-    raise UserError(
-        f"{table.name}: no {names[0]} column among {found}; "
-        f"labelled solutions need 'problem' or 'question', '{STEPS}' and '{LABEL}'"
-    )
+    return [solution for _, solution in table.read(read_row)]
 
 
 def _steps(cell: Any, column: str) -> tuple[str, ...]:
-    items = cell if isinstance(cell, list) else parse_list(cell_text(cell) or "[]")
-    if items is None:
+    if not isinstance(items := parse_cell(cell) or [], list):
         raise UserError(
             f'\'{column}\' must hold a list such as ["First step.", "Second step."], with '
             f"backslashes doubled, not {cell_text(cell)[:60]!r}"

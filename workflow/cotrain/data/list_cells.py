@@ -1,4 +1,4 @@
-"""Lists of texts that were written into one cell, as CSV requires."""
+"""Lists and objects that were written into one cell, as CSV requires."""
 
 import ast
 import json
@@ -7,37 +7,32 @@ from contextlib import suppress
 from typing import Any
 
 from cotrain.core.written_numbers import WrittenNumber
-from cotrain.data.columns import one_text
-from cotrain.errors import UserError
 
+LIST_START = re.compile(r"[\[{][\[{\s]*[\"'“‘„]")  # whereas [REC] is a film
 # Only the escapes that Python itself writes: `\frac` typed by hand must not become a form feed.
-STRING = re.compile("|".join(rf"{q}(?:[^{q}\\]|\\[\\'\"nrtxuU])*+{q}" for q in "'\""))
-# NumPy, and so pandas and datasets, write no commas between the items.
-PYTHON_LIST = re.compile(rf"\[\s*+(?:(?:{STRING.pattern})\s*+,?\s*+)*+\]")
-LIST_START = re.compile(r"\[\s*[\"'“‘„]")
+ESCAPED = re.compile(r"(?:[^\\]|\\[\\'\"nrtxuU])*+")
+# NumPy, and so pandas and datasets, write `array([…], dtype=object)`, and no commas between texts.
+NUMPY = re.compile(r"""((["'])(?:\\.|(?!\2)[^\\])*+\2)(\s*(?=["']))?|array(?=\()|,\s*dtype=[^)]*""")
+
+
+def parse_cell(cell: Any) -> Any:
+    """Return the list or object that a text holds, as JSON, Python or NumPy prints it.
+
+    Any other cell is returned as it is.
+    """
+    if isinstance(cell, str) and (text := cell.strip()).startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text, strict=False, parse_float=WrittenNumber)
+        if LIST_START.match(text) and ESCAPED.fullmatch(text):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                value = ast.literal_eval(NUMPY.sub(_as_python, text))
+                return value if isinstance(value, list | dict) else cell
+    return cell
 
 
 def parse_list(text: str) -> list[Any] | None:
-    """A JSON list, or a list of strings as Python or NumPy prints it; None for other text."""
-    with suppress(ValueError, RecursionError):
-        value = json.loads(text, strict=False, parse_float=WrittenNumber)
-        return value if isinstance(value, list) else None
-    if PYTHON_LIST.fullmatch(text):
-        with suppress(SyntaxError, ValueError):
-            # One by one, because Python would join the strings that have no comma between them.
-            return [ast.literal_eval(item.replace("\n", r"\n")) for item in STRING.findall(text)]
-    return None
+    return value if isinstance(value := parse_cell(text), list) else None
 
 
-def distinct_texts(cell: Any, column: str) -> tuple[str, ...]:
-    """Of a list, a list written as text, or a single text: in order, and without blank ones."""
-    items = cell if isinstance(cell, list) else [cell]
-    if isinstance(cell, str) and (text := cell.strip()).startswith("["):
-        if (parsed := parse_list(text)) is not None:
-            items = parsed
-        elif LIST_START.match(text):  # whereas [REC] is a film
-            raise UserError(
-                f'\'{column}\' must hold a text, or a list such as ["one", "two"], '
-                f"not {text[:60]!r}"
-            )
-    return tuple(dict.fromkeys(filter(None, (one_text(item, column) for item in items))))
+def _as_python(token: re.Match[str]) -> str:
+    return (token[1] or "").replace("\n", r"\n") + "," * (token[3] is not None)

@@ -1,17 +1,15 @@
-"""Parquet: the format of prepared problems, and one that users bring."""
+"""Parquet, which holds prepared problems, and the Parquet and Arrow files that users bring."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cotrain.core import limits
 from cotrain.core.problem import Problem
-from cotrain.data.table import Fields, Table
+from cotrain.data.table import Fields, Row, Table, narrowed, table_of
 from cotrain.errors import UserError
 from cotrain.store.atomic import atomic
 from cotrain.store.formats import FORMATS
@@ -23,7 +21,7 @@ SCHEMA = pa.schema(
     dict.fromkeys(TEXTS, pa.string()) | dict.fromkeys(LISTS, pa.list_(pa.string())),
     metadata={FORMAT_KEY: str(FORMATS["problems"])},
 )
-BATCH_ROWS = 1024
+BATCH_ROWS = 256
 
 
 def write_problems(path: Path, problems: Sequence[Problem]) -> None:
@@ -52,44 +50,39 @@ def read_problems(path: Path) -> list[Problem]:
     ]
 
 
-def read_parquet_table(stream: IO[bytes], name: str, fields: Fields) -> Table:
-    with _open(stream, name) as file:
-        layout = file.metadata
-        limits.check_cells(layout.num_rows * len(file.schema_arrow), name)
-        size = sum(layout.row_group(at).total_byte_size for at in range(layout.num_row_groups))
-        limits.check_size(size, limits.TABLE_BYTES, name)
-        batches = [
-            narrowed(pa.Table.from_batches([batch]), fields)
-            for batch in file.iter_batches(BATCH_ROWS, use_threads=False)
-        ]
-    return from_arrow(pa.concat_tables(batches) if batches else pa.table({}), name)
+def read_arrow_table(stream: IO[bytes], name: str, fields: Fields) -> Table:
+    """Read a user's Parquet or Arrow file."""
+    rows: list[Row] = []
+    size = 0
+    for batch in read_batches(stream, name):
+        limits.check_size(size := size + batch.nbytes, limits.TABLE_BYTES, name)
+        limits.check_cells((len(rows) + len(batch)) * batch.num_columns, name)
+        rows += (narrowed(row, fields) for row in arrow_rows(batch, name))
+    return table_of(name, rows)
 
 
-def narrowed(table: pa.Table, fields: Fields) -> pa.Table:
-    for index, column in enumerate(table.schema):
-        if column.name in fields and pa.types.is_struct(column.type):
-            names = [field.name for field in column.type if field.name in fields[column.name]]
-            parts = [pc.struct_field(table[index], name) for name in names]
-            kept = pc.make_struct(*parts, field_names=names) if names else pa.nulls(len(table))
-            table = table.set_column(index, column.name, kept)
-    return table
+def read_batches(stream: IO[bytes], name: str) -> Iterator[pa.RecordBatch]:
+    stream.seek(0)
+    magic = stream.read(4)
+    stream.seek(0)
+    try:
+        if magic == b"ARRO":
+            yield from pa.ipc.open_file(stream).read_all().to_batches(BATCH_ROWS)
+        elif magic == b"\xff" * 4:
+            yield from pa.ipc.open_stream(stream)
+        else:
+            file = pq.ParquetFile(stream, buffer_size=limits.MIB, pre_buffer=False)
+            yield from file.iter_batches(BATCH_ROWS, use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise UserError(f"{name}: cannot read it as Parquet or Arrow ({error})") from None
 
 
-def from_arrow(table: pa.Table, name: str) -> Table:
-    for index, column in enumerate(table.schema):
-        if table.column_names.count(column.name) > 1:
+def arrow_rows(batch: pa.RecordBatch | pa.Table, name: str) -> list[Row]:
+    for index, column in enumerate(batch.schema):
+        if batch.column_names.count(column.name) > 1:
             raise UserError(f"{name}: several columns are named '{column.name}'")
         if pa.types.is_float32(column.type):
             # Widened directly, 0.1 would become 0.10000000149011612.
-            widened = table[index].cast(pa.string()).cast(pa.float64())
-            table = table.set_column(index, column.name, widened)
-    return Table(name, table.column_names, table.to_pylist())
-
-
-@contextmanager
-def _open(source: IO[bytes], name: str) -> Iterator[pq.ParquetFile]:
-    try:
-        with pq.ParquetFile(source) as file:
-            yield file
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"{name}: cannot read it as Parquet ({error})") from None
+            widened = batch[index].cast(pa.string()).cast(pa.float64())
+            batch = batch.set_column(index, column.name, widened)
+    return batch.to_pylist()

@@ -58,7 +58,7 @@ def to_programs(table: Table, columns: Columns) -> list[Problem]:
             f"{table.name}: no tests among {found}; programs need '{TEST_LIST}' as in MBPP, "
             f"or '{TEST}' and '{ENTRY_POINT}' as in HumanEval"
         )
-    return read_rows(table, columns, read, drop_unusable=False)
+    return read_rows(table, columns, read)
 
 
 def _layout(table: Table, columns: Columns) -> Layout:

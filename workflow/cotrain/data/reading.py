@@ -3,7 +3,6 @@
 import logging
 import re
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from cotrain.config.data import Columns, Passages
@@ -20,10 +19,10 @@ from cotrain.data.columns import (
     unnamed,
 )
 from cotrain.data.ids import question_id
-from cotrain.data.list_cells import STRING, distinct_texts
-from cotrain.data.questions import ALIASES, ANSWERS
+from cotrain.data.list_cells import parse_cell
+from cotrain.data.questions import ALIASES, ANSWERS, gold_answers
 from cotrain.data.sentences import sentences_around
-from cotrain.data.table import Table
+from cotrain.data.table import Row, Table, table_of
 from cotrain.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -31,12 +30,6 @@ logger = logging.getLogger(__name__)
 PASSAGE = ("context", "passage", "paragraph")
 TITLE = ("title", "article_title")
 NESTS = ("paragraphs", "qas")  # an article has paragraphs, and each of them has questions
-# SQuAD's `answers` as JSON, Python or pandas writes it into a CSV cell.
-_WRITTEN_OBJECT = re.compile(r"\[?\s*\{\s*[\"'](?:text|answer_start)[\"']\s*:")
-_WRITTEN_TEXTS = re.compile(
-    rf"[\"']text[\"']\s*:\s*(?:array\()?(\[(?:\s*(?:{STRING.pattern})\s*,?)*\s*\]|{STRING.pattern})"
-)
-_WRITTEN_START = re.compile(r"[\"']answer_start[\"']\s*:\s*(?:array\()?\[?\s*(\d+)")
 
 
 def is_squad(table: Table, columns: Columns) -> bool:
@@ -44,8 +37,7 @@ def is_squad(table: Table, columns: Columns) -> bool:
     first = table.rows[0] if table.rows else {}
     if any(isinstance(first.get(nest), list) for nest in NESTS) and not columns.question:
         return not find_column(table, ["question"])
-    cell = first.get("answers")
-    is_object = isinstance(cell, dict) or (isinstance(cell, str) and _WRITTEN_OBJECT.match(cell))
+    is_object = bool(_answer_object(first.get("answers")))
     return bool(is_object and not columns.answer and find_column(table, PASSAGE))
 
 
@@ -63,9 +55,8 @@ def one_row_a_question(table: Table) -> Table:
             rows += [outer | part for part in inner]
         if not rows:
             raise UserError(f"{table.name}: every list of '{nest}' is empty")
-        blank = dict.fromkeys(chain.from_iterable(rows))
-        unit = "question" if nest == "qas" else "paragraph"
-        table = Table(table.name, list(blank), [blank | row for row in rows], unit=unit)
+        flat = table_of(table.name, rows, unit="question" if nest == "qas" else "paragraph")
+        table = replace(flat, may_skip=table.may_skip, skipped=table.skipped)
     return table
 
 
@@ -88,45 +79,46 @@ def to_reading(
         raise no_column(table, "answer")
     title_column, alias_column = find_column(free, TITLE), find_column(free, ALIASES)
 
-    def read_row(row: dict[str, Any]) -> Problem:
+    def read_row(row: Row) -> Problem:
         passage, question = column_text(row, passage_column), question_text(row, layout)
         if not passage:
             raise UserError(f"the passage in '{passage_column}' is empty")
-        answers, start = _answers(row.get(layout.answer or ""), layout.answer or "")
-        answers += distinct_texts(row[alias_column], alias_column) if alias_column else ()
+        cell = row.get(layout.answer or "")
+        answers = gold_answers(row, cell, layout.answer or "", alias_column)
         if (need_answers or cuts) and not answers:
             raise UserError(f"the answer in '{layout.answer}' is empty")
-        evidence = _evidence(passage, answers, start)
+        if answers and isinstance(cell, str):
+            refuse_spreadsheet_error(answers[0])
+        start = _answer_object(cell).get("answer_start")
+        start = start[0] if isinstance(start, list) and start else start
+        evidence = _evidence(passage, answers, start if isinstance(start, int) else 0)
         if cuts and evidence is None:
             raise UserError(
                 f"the passage does not hold the answer {answers[0]!r:.60}, so it has no such "
                 "sentence; set `data.passages: whole`"
             )
-        text = f"Passage: {evidence if cuts else passage}\nQuestion: {question}"
-        answer, *aliases = [*dict.fromkeys(answers)] or [""]
-        title = column_text(row, title_column)
-        return Problem(
-            id=column_text(row, layout.id) or question_id(text),
-            question=text,
-            answer=answer or None,
-            solution=column_text(row, layout.solution) or evidence or answer or None,
-            aliases=tuple(aliases),
+        answer, title = answers[0] if answers else None, column_text(row, title_column)
+        return layout.problem(
+            row,
+            f"Passage: {evidence if cuts else passage}\nQuestion: {question}",
+            answer=answer,
+            solution=column_text(row, layout.solution) or evidence or answer,
+            aliases=answers[1:],
             supporting_ids=(question_id(passage),),
             supporting_titles=(title,) if title else (),
         )
 
     if layout.answer and (need_answers or cuts):
         table = _answerable(table, layout.answer)
-    return read_rows(table, columns, read_row, drop_unusable=False)
+    return read_rows(table, columns, read_row)
 
 
 def _answerable(table: Table, column: str) -> Table:
-    def is_impossible(row: dict[str, Any]) -> bool:
-        cell = row[column]
-        is_object = isinstance(cell, dict) or _WRITTEN_OBJECT.match(str(cell))
-        return row.get("is_impossible") is True or bool(is_object and _has_no_text(cell))
-
-    kept = [index for index, row in enumerate(table.rows) if not is_impossible(row)]
+    kept = [
+        index
+        for index, row in enumerate(table.rows)
+        if row.get("is_impossible") is not True and _answer_object(row[column]).get("text") != []
+    ]
     if not kept:
         raise UserError(f"{table.name}: none of its questions has an answer in '{column}'")
     if dropped := len(table.rows) - len(kept):
@@ -138,28 +130,11 @@ def _answerable(table: Table, column: str) -> Table:
     return replace(table, rows=[table.rows[index] for index in kept], numbers=numbers)
 
 
-def _has_no_text(cell: Any) -> bool:
-    if isinstance(cell, dict):
-        return cell.get("text") == []
-    return any(re.fullmatch(r"\[\s*\]", texts) for texts in _WRITTEN_TEXTS.findall(str(cell)))
-
-
-def _answers(cell: Any, column: str) -> tuple[tuple[str, ...], int]:
-    """Return the accepted answers, and where the first one is said to start."""
-    if isinstance(cell, str) and _WRITTEN_OBJECT.match(cell.strip()):
-        lists = (t if t.startswith("[") else f"[{t}]" for t in _WRITTEN_TEXTS.findall(cell))
-        texts = tuple(text for written in lists for text in distinct_texts(written, column))
-        return texts, int(found[1]) if (found := _WRITTEN_START.search(cell)) else 0
-    if isinstance(cell, list) and cell and all(isinstance(item, dict) for item in cell):
-        cell = {key: [item.get(key) for item in cell] for key in ("text", "answer_start")}
-    if not isinstance(cell, dict):
-        answers = distinct_texts(cell, column)
-        for answer in answers:
-            refuse_spreadsheet_error(answer)
-        return answers, 0
-    starts = cell.get("answer_start")
-    start = starts[0] if isinstance(starts, list) and starts else starts
-    return distinct_texts(cell.get("text"), column), start if isinstance(start, int) else 0
+def _answer_object(cell: Any) -> dict[str, Any]:
+    """Return SQuAD's object of answers, or the first of a list of them. It is empty for text."""
+    cell = parse_cell(cell)
+    first = cell[0] if isinstance(cell, list) and cell else cell
+    return first if isinstance(first, dict) else {}
 
 
 def _evidence(passage: str, answers: tuple[str, ...], start: int) -> str | None:

@@ -30,7 +30,7 @@ def target(row: dict[str, Any]) -> Any:
 def question_in(prompt: Any) -> str:
     """The user's message, without the instruction."""
     if isinstance(prompt, list):
-        prompt = [turn for turn in prompt if not _is_system(turn)]
+        prompt = [t for t in prompt if not (isinstance(t, dict) and t.get("role") == "system")]
     message = one_text(prompt, PROMPT)
     if ANSWER_TAG not in message:
         return message
@@ -39,7 +39,3 @@ def question_in(prompt: Any) -> str:
     raise UserError(
         f"'{PROMPT}' holds an instruction with no 'Question:' after it; add a 'question' column"
     )
-
-
-def _is_system(turn: Any) -> bool:
-    return isinstance(turn, dict) and turn.get("role") == "system"

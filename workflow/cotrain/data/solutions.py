@@ -1,19 +1,13 @@
 """Turning the worked solutions of public data sets into plain text to learn from."""
 
 import ast
-import operator
 import re
-from fractions import Fraction
+from contextlib import suppress
 
 from cotrain.grading.markers import closing_hash_line, find_boxes
 
 CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")
-OPERATIONS = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-}
+ARITHMETIC = re.compile(r"(?:[\d.()+\s-]|[*/](?![*/])){1,1000}", re.ASCII)  # safe to evaluate
 
 
 def marks_answer(text: str) -> bool:
@@ -36,22 +30,10 @@ def tidy_numbers(text: str) -> str:
 
 def worked_equation(equation: str, answer: str) -> str:
     """SVAMP's `( 76.0 - 25.0 )` as `76 - 25 = 51`, or nothing if that would be false."""
-    try:
-        expression = ast.parse(tidy_numbers(equation), mode="eval").body
-        agrees = _value(expression) == Fraction(answer)
-    except ZeroDivisionError:
-        return ""
-    except (SyntaxError, ValueError):
-        return equation  # more than arithmetic, so it cannot be checked
-    return f"{ast.unparse(expression)} = {answer}" if agrees else ""
+    from sympy import Rational, sympify  # slow to import
 
-
-def _value(node: ast.expr) -> Fraction:
-    match node:
-        case ast.Constant(value=int() | float() as number):
-            return Fraction(str(number))
-        case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return -_value(operand)
-        case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATIONS:
-            return OPERATIONS[type(op)](_value(left), _value(right))
-    raise ValueError("not arithmetic")
+    if ARITHMETIC.fullmatch(equation):
+        with suppress(SyntaxError, TypeError, ValueError, ZeroDivisionError):
+            text = ast.unparse(ast.parse(tidy_numbers(equation)))
+            return f"{text} = {answer}" if sympify(text, rational=True) == Rational(answer) else ""
+    return equation  # it is more than arithmetic, so it cannot be checked

@@ -2,11 +2,12 @@
 
 import hashlib
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby, islice
 from operator import itemgetter
+from statistics import multimode
+from string import ascii_uppercase as LETTERS
 
 from cotrain.core.problem import Problem
 from cotrain.data.ids import content_order, with_unique_ids
@@ -18,18 +19,6 @@ Report = dict[str, int]
 SPLITS = ("train", "validation", "test")
 # The first of a pair gives up what the two share. Test comes first so that nothing counts twice.
 OVERLAPS = (("train", "test"), ("validation", "test"), ("train", "validation"))
-REPORT_KEYS = (
-    "read",
-    *SPLITS,
-    "duplicates",
-    "conflicting_answers",
-    "overlap_train_test",
-    "overlap_train_validation",
-    "overlap_validation_test",
-    "without_solution",
-    "without_gold",
-    "train_without_gold",
-)
 
 
 def make_splits(
@@ -44,9 +33,8 @@ def make_splits(
     splits, removed = _disjoint(given, seed)
     sizes = {"test": test_size, "validation": validation_size}
     counts = _counts(len(splits["train"]), {n: sizes[n] for n in sizes if n not in splits})
-    pool = splits["train"]
-    splits |= _cut_articles(pool, counts, seed) if by_article else _cut(pool, counts)
-    splits = _with_ids_apart(splits)
+    cut = _cut(splits["train"], counts, seed, _article if by_article else _question_key)
+    splits = _with_ids_apart(splits | cut)
     return splits, _report(list(chain(*given.values())), splits, removed)
 
 
@@ -97,11 +85,20 @@ def _disjoint(given: Splits, seed: int) -> tuple[Splits, Report]:
     return splits, removed
 
 
-def _question_key(problem: Problem) -> str:
-    if problem.tests:  # in code, case and spacing have meaning
+def _wording(problem: Problem) -> str:
+    """Return the question, whatever its spacing and the order of its choices."""
+    if problem.tests:  # in code, spacing has meaning
         return problem.question
+    stem = problem.question.rsplit("\n", len(problem.choices))[0]
     # Not NFKC, which would make x² and x2 the same question.
-    return " ".join(unicodedata.normalize("NFC", problem.question).casefold().split())
+    parts = (unicodedata.normalize("NFC", text) for text in (stem, *problem.choices))
+    stem, *choices = (" ".join(part.split()) for part in parts)
+    return "\n".join([stem, *sorted(choices, key=str.casefold)])
+
+
+def _question_key(problem: Problem) -> str:
+    """Return what the problems that must stay in one split have in common."""
+    return _wording(problem) if problem.tests else _wording(problem).casefold()
 
 
 def _with_train(given: Splits) -> Splits:
@@ -110,33 +107,39 @@ def _with_train(given: Splits) -> Splits:
     return {"train": given.get(pool, [])} | {name: given[name] for name in given if name != pool}
 
 
-def _by_question(problems: Iterable[Problem], seed: int = 0) -> Iterator[list[Problem]]:
-    """Each question's copies, shuffled by hash: no row order or library version can change it."""
-    hashed = [
-        (hashlib.sha256(f"{seed}:{_question_key(problem)}".encode()).digest(), problem)
-        for problem in problems
-    ]
+def _grouped(
+    problems: Iterable[Problem], seed: int = 0, key: Callable[[Problem], str] = _question_key
+) -> Iterator[list[Problem]]:
+    """Yield the groups shuffled by hash, which no row order or library version can change."""
+    hashed = [(hashlib.sha256(f"{seed}:{key(p)}".encode()).digest(), p) for p in problems]
     hashed.sort(key=itemgetter(0))
-    for _, copies in groupby(hashed, itemgetter(0)):
-        yield [problem for _, problem in copies]
+    for _, group in groupby(hashed, itemgetter(0)):
+        yield [problem for _, problem in group]
 
 
 def _distinct(problems: Iterable[Problem], seed: int) -> list[Problem]:
-    return [_best_copy(copies) for copies in _by_question(problems, seed)]
+    return [kept for copies in _grouped(problems, seed) for kept in _best_copies(copies)]
 
 
 def _gold(problem: Problem) -> str | tuple[str, ...] | None:
+    if problem.choices and problem.answer:
+        return problem.choices[LETTERS.index(problem.answer)].casefold()
     return problem.tests or problem.answer
 
 
-def _best_copy(copies: list[Problem]) -> Problem:
-    """One with the most common answer, and with a solution if there is one."""
+def _best_copies(copies: list[Problem]) -> list[Problem]:
+    """Keep one copy for each answer that no other outvotes, with a solution if there is one.
+
+    Only copies in the same case vote against each other, since CO is not Co.
+    """
     if len(copies) == 1:
-        return copies[0]
-    votes = Counter(_gold(copy) for copy in copies if copy.has_gold)
-    return min(
-        copies, key=lambda copy: (-votes[_gold(copy)], not copy.solution, content_order(copy))
-    )
+        return copies
+    copies.sort(key=lambda copy: (not copy.solution, content_order(copy)))
+    winners: set[str | tuple[str, ...] | None] = set()
+    for alike in _grouped(copies, key=_wording):
+        winners.update(multimode(_gold(copy) for copy in alike if copy.has_gold))
+    best = {_gold(copy): copy for copy in reversed(copies) if _gold(copy) in winners}
+    return list(best.values()) or copies[:1]
 
 
 def _without(problems: Iterable[Problem], others: Iterable[Problem]) -> list[Problem]:
@@ -161,27 +164,22 @@ def _counts(pool: int, sizes: dict[str, float]) -> dict[str, int]:
     return counts
 
 
-def _cut(pool: list[Problem], counts: dict[str, int]) -> Splits:
-    rest = iter(pool)
-    cut = {name: list(islice(rest, count)) for name, count in counts.items()}
-    return cut | {"train": list(rest)}
-
-
-def _cut_articles(pool: list[Problem], counts: dict[str, int], seed: int) -> Splits:
-    sizes = Counter(map(_article, pool))
-    order = iter(sorted(sizes, key=lambda name: hashlib.sha256(f"{seed}:{name}".encode()).digest()))
-    places: dict[str, str] = {}
-    for split, lacking in counts.items():
-        while lacking > 0 and (article := next(order, None)) is not None:
-            places[article] = split
-            lacking -= sizes[article]
-    if len(places) == len(sizes):
+def _cut(
+    pool: list[Problem], counts: dict[str, int], seed: int, key: Callable[[Problem], str]
+) -> Splits:
+    """Fill each held-out split with whole groups of problems that have the same `key`."""
+    groups, places = _grouped(pool, seed, key), dict[int, str]()
+    for split, count in counts.items():
+        goal = len(places) + count
+        while len(places) < goal and (group := next(groups, None)):
+            places |= dict.fromkeys(map(id, group), split)
+    if len(places) == len(pool):
         raise UserError(
-            f"the held-out splits take all {len(sizes)} articles, since none is divided; "
-            "lower `data.test_size` or `data.validation_size`, or add articles"
+            "the held-out splits take all problems, since no article or question is divided; "
+            "lower `data.test_size` or `data.validation_size`, or add problems"
         )
     return {
-        split: [problem for problem in pool if places.get(_article(problem), "train") == split]
+        split: [problem for problem in pool if places.get(id(problem), "train") == split]
         for split in (*counts, "train")
     }
 
@@ -199,13 +197,13 @@ def _with_ids_apart(splits: Splits) -> Splits:
 
 
 def _report(read: list[Problem], splits: Splits, removed: Report) -> Report:
-    answers = (set(map(_gold, copies)) - {None} for copies in _by_question(read))
+    answers = (set(map(_gold, copies)) - {None} for copies in _grouped(read))
     return {
-        **dict.fromkeys(REPORT_KEYS, 0),
-        **{name: len(problems) for name, problems in splits.items()},
-        **removed,
         "read": len(read),
+        **{name: len(splits.get(name, ())) for name in SPLITS},
+        "duplicates": removed["duplicates"],
         "conflicting_answers": sum(len(distinct) > 1 for distinct in answers),
+        **{f"overlap_{a}_{b}": removed.get(f"overlap_{a}_{b}", 0) for a, b in OVERLAPS},
         "without_solution": sum(not problem.solution for problem in chain(*splits.values())),
         "without_gold": sum(not problem.has_gold for problem in chain(*splits.values())),
         "train_without_gold": sum(not problem.has_gold for problem in splits.get("train", ())),

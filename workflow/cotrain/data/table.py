@@ -1,36 +1,32 @@
 """Rows and columns as a source gave them, and the names that columns usually have."""
 
+import logging
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, TypeVar
 
+from cotrain.core import limits
 from cotrain.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 # In each list the earlier name wins when a table has several.
 QUESTION = ("question", "problem", "prompt", "query", "question_text", "instruction", "input")
-ANSWER = (
-    "final_answer",
-    "answer",
-    "gold_answer",
-    "correct_answer",
-    "expected_answer",
-    "ground_truth",
-    "gold",
-    "target",
-    "label",
-    "answers",
-    "golden_answers",
-    "output",
-)
+TRUTH = ("gold_answer", "correct_answer", "expected_answer", "ground_truth", "gold", "target")
+ANSWER = ("final_answer", "answer", *TRUTH, "label", "answers", "golden_answers", "output")
 SOLUTION = ("solution", "cot", "chain_of_thought", "rationale", "reasoning", "explanation")
 ID = ("id", "unique_id", "problem_id", "question_id", "uid")
+MAY_SKIP = 0.05  # of a source's rows; more point to the wrong file or column
+MAY_SKIP_IF_UNCLEAN = 0.5  # for sets that are known to have flaws, which users cannot repair
+FAULTS_IN_A_REFUSAL = 20
 
+T = TypeVar("T")
+Row = dict[str, Any]
 # For a column of objects, the only fields that are needed. The rest can be most of a file.
 Fields = Mapping[str, Collection[str]]
-
-_READ: dict[str, Any] = {}
 
 
 class DoubtfulCell(str):
@@ -43,33 +39,72 @@ class DoubtfulCell(str):
 class Table:
     name: str
     columns: list[str]
-    rows: list[dict[str, Any]]  # each has every column
+    rows: list[Row]  # each has every column
     numbers: Sequence[int] = ()  # of the rows or their first lines, unless they count from 1
     unit: str = "row"  # or "line"
     separator: str | None = None  # of a CSV file
     all_text: bool = False  # as in CSV and sheets, where people type the cells
-    single_use: bool = False  # set by an owner that has no use for the rows once they are read
+    single_use: bool = False  # whether `read` lets go of each row, to save memory
+    may_skip: float = 0  # the share of rows that may be unusable
+    skipped: list[str] = field(default_factory=list)  # gets the place and fault of each such row
 
-    def read_out(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each row after its index. A `single_use` table lets go of it, to make room."""
+    def read(self, read_row: Callable[[Row], T]) -> Iterator[tuple[int, T]]:
+        """Yield the index and value of each usable row. Skip a few others, and refuse many."""
+        faults: list[str] = []
+        allowed, emptied = int(self.may_skip * len(self.rows)), dict[str, Any]()
         for index, row in enumerate(self.rows):
             if self.single_use:
-                self.rows[index] = _READ
-            yield index, row
+                self.rows[index] = emptied
+            try:
+                yield index, read_row(row)
+            except UserError as error:
+                faults.append(f"{self.place(index)}: {error}")
+                if len(faults) > allowed + FAULTS_IN_A_REFUSAL:
+                    break
+        if len(faults) > allowed:
+            count = f"{len(faults)} of its first {index + 1} rows cannot be used"
+            summary = [f"{self.name}: {count}, and at most {allowed} may be skipped"]
+            raise UserError("\n".join(faults[:FAULTS_IN_A_REFUSAL] + summary * bool(self.may_skip)))
+        if faults:
+            count = f"{len(faults)} of {len(self.rows)} rows"
+            logger.warning("skipped %s, which cannot be used:\n%s", count, "\n".join(faults))
+            self.skipped.extend(faults)
 
     def place(self, index: int) -> str:
-        """Where a person finds `rows[index]`, to begin a message."""
+        """Return where a person finds `rows[index]`, to begin a message."""
         return f"{self.name}, {self.unit} {self.numbers[index] if self.numbers else index + 1}"
 
     @contextmanager
     def blaming(self, index: int) -> Iterator[None]:
-        """Puts the place of `rows[index]` before any message."""
+        """Put the place of `rows[index]` before any message."""
         try:
             yield
         except UserError as error:
             raise UserError(f"{self.place(index)}: {error}") from None
 
 
+def table_of(name: str, rows: list[Any], numbers: Sequence[int] = (), unit: str = "row") -> Table:
+    """Return a table with a column for every key that any of the rows has."""
+    table = Table(name, [], rows, numbers, unit)
+    for index, row in enumerate(rows):
+        if not isinstance(row, dict):
+            raise UserError(f"{table.place(index)}: expected an object, but found {row!r:.40}")
+    blank = dict.fromkeys(chain.from_iterable(rows))
+    limits.check_cells(len(rows) * len(blank), name)
+    table.columns.extend(blank)
+    for index, row in enumerate(rows):  # in place, so that the rows never exist twice
+        rows[index] = blank | row
+    return table
+
+
+def narrowed(row: Row, fields: Fields) -> Row:
+    """Drop the fields that are not needed from a row's objects."""
+    for column, needed in fields.items():
+        if isinstance(row.get(column), dict):
+            row[column] = {key: value for key, value in row[column].items() if key in needed}
+    return row
+
+
 def name_key(name: str) -> str:
-    """What `Final Answer`, `final_answer` and `finalAnswer` have in common."""
+    """Return what `Final Answer`, `final_answer` and `finalAnswer` have in common."""
     return re.sub(r"[\W_]+", "", name).casefold() or name.strip()

@@ -32,6 +32,7 @@ def run(spec: DataSpec, context: Context) -> None:
         _prepare_labelled(spec, context)
         return
     settings = spec.settings
+    skipped: list[str] = []
     if spec.parts:
         parts = {
             name: {split: context.problems(part / f"{split}.parquet") for split in SPLITS}
@@ -42,13 +43,13 @@ def run(spec: DataSpec, context: Context) -> None:
         splits, counts = _variations(spec.environment, settings.seed, context)
     elif spec.training:
         seen = context.problems(spec.training)
-        test, counts = held_out(_read(spec, context), seen, settings.seed)
+        test, counts = held_out(_read(spec, context, skipped), seen, settings.seed)
         splits = {"test": test}
     else:
         splits, counts = make_splits(
             _generate_facts(settings, context)
             if settings.source == FACTS
-            else _read(spec, context),
+            else _read(spec, context, skipped),
             validation_size=settings.validation_size,
             test_size=settings.test_size,
             seed=settings.seed,
@@ -61,6 +62,7 @@ def run(spec: DataSpec, context: Context) -> None:
         )
     for split, problems in splits.items():
         write_problems(context.output(f"{split}.parquet"), problems)
+    counts["skipped"] = len(skipped)
     write_json(context.output("counts.json"), counts)
     log.info(", ".join(f"{name} {count}" for name, count in counts.items()))
 
@@ -69,7 +71,9 @@ def _prepare_labelled(spec: DataSpec, context: Context) -> None:
     """Each solution becomes a problem with one response, in the generator's format."""
     file = spec.files.get("source")
     source = str(context.plan.path(file)) if file else spec.settings.source
-    solutions = read_labelled(source, context.plan.store / "downloads")
+    skipped: list[str] = []
+    settings = Source(source=source, encoding=spec.settings.encoding)
+    solutions = read_labelled(settings, context.plan.store / "downloads", skipped)
     responses = [
         {
             "problem_id": solution.id,
@@ -87,7 +91,8 @@ def _prepare_labelled(spec: DataSpec, context: Context) -> None:
     write_problems(context.output("test.parquet"), [Problem(s.id, s.question) for s in solutions])
     write_rows(context.output("responses.parquet"), responses)
     sound = sum(solution.first_error is None for solution in solutions)
-    write_json(context.output("counts.json"), {"read": len(solutions), "without_error": sound})
+    counts = {"read": len(solutions), "without_error": sound, "skipped": len(skipped)}
+    write_json(context.output("counts.json"), counts)
 
 
 def _variations(
@@ -114,28 +119,43 @@ def _generate_facts(settings: Data, context: Context) -> dict[str, list[Problem]
     return splits
 
 
-def _read(spec: DataSpec, context: Context) -> dict[str, list[Problem]]:
+def _read(spec: DataSpec, context: Context, skipped: list[str]) -> dict[str, list[Problem]]:
     settings = spec.settings
     if settings.source == ARITHMETIC:
         return {"train": ArithmeticTask(settings.arithmetic).problems(settings.seed)}
-    read = partial(
-        read_source,
-        downloads=context.plan.store / "downloads",
-        qa=spec.qa,
-        code=spec.code,
-        verbatim=spec.verbatim,
-        passages=settings.passages if spec.reading else None,
-    )
+
+    def read(source: Source, unlabelled: bool) -> dict[str, list[Problem]]:
+        attempt = partial(
+            read_source,
+            source,
+            context.plan.store / "downloads",
+            qa=spec.qa,
+            code=spec.code,
+            verbatim=spec.verbatim,
+            passages=settings.passages if spec.reading else None,
+            test_only=bool(spec.training),
+        )
+        faults: list[str] = []
+        try:
+            # Studies with and without labels share this job's key, so they must skip alike.
+            splits = attempt(skipped=faults)
+        except UserError as error:
+            if not unlabelled or error.may_pass():
+                raise
+            splits = attempt(skipped=(faults := []), need_answers=False)
+        skipped.extend(faults)
+        return splits
+
     files = {
         name: read(
-            Source(source=str(context.plan.path(file)), columns=settings.columns),
-            need_answers=not (spec.unlabelled and name == "source"),
+            settings.model_copy(update={"source": str(context.plan.path(file))}),
+            spec.unlabelled and name == "source",
         )["train"]
         for name, file in spec.files.items()
     }
     if "source" in files:
         return {"train": files.pop("source")} | files
-    given = read(settings, need_answers=not spec.unlabelled, test_only=bool(spec.training))
+    given = read(settings, spec.unlabelled)
     if files and list(given) == ["test"]:  # its only split is the pool, and must not be replaced
         given = {"train": given["test"]}
     return given | files
