@@ -193,6 +193,7 @@ def generate(
         int | None, Option(min=1, help="Overrides the roles' limits.")
     ] = None,
     question_column: Column = None,
+    answer_column: Column = None,
 ) -> None:
     """Answer a question file, or judge its `response` column, into a new CSV file."""
     from cotrain.commands.cast import cast_of_model, cast_of_study
@@ -207,7 +208,7 @@ def generate(
         cast = cast_of_model(model, chat, seed or 0)
     else:
         cast = cast_of_study(configfile, config or [], Selection(arm=arm, seed=seed, round=round_))
-    columns = Columns(question=question_column)
+    columns = Columns(question=question_column, answer=answer_column)
     generate_file(file, output, cast.limited(max_new_tokens), columns, samples, judge)
 
 
