@@ -78,7 +78,7 @@ def test_other_sources_may_not_lose_a_third(publish, read):
 @pytest.mark.parametrize(
     ("train", "message"),
     [
-        (parquet(GOOD, verl("a", ""), verl("b", "")), "2 of its first 3 rows cannot be used"),
+        (parquet(GOOD, verl("a", ""), verl("b", "")), "2 of the 3 rows"),
         (parquet(CODE), "no row has the ability 'math'"),
         (parquet({"question": "a", "answer": "1"}), "row 1: not in verl's layout"),
         (parquet(CODE, GOOD | {"prompt": []}), "row 2: not in verl's layout"),

@@ -41,7 +41,7 @@ def test_a_twentieth_is_skipped_and_more_are_refused(read_rows, caplog, kind):
 
 
 def test_a_wrong_column_is_refused_without_reading_every_row(read_rows):
-    with pytest.raises(UserError, match="71 of its first 71 rows") as refusal:
+    with pytest.raises(UserError, match="71 of the 71 rows") as refusal:
         read_rows(rows_of("own", 1000, range(1001)), verbatim=True)
     assert len(str(refusal.value).splitlines()) == 21
 

@@ -10,9 +10,8 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from cotrain.config.data import Columns, Source
+from cotrain.config.data import Columns, Source, known_encoding
 from cotrain.config.retrieval import DEFAULT_ENCODER, IndexKind, Method
-from cotrain.config.validation import validate
 from cotrain.errors import UserError, one_message
 
 app = typer.Typer(
@@ -34,7 +33,8 @@ Stored = Annotated[
 Overrides = Annotated[list[str] | None, Option(help="An override, as key=value.")]
 Column = Annotated[str | None, Option(help="The column to use, if it has an unusual name.")]
 Encoding = Annotated[
-    str | None, Option(help="The file's encoding, such as cp1252, if it is not UTF-8 or UTF-16.")
+    str | None,
+    Option(parser=known_encoding, metavar="NAME", help="The file's encoding, such as cp1252."),
 ]
 
 
@@ -161,7 +161,7 @@ def data(
 
     columns = Columns(question=question_column, answer=answer_column, solution=solution_column)
     downloads = Path("results", "store", "downloads")
-    source = validate(Source, {"source": file, "columns": columns, "encoding": encoding})
+    source = Source(source=file, columns=columns, encoding=encoding)
     splits = read_source(source, downloads, need_answers=False, check_answers=False, qa=None)
     for split, problems in splits.items():
         named = {"split": split} if len(splits) > 1 else {}

@@ -27,7 +27,7 @@ def _known_task(task: str) -> str:
     return task
 
 
-def _known_encoding(name: str) -> str:
+def known_encoding(name: str) -> str:
     try:
         "a".encode(name)
     except LookupError:
@@ -35,7 +35,7 @@ def _known_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-Encoding = Annotated[str, AfterValidator(_known_encoding)]
+Encoding = Annotated[str, AfterValidator(known_encoding)]
 
 
 class Columns(Section):

@@ -16,6 +16,13 @@ INVALID = "\udcff"
 codecs.register_error("cotrain.mark", lambda error: (INVALID, error.end))  # type: ignore[attr-defined]
 
 
+def not_in_encoding(encoding: str) -> str:
+    return (
+        f"this is not text in the encoding {encoding}; save the file as UTF-8, or name a data "
+        "file's encoding, such as cp1252, with the setting `encoding` or the flag --encoding"
+    )
+
+
 class TextFile:
     """Text in `encoding`, or else in UTF-16 if it has that byte-order mark, or else in UTF-8.
 
@@ -60,11 +67,8 @@ class TextFile:
                     raise UserError(f"{self.name}, line {number}: it {limits.TOO_LONG}")
                 yield line.lstrip(MARK).removesuffix(END_OF_FILE)
         except UnicodeError:
-            raise UserError(
-                f"{self.name}, line {number}: this is not text in the encoding {self.encoding}; "
-                "save the file as UTF-8, or name a data file's encoding, such as cp1252, "
-                "with the setting `encoding` or the flag --encoding"
-            ) from None
+            fault = not_in_encoding(self.encoding)
+            raise UserError(f"{self.name}, line {number}: {fault}") from None
         finally:
             if not reader.closed:
                 reader.detach()  # or it would close the stream

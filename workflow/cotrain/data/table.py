@@ -62,7 +62,7 @@ class Table:
                 if len(faults) > allowed + FAULTS_IN_A_REFUSAL:
                     break
         if len(faults) > allowed:
-            count = f"{len(faults)} of its first {index + 1} rows cannot be used"
+            count = f"{len(faults)} of the {index + 1} rows that were read cannot be used"
             summary = [f"{self.name}: {count}, and at most {allowed} may be skipped"]
             raise UserError("\n".join(faults[:FAULTS_IN_A_REFUSAL] + summary * bool(self.may_skip)))
         if faults:
