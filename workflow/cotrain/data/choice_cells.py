@@ -49,7 +49,7 @@ def find_choices(table: Table) -> ChoiceColumns | None:
         right = find_column(table, ("correct_answer", *ANSWER))
         if right is None:
             raise UserError(f"{table.name}: there is '{wrong[0]}', but no 'Correct Answer' column")
-        read = partial(_right_and_wrong, right=right, wrong=wrong)
+        read = partial(_side_by_side, columns=[right, *wrong], first_is_right=True)
         return ChoiceColumns([right, *wrong], read, first_is_right=True)
     if columns := _column_for_each(table):
         return ChoiceColumns(columns, partial(_side_by_side, columns=columns))
@@ -91,15 +91,11 @@ def _are_variables(table: Table, columns: list[str]) -> bool:
     return not given & set("ABC") and not any(re.search(r"[^\W\d]{2}", cell) for cell in cells)
 
 
-def _side_by_side(row: Row, columns: Sequence[str]) -> Choices:
-    return _checked([column_text(row, column) for column in columns], (), columns[0])
-
-
-def _right_and_wrong(row: Row, right: str, wrong: Sequence[str]) -> Choices:
-    if not column_text(row, right):
-        raise UserError(f"'{right}' is empty, so the right choice is missing")
-    texts = filter(None, (column_text(row, column) for column in (right, *wrong)))
-    return _checked(list(texts), (), wrong[0])
+def _side_by_side(row: Row, columns: Sequence[str], first_is_right: bool = False) -> Choices:
+    texts = [column_text(row, column) for column in columns]
+    if first_is_right and not texts[0]:
+        raise UserError(f"'{columns[0]}' is empty, so the right choice is missing")
+    return _checked(list(filter(None, texts)) if first_is_right else texts, (), columns[0])
 
 
 def _listed(row: Row, column: str) -> Choices:

@@ -11,7 +11,7 @@ from itertools import islice
 
 from cotrain.core import limits
 from cotrain.core.text_files import TextFile
-from cotrain.data.grid import Record, find_header, grid_table
+from cotrain.data.grid import Header, Record, find_header, grid_table
 from cotrain.data.spreadsheet import GENERATED_COLUMN, as_written
 from cotrain.data.table import Table
 from cotrain.errors import UserError
@@ -22,21 +22,14 @@ SEPARATORS = "\x1f,;\t|"  # no text has the first, so it stands for a single col
 def read_delimited(file: TextFile, expected: Sequence[str] = ()) -> Table:
     csv.field_size_limit(limits.TEXT_CHARACTERS)
     headers = {mark: find_header(_records(file, mark), expected) for mark in SEPARATORS}
-    separator, header = min(
-        headers.items(), key=lambda item: (-item[1].known, item[1].number, _length(item[1].cells))
-    )
-    # Spaces after separators are layout if the header has them too, and data otherwise.
-    padded = any(cell.startswith(" ") for cell in header.cells[1:])
-    records = _records(file, separator, header.number, strict=True, skipinitialspace=padded)
+    # Of rows that are otherwise alike, the one with the least text has lost its separators.
+    ranks = {mark: (-h.known, h.number, len("".join(h.cells))) for mark, h in headers.items()}
+    header = headers[separator := min(ranks, key=ranks.__getitem__)]
+    records = _records(file, separator, header)
     header = header._replace(cells=next(records, (1, []))[1][: len(header.cells)])
     if any(cell.endswith(GENERATED_COLUMN) for cell in header.cells):
         records = ((line, list(map(as_written, cells))) for line, cells in records)
     return grid_table(records, header, file.name, separator)
-
-
-def _length(cells: list[str]) -> int:
-    """Return the length of a row's text, which is least once its separators are all removed."""
-    return sum(map(len, cells))
 
 
 def _holds_rows(cells: list[str]) -> bool:
@@ -45,15 +38,18 @@ def _holds_rows(cells: list[str]) -> bool:
     return any(cell.count("\t") == count * (len(cells) - 1) for cell, count in breaks)
 
 
-def _records(file: TextFile, separator: str, start: int = 1, **dialect: bool) -> Iterator[Record]:
-    """Yield each row from the line `start` on, with the number of its first line."""
+def _records(file: TextFile, separator: str, header: Header | None = None) -> Iterator[Record]:
+    """Yield each row with its first line's number: strictly from the `header` on, or else all."""
+    start = line = header.number if header else 1
+    # Spaces after separators are layout if the header has them too, and data otherwise.
+    padded = header is not None and any(cell.startswith(" ") for cell in header.cells[1:])
     spaced_quote = re.compile(rf'(?<=[^"{separator}])("(?:"")*) +(?=[{separator}\r\n]|$)')
     lines = islice(file.lines(), start - 1, None)
     tidy = (spaced_quote.sub(r"\1", text) if '" ' in text else text for text in lines)
-    reader, line = csv.reader(tidy, delimiter=separator, **dialect), start  # type: ignore[arg-type]
+    reader = csv.reader(tidy, delimiter=separator, strict=bool(header), skipinitialspace=padded)
     try:
         for cells in reader:
-            if separator == "\t" and dialect and _holds_rows(cells):
+            if separator == "\t" and header and _holds_rows(cells):
                 raise csv.Error
             yield line, cells
             line = start + reader.line_num

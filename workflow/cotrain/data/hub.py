@@ -11,11 +11,8 @@ from cotrain.data.table import Fields, Table, narrowed, table_of
 from cotrain.errors import UserError
 
 CSV_COLUMNS = 10_000  # that stay text; pandas needs a converter for each
-SPLIT_NAMES = {
-    "train": ("train",),
-    "validation": ("validation", "valid", "val", "dev"),
-    "test": ("test",),
-}
+VALIDATION = ("dev", "val", "valid", "validation")  # of several, the last is read
+SPLITS = {"train": "train", **dict.fromkeys(VALIDATION, "validation"), "test": "test"}
 
 
 def load_hub(source: Source, downloads: Path) -> datasets.DatasetDict:
@@ -28,7 +25,7 @@ def load_hub(source: Source, downloads: Path) -> datasets.DatasetDict:
         if is_untyped := builder.name == "csv" and not builder.config.features:
             builder.config.converters = dict.fromkeys(range(CSV_COLUMNS), str)
             builder.config.encoding = source.encoding or builder.config.encoding
-            builder.info.features = None
+            builder.config.na_filter, builder.info.features = False, None
         builder.download_and_prepare(download_mode="reuse_cache_if_exists" if is_untyped else None)
         return builder.as_dataset()
     except Exception as error:  # the library's failures have no common base class
@@ -39,10 +36,13 @@ def load_hub(source: Source, downloads: Path) -> datasets.DatasetDict:
 
 
 def read_hub(source: Source, downloads: Path, fields: Fields) -> dict[str, Table]:
-    loaded = load_hub(source, downloads)
+    loaded, name = load_hub(source, downloads), source.source
+    splits = {ours: theirs for theirs, ours in SPLITS.items() if theirs in loaded}
+    if not splits and len(loaded) != 1:
+        raise UserError(f"{name}: none of its splits {list(loaded)} is train, validation or test")
     return {
-        split: _table(loaded[theirs], f"{source.source} ({theirs})", fields)
-        for split, theirs in _match_splits(list(loaded), source.source).items()
+        ours: _table(loaded[theirs], f"{name} ({theirs})", fields)
+        for ours, theirs in (splits or {"train": next(iter(loaded))}).items()
     }
 
 
@@ -50,20 +50,11 @@ def _table(data: datasets.Dataset, name: str, fields: Fields) -> Table:
     batches = data.with_format("arrow").iter(BATCH_ROWS)
     rows = [narrowed(row, fields) for batch in batches for row in arrow_rows(batch, name)]
     for column, feature in data.features.items():
-        # MMLU stores the letter of an answer as its number among the column's class names.
-        names = getattr(feature, "names", None)
-        for row in rows if names and names == list(LETTERS[: len(names)]) else ():
-            row[column] = dict(enumerate(names)).get(row[column])
+        names = getattr(feature, "names", [])
+        if names and names == list(LETTERS[: len(names)]):  # MMLU stores letters by their number
+            for row in rows:
+                row[column] = dict(enumerate(names)).get(row[column])
+        elif getattr(feature, "dtype", "") == "timestamp[s]":  # what JSON's "2024-01-02" becomes
+            for row in rows:
+                row[column] = row[column] and str(row[column]).removesuffix(" 00:00:00")
     return table_of(name, rows)
-
-
-def _match_splits(available: list[str], name: str) -> dict[str, str]:
-    matched = {}
-    for split, spellings in SPLIT_NAMES.items():
-        if found := [spelling for spelling in spellings if spelling in available]:
-            matched[split] = found[0]
-    if not matched and len(available) != 1:
-        raise UserError(
-            f"{name}: none of its splits ({', '.join(available)}) is train, validation or test"
-        )
-    return matched or {"train": available[0]}

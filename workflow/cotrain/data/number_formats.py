@@ -38,13 +38,12 @@ def _digits(parts: re.Match[str], size: Decimal) -> str | None:
     if not parts["units"]:
         return f"{size:f}"
     suffix, places = "", parts["places"] or ""
-    if parts["power"]:
-        size, suffix = (
-            size.scaleb(-size.adjusted()),
-            f"E{size.adjusted():+0{len(parts['power']) + 1}}",
-        )
+    if power := parts["power"]:
+        suffix = f"E{size.adjusted():+0{len(power) + 1}}"
+        size = size.scaleb(-size.adjusted())
     units, _, decimals = f"{size:f}".partition(".")
-    units = format(int(units), f"0{parts['units'].count('0') or 1}{',' * (',' in parts['units'])}")
+    width, grouping = parts["units"].count("0"), "," if "," in parts["units"] else ""
+    units = f"{int(units):0{width}{grouping}}"
     text = f"{units}.{decimals.ljust(places.count('0'), '0')}".removesuffix(".") + suffix
     return text if len(decimals) <= len(places) else None
 

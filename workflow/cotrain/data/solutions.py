@@ -7,7 +7,7 @@ from contextlib import suppress
 from cotrain.grading.markers import closing_hash_line, find_boxes
 
 CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")
-ARITHMETIC = re.compile(r"(?:[\d.()+\s-]|[*/](?![*/])){1,1000}", re.ASCII)  # safe to evaluate
+ARITHMETIC = re.compile(r"(?:[\d.()+\s-]|[*/](?![*/])){1,200}", re.ASCII)  # safe to evaluate
 
 
 def marks_answer(text: str) -> bool:

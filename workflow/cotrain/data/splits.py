@@ -34,8 +34,7 @@ def make_splits(
     sizes = {"test": test_size, "validation": validation_size}
     counts = _counts(len(splits["train"]), {n: sizes[n] for n in sizes if n not in splits})
     cut = _cut(splits["train"], counts, seed, _article if by_article else _question_key)
-    splits = _with_ids_apart(splits | cut)
-    return splits, _report(list(chain(*given.values())), splits, removed)
+    return _with_ids_apart(splits | cut), _report(given, splits | cut, removed)
 
 
 def merge(parts: Mapping[str, Splits], seed: int) -> tuple[Splits, Report]:
@@ -49,8 +48,7 @@ def merge(parts: Mapping[str, Splits], seed: int) -> tuple[Splits, Report]:
         for split in SPLITS
     }
     splits, removed = _disjoint(given, seed)
-    splits = _with_ids_apart(splits)
-    return splits, _report(list(chain(*given.values())), splits, removed)
+    return _with_ids_apart(splits), _report(given, splits, removed)
 
 
 def held_out(given: Splits, seen: Sequence[Problem], seed: int) -> tuple[list[Problem], Report]:
@@ -59,20 +57,15 @@ def held_out(given: Splits, seen: Sequence[Problem], seed: int) -> tuple[list[Pr
     distinct = _distinct(read, seed)
     problems = with_unique_ids(_without(distinct, seen))
     if not problems:
-        raise UserError(
-            f"an evaluation set has no problems: all {len(distinct)} are training problems"
-        )
-    removed = {
-        "duplicates": len(read) - len(distinct),
-        "overlap_train_test": len(distinct) - len(problems),
-    }
-    return problems, _report(read, {"test": problems}, removed)
+        raise UserError("an evaluation set has no problems other than training problems")
+    removed = {"overlap_train_test": len(distinct) - len(problems)}
+    return problems, _report({"test": read}, {"test": problems}, removed)
 
 
 def _disjoint(given: Splits, seed: int) -> tuple[Splits, Report]:
-    """Each question once, and how many were removed for each cause."""
+    """Remove duplicates and overlaps, and count the overlaps."""
     splits = {name: _distinct(problems, seed) for name, problems in given.items()}
-    removed = {"duplicates": sum(len(given[name]) - len(splits[name]) for name in given)}
+    removed = {}
     for loser, keeper in OVERLAPS:
         if loser in splits and keeper in splits:
             kept = _without(splits[loser], splits[keeper])
@@ -123,7 +116,7 @@ def _distinct(problems: Iterable[Problem], seed: int) -> list[Problem]:
 
 def _gold(problem: Problem) -> str | tuple[str, ...] | None:
     if problem.choices and problem.answer:
-        return problem.choices[LETTERS.index(problem.answer)].casefold()
+        return problem.choices[LETTERS.index(problem.answer)]
     return problem.tests or problem.answer
 
 
@@ -196,15 +189,16 @@ def _with_ids_apart(splits: Splits) -> Splits:
     return {name: apart[name] for name in SPLITS}
 
 
-def _report(read: list[Problem], splits: Splits, removed: Report) -> Report:
+def _report(given: Splits, splits: Splits, removed: Report) -> Report:
+    read, kept = list(chain(*given.values())), list(chain(*splits.values()))
     answers = (set(map(_gold, copies)) - {None} for copies in _grouped(read))
     return {
         "read": len(read),
         **{name: len(splits.get(name, ())) for name in SPLITS},
-        "duplicates": removed["duplicates"],
+        "duplicates": len(read) - len(kept) - sum(removed.values()),
         "conflicting_answers": sum(len(distinct) > 1 for distinct in answers),
         **{f"overlap_{a}_{b}": removed.get(f"overlap_{a}_{b}", 0) for a, b in OVERLAPS},
-        "without_solution": sum(not problem.solution for problem in chain(*splits.values())),
-        "without_gold": sum(not problem.has_gold for problem in chain(*splits.values())),
+        "without_solution": sum(not problem.solution for problem in kept),
+        "without_gold": sum(not problem.has_gold for problem in kept),
         "train_without_gold": sum(not problem.has_gold for problem in splits.get("train", ())),
     }

@@ -3,7 +3,6 @@
 The catalogue's addresses name a commit, so the bytes of two attempts are of the same file.
 """
 
-import logging
 import os
 from pathlib import Path
 
@@ -12,8 +11,6 @@ import tenacity
 
 from cotrain.core.progress import Progress
 from cotrain.errors import is_outage
-
-logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 30
 MEGABYTE = 10**6
@@ -30,7 +27,6 @@ def may_pass(error: BaseException) -> bool:
     retry=tenacity.retry_if_exception(may_pass),
     stop=tenacity.stop_after_attempt(4),
     wait=tenacity.wait_exponential(),
-    before_sleep=tenacity.before_sleep_log(logger, logging.WARNING),
     reraise=True,
 )
 def advance(address: str, path: Path, start: int, size: int | None) -> bool:
