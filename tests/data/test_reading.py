@@ -76,6 +76,14 @@ def test_a_plain_answer_is_found_as_a_whole_word_in_a_column_of_any_name(tmp_pat
         read(tmp_path / "data.json")
 
 
+def test_a_pasted_passage_is_the_same_passage(tmp_path):
+    spellings = ["Ada ran. A caf\xe9 on Elm Road.", "Ada ran. A cafe\u0301 on Elm\xa0Road."]
+    rows = [{"context": text, "question": "Where?", "answer": "Elm Road"} for text in spellings]
+    plain, pasted = read(saved(tmp_path, rows))
+    assert plain.supporting_ids == pasted.supporting_ids
+    assert pasted.solution == "A cafe\u0301 on Elm\xa0Road."
+
+
 def test_an_answer_outside_its_passage_has_no_sentence(tmp_path):
     file = saved(tmp_path, nested({}, {"id": "q2", "answers": [{"text": "Nile"}]}))
     assert len(read(file, "whole")) == 2

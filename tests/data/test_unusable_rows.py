@@ -36,7 +36,7 @@ def test_a_twentieth_is_skipped_and_more_are_refused(read_rows, caplog, kind):
     assert [fault.split(", ")[1].split(":")[0] for fault in skipped] == ["line 3", "line 40"]
     assert "skipped 2 of 40 rows" in caplog.text
     assert all(fault in caplog.text for fault in skipped)
-    with pytest.raises(UserError, match=r"(?s)line 3: .*line 7: .*line 40: .*at most 2 may be"):
+    with pytest.raises(UserError, match=r"(?s)at most 2 may.*line 3: .*line 7: .*line 40: "):
         read_rows(rows_of(kind, 40, {3, 7, 40}), **options)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from dataclasses import replace
 from typing import Any
 
@@ -104,7 +105,9 @@ def to_reading(
             answer=answer,
             solution=column_text(row, layout.solution) or evidence or answer,
             aliases=answers[1:],
-            supporting_ids=(question_id(passage),),
+            supporting_ids=(
+                question_id(unicodedata.normalize("NFC", passage).replace("\xa0", " ")),
+            ),
             supporting_titles=(title,) if title else (),
         )
 
@@ -144,7 +147,7 @@ def _evidence(passage: str, answers: tuple[str, ...], start: int) -> str | None:
     stated start, the first mention as a whole word counts.
     """
     for answer in answers:
-        word = re.escape(answer)
+        word = r"\s+".join(map(re.escape, answer.split()))
         for pattern in (word,) if start else (rf"(?<!\w){word}(?!\w)", word):
             if found := list(re.finditer(pattern, passage, 0 if start else re.IGNORECASE)):
                 nearest = min(found, key=lambda mention: abs(mention.start() - start))

@@ -63,8 +63,8 @@ class Table:
                     break
         if len(faults) > allowed:
             count = f"{len(faults)} of the {index + 1} rows that were read cannot be used"
-            summary = [f"{self.name}: {count}, and at most {allowed} may be skipped"]
-            raise UserError("\n".join(faults[:FAULTS_IN_A_REFUSAL] + summary * bool(self.may_skip)))
+            summary = [f"{self.name}: {count}, and at most {allowed} may be skipped:"]
+            raise UserError("\n".join(summary * (len(faults) > 1) + faults[:FAULTS_IN_A_REFUSAL]))
         if faults:
             count = f"{len(faults)} of {len(self.rows)} rows"
             logger.warning("skipped %s, which cannot be used:\n%s", count, "\n".join(faults))
