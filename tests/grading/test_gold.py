@@ -26,28 +26,29 @@ def test_a_worked_solution_gives_its_answer(solution, answer):
 
 
 @pytest.mark.parametrize(
-    "gold", ["0", "-1,000.5", "Evelyn", "yes", "B", "NA", "Apollo 11", "3:30", "4/2", r"2\pi"]
+    "gold",
+    [
+        *["0", "-1,000.5", "Evelyn", "yes", "B", "NA", "Apollo 11", "3:30", "4/2", r"2\pi"],
+        *["?", "$", "2 +", "1/0", r"\frac{1}", "] >", "H2SO4", "3 May 1791", "1.2.3", "東京"],
+        *["She has 9 eggs, so she makes 18.", "The answer is 18", "1 2\n3 4", "2 + 2 = 4"],
+    ],
 )
-def test_gradable_golds(gold):
+def test_any_gold_is_accepted_and_matches_only_itself(gold):
     check_gold(gold)
     assert grade(rf"\boxed{{{gold}}}", gold).correct
+    assert grade(r"\boxed{9}", gold).status == "wrong"
 
 
 @pytest.mark.parametrize(
-    "gold",
+    ("gold", "reason"),
     [
-        "",
-        "?",
-        "Work\n####",
-        r"\boxed{}",
-        r"\frac{1}{",
-        r"\frac{1}",
-        "2 +",
-        "1/0",
-        "She has 9 eggs.\nShe makes 18.",
-        "She has 9 eggs, so she makes 18.",
+        ("", "empty"),
+        ("Work\n####", "empty"),
+        (r"\boxed{}", "empty"),
+        (r"\frac{1}{", "braces"),
+        ("She has 9 eggs.\nShe makes 18.", "bare answer"),
     ],
 )
-def test_ungradable_golds(gold):
-    with pytest.raises(UserError, match="cannot grade against"):
+def test_a_cell_without_an_answer_is_refused(gold, reason):
+    with pytest.raises(UserError, match=f"(?s)cannot grade against.*{reason}"):
         check_gold(gold)

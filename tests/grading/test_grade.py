@@ -75,6 +75,22 @@ GIVES_18 = [
     "Answer: She has 9 eggs.\nShe makes 18 dollars.",
     "Answer: 16 - 7 = 9 eggs.\n9 * 2 = 18 dollars.",
     "Since 3 < 4, she makes 18.",
+    "<answer>43 - 25</answer>",
+    "<answer>36 / 2</answer>",
+    "<answer>2 * (4 + 5)</answer>",
+    r"\boxed{\frac{36}{2}}",
+    r"\boxed{\sqrt{324}}",
+    r"\boxed{3(6)}",
+    r"\boxed{p + q = 18}",
+    r"\boxed{a^2 + b^2 = 18}",
+    r"\boxed{h(3, 5) = 18}",
+    r"\boxed{\angle PQR = 18^\circ}",
+    r"\boxed{\text{Total} = 18}",
+    "<answer>18 DVDs</answer>",
+    "It is 18.<|eot_id|>",
+    "#### 18</s>",
+    "The answer is 18<｜end▁of▁sentence｜>",
+    "Final Answer: The final answer is $18$. I hope it is correct.",
 ]
 
 DOES_NOT_GIVE_18 = [
@@ -96,10 +112,17 @@ DOES_NOT_GIVE_18 = [
     "<answer>18 squared</answer>",
     "<answer>18!</answer>",
     "<answer>18 million</answer>",
-    "<answer>43 - 25</answer>",
-    "<answer>36 / 2</answer>",
-    "<answer>2 * (4 + 5)</answer>",
-    r"\boxed{\frac{36}{2}}",
+    "<answer>2x = 18</answer>",
+    "<answer>none or 18</answer>",
+    r"\boxed{18xyz}",
+    r"\boxed{18 \, lwh}",
+    r"\boxed{bad + 18}",
+    r"\boxed{\frac{1}{ace + 18}}",
+    r"\boxed{10(8)}",
+    r"\boxed{(10)(8)}",
+    r"\boxed{10 \; 8^1}",
+    r"\boxed{m = j \text{ or } m = 18}",
+    "The answer is m = j or m = 18.",
     r"\boxed{18\pi}",
     r"\boxed{18 \pm 1}",
     "The answer is not 18",
@@ -139,6 +162,9 @@ HEDGES = [
     "#### {}\n#### {}",
     "#### {} or {}",
     "<answer>{} eggs, {} eggs</answer>",
+    "<answer>{} oder {}</answer>",
+    r"\boxed{{x = {} \quad x = {}}}",
+    r"\boxed{{x = {} \lor x = {}}}",
     "So 2 * 9 = {} or 2 * 10 = {}.",
     "The answer is {} or {}",
     "The answer is {} (or {}).",
@@ -206,6 +232,50 @@ EQUAL = [
     ("x > 5", r"(5,\infty)"),
     ("[-2, 7]", r"x \in [-2,7]"),
     (r"2^{-99}", r"\frac{1}{2^{99}}"),
+    ("3^4", "81"),
+    (r"\binom{6}{2}", "15"),
+    (r"20\%", "0.2"),
+    ("1/5", r"20\%"),
+    ("0.5", r"0.5\%"),
+    ("40 dollars", r"\$40"),
+    (r"\frac{1}{7}", "0.142857143"),
+    (r"\sqrt{2}", "1.41421356"),
+    ("3.3", "3.3000000000000003"),
+    (r"\frac{1}{2}xyz", r"\frac{zyx}{2}"),
+    (r"2(7) + \sqrt{5}", r"14 + \sqrt{5}"),
+    (r"(2\frac{1}{2}, 1)", "(2.5, 1)"),
+    ("at + v", "v + at"),
+    ("-by + 3x", "3x - by"),
+    ("1 - e^{-at}", "-e^{-at} + 1"),
+    (r"6 \text{ kV}", "6"),
+    ("6 volts", r"6\,\mathrm{V}"),
+    ("650", r"650 \text{ nm}"),
+    (r"47\,\text{k}\Omega", "47"),
+    (r"2\,\mu\mathrm{F}", "2"),
+    (r"3\,\mathrm{m\,s^{-2}}", "3 m/s^2"),
+    (r"8 \text{ N} \cdot \text{m}", "8"),
+    (r"30 \text{ sq. ft.}", "30"),
+    (r"7\textnormal{ kg}", "7"),
+    (r"\sin 30^\circ", r"\frac12"),
+    (r"\sin(50^\circ)", r"\cos 40^\circ"),
+    ("150, 30", r"30^\circ, 150^\circ"),
+    ("20", "20°C"),
+    ("9", "9 (plums)"),
+    ("6:45 p.m.", "6:45 PM"),
+    ("9 March 1801", "9 march 1801"),
+    ("[1, 4)", r"\{x \mid 1 \le x < 4\}"),
+    ("x < 2 or x > 4", r"(-\infty, 2) \cup (4, \infty)"),
+    (r"(4, \infty) \cup (-\infty, 2)", r"x < 2 \text{ or } x > 4"),
+    ("f(x) = x or f(x) = -x", "f(x) = -x, f(x) = x"),
+    ("(1, 2)", "x = 1, y = 2"),
+    ("2, 1", r"\{1, 2\}"),
+    ("E_3 - E_0", "-E_0 + E_3"),
+    (r"v_{\max} = 3b", r"v_{\max} = b \cdot 3"),
+    (r"\frac\pi 6", r"\pi/6"),
+    ("3.0 + -2.0i", "3 - 2i"),
+    (r"\frac{1}{i}", "-i"),
+    ("Sin", "sin"),
+    ("] ) >", "])>"),
 ]
 
 UNEQUAL = [
@@ -221,8 +291,42 @@ UNEQUAL = [
     ("9007199254740993", "9007199254740992"),
     (r"5 \text{ million}", "5"),
     (r"5\text{ m}", r"5\text{ cm}"),
-    (r"10\%", "0.1"),
-    ("0.1", r"10\%"),
+    (r"0.5\%", "1/2"),
+    (r"0.5\%", "0.5"),
+    ("1/2", r"0.5\%"),
+    ("40 cents", r"\$40"),
+    (r"\$40", "40 cents"),
+    ("0.666666667", "0.6666666667"),
+    ("2/3", "0.667"),
+    ("0.70000000000000008", "0.70000000000000007"),
+    ("5", "5xyz"),
+    ("x^2 - 3", "x^2 - 3abc"),
+    (r"\pi r^2", r"\pi r^2 h"),
+    (r"2(7) + \sqrt{5}", r"9 + \sqrt{5}"),
+    (r"6 \text{ mV}", r"6 \text{ kV}"),
+    ("20°F", "20°C"),
+    (r"\sin 50", r"\sin 50^\circ"),
+    ("I^2 R", "I R"),
+    ("I_1 + 1", "I_2 + 1"),
+    ("y' + 1", "y + 1"),
+    (r"\gamma + 1", "1"),
+    ("7", "x + y = 7"),
+    ("24", "(8 - 2) * 4 = 24"),
+    ("6:45 pm", "6:45 a.m."),
+    ("2021-03-04", "2021-04-03"),
+    ("1:3:2", "1:2:3"),
+    ("9 May 1801", "9 March 1801"),
+    ("1801", "9 March 1801"),
+    ("x = 2, y = 1", "x = 1, y = 2"),
+    ("2, 1", "x = 1, y = 2"),
+    ("x < 2 or x < 4", r"(-\infty, 4)"),
+    ("x < 2 or y > 4", r"(-\infty, 2) \cup (4, \infty)"),
+    ("f(x) = x or f(x) = -x", "f(x) = -x"),
+    ("(A) and (C)", "(A)"),
+    ("A, C", "A"),
+    ("oak, elm", "oak"),
+    ("oak (elm)", "oak"),
+    ("] )", ") ]"),
     ("52_9", "52_8"),
     ("2", "2k"),
     ("5 m or 5 cm", "5 cm"),
@@ -287,6 +391,11 @@ def test_unequal_answers(form, answer, gold):
         ("<answer>Apollo 11</answer>", "Apollo 11"),
         ("She is fastest.\n#### Evelyn", "Evelyn"),
         ("Yes.", "yes"),
+        (r"\boxed{y = 2, x = 1}", "(1, 2)"),
+        ("I sorted 6 words. The answer is ant bee cat dog eel fox.", "ant bee cat dog eel fox"),
+        ("The answer is Evelyn. She ran 5 miles.", "Evelyn"),
+        ("Final Answer: The final answer is Evelyn.", "Evelyn"),
+        ("The bus leaves at 3:30.", "3:30"),
     ],
 )
 def test_other_kinds_of_answer(response, gold):
@@ -314,7 +423,45 @@ def test_a_hedge_is_reported_whole():
 
 
 @pytest.mark.parametrize(
-    ("response", "gold"), [(r"\boxed{B} or C", "B"), (r"$\boxed{\pi}$ or $2\pi$", r"\pi")]
+    ("response", "gold"),
+    [
+        (r"\boxed{B} or C", "B"),
+        (r"$\boxed{\pi}$ or $2\pi$", r"\pi"),
+        (r"$2\pi$ or $\boxed{\pi}$", r"\pi"),
+        (r"\boxed{yes} or no", "yes"),
+        ("The answer is oak. Or maybe elm.", "oak"),
+    ],
 )
-def test_a_rival_outside_the_box_is_a_hedge(response, gold):
+def test_a_rival_outside_the_marker_is_a_hedge(response, gold):
     assert grade(response, gold).status == "wrong"
+
+
+def test_a_long_statement_beats_an_earlier_number():
+    assert grade("I sorted 6 words. The answer is ant bee cat dog eel fox.", "6").status == "wrong"
+
+
+def test_the_final_answer_has_no_currency_sign():
+    assert final_answer("She makes $18.") == grade("She makes $18.", "18").answer == "18"
+
+
+@pytest.mark.parametrize(
+    ("question", "gold", "copies", "solved"),
+    [
+        ("What is 91 - 17?", "74", ["91 - 17", "-17 + 91", "(91-17) + 0"], ["91 - 17 = 74"]),
+        ("What is 91 minus 17?", "74", ["91 - 17"], ["74.0"]),
+        (r"Compute $3^{5}$.", "243", ["3^5", r"1 \cdot 3^5"], ["243", "3^5 or 243"]),
+        (r"Find $84 \div 4$.", "21", [r"\frac{84}{4}", "84/4"], ["x = 21"]),
+        ("Factor y^2 - 9.", "(y-3)(y+3)", ["y^2 - 9", "-9 + y^2"], ["(y+3)(y-3)"]),
+        ("Expand $(a+b)^2$.", "a^2+2ab+b^2", ["(b+a)^2"], ["b^2 + a^2 + 2ab"]),
+        (r"Simplify \(\sqrt{12}\).", r"2\sqrt{3}", [r"\sqrt{12}"], [r"\sqrt{3} \cdot 2"]),
+        ("Write 0.35 as a fraction.", "7/20", ["0.35"], [r"\frac{7}{20}"]),
+        ("Solve 2x - y = 6 for y.", "y = 2x - 6", ["2x - y = 6"], ["y = 2(x - 3)"]),
+        ("Let f(x) = x + 4. Find f(x)^2.", "x^2 + 8x + 16", [], ["(x + 4)^2"]),
+        ("A square has a side of 5 cm. How high is it?", "5 cm", [], ["5", "h = 5.0"]),
+    ],
+)
+def test_repeating_the_question_earns_nothing(question, gold, copies, solved):
+    for answer in [*copies, *solved]:
+        response = f"<answer>{answer}</answer>"
+        assert grade(response, gold).correct, answer
+        assert grade(response, gold, question=question).correct == (answer in solved), answer

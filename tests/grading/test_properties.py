@@ -1,10 +1,13 @@
+import random
+import re
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, reject, settings
 from hypothesis import strategies as st
 
-from cotrain.grading import final_answer, grade
+from cotrain.errors import UserError
+from cotrain.grading import check_gold, final_answer, grade
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 forms = st.sampled_from(
@@ -40,6 +43,41 @@ def test_a_hedge_matches_neither_side(form, first, second, joint):
     response = form.format(f"{first}{joint}{second}")
     for gold in (first, second):
         assert grade(response, str(gold)).correct == (first == second)
+
+
+# Each shape gives another value when its first number changes.
+SHAPES = [
+    *("{0}", "-{0}.{1}", r"\frac{{{0}}}{{{1}}}", r"{0}\%", r"\${0}", r"{0} \text{{ kJ}}"),
+    *(r"{0}^\circ", r"{0}\sqrt{{{1}}}", r"\frac{{{0}\pi}}{{{1}}}", r"\cos({0}^\circ)"),
+    *("{0}{2} + {1}", "{2} + {0}", "{1} - e^{{-{0}{2}}}", r"\frac{{1}}{{{2} + {0}}}", "{0} + {1}i"),
+    *("x = {0}", "y = {0}x + {1}", r"x \le {0}", "({0}, {1})", r"[{0}, \infty)", "{1}^{{{0}}}"),
+    *("E_{{{0}}} + 1", "0.{1}{1}{1}{0}", "{0}:{1} pm", "{0} May 19{1}", "room {0} of the inn"),
+]
+MARKED = ["<answer>%s</answer>", r"So $\boxed{%s}$.", "The answer is %s."]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_an_answer_equals_itself_but_no_neighbour_and_no_pair(shape):
+    rng = random.Random(shape)
+    for form in MARKED:
+        first, *rest = rng.randint(11, 58), rng.randint(11, 59), rng.choice(["at", "by", "pqr"])
+        gold, other = shape.format(first, *rest), shape.format(first + 1, *rest)
+        assert grade(form % gold, gold).correct, form % gold
+        one, two = rng.sample([gold, other], 2)
+        pairs = [form % f"{one}{joint}{two}" for joint in (" or ", " and ", ", ")]
+        for response in (form % other, *pairs, f"{form % one} Or maybe {form % two}"):
+            assert grade(response, gold).status in ("wrong", "no_answer"), (response, gold)
+
+
+@quick
+@given(st.lists(st.sampled_from(PIECES[6:]), min_size=1, max_size=12).map("".join) | st.text())
+def test_any_gold_that_is_accepted_equals_itself(gold):
+    try:
+        check_gold(gold)
+    except UserError:
+        reject()
+    assume(not re.fullmatch(r"[\s.…]*", gold))  # this is what a model copies from its instructions
+    assert grade(f"<answer>{gold}</answer>", gold).correct
 
 
 @settings(quick, max_examples=500)

@@ -15,84 +15,82 @@ def python(code):
     return [sys.executable, "-c", code]
 
 
+def worker_id():
+    return worker._pool(os.getpid()).submit(os.getpid).result()
+
+
 @pytest.fixture(autouse=True)
 def forget_verdicts():
     worker.equivalent.cache_clear()
 
 
 def test_a_power_tower_times_out_and_the_next_answer_is_graded(monkeypatch):
-    assert grade(r"\boxed{\sqrt{8}}", r"2\sqrt{2}").correct
-    process = worker.WORKER.process
+    before = worker_id()
     with monkeypatch.context() as patch:
         patch.setattr(worker, "CPU_SECONDS", 0.3)
         assert grade(TOWER, r"\pi").status == "timeout"
-    assert process.poll() is not None
+    assert grade(r"\boxed{\sqrt{12}}", r"2\sqrt{3}").correct
+    assert worker_id() != before
+
+
+def test_a_killed_worker_costs_no_grade():
+    os.kill(worker_id(), signal.SIGKILL)
     assert grade(r"\boxed{\sqrt{12}}", r"2\sqrt{3}").correct
 
 
-def test_a_stalled_worker_is_killed(monkeypatch):
-    assert grade(r"\boxed{\sqrt{8}}", r"2\sqrt{2}").correct
-    process = worker.WORKER.process
-    process.send_signal(signal.SIGSTOP)
+def test_a_worker_that_crashes_every_time_stops_the_job(monkeypatch, tmp_path):
+    def crash(*arguments):
+        with (tmp_path / "attempts").open("a") as attempts:
+            attempts.write("x")
+        os._exit(1)
+
+    monkeypatch.setattr(worker, "_compare", crash)
+    with pytest.raises(worker.WorkerError, match="failed 3 times") as raised:
+        grade(r"\boxed{\sqrt{8}}", r"2\sqrt{2}")
+    assert (tmp_path / "attempts").read_text() == "xxx"
+    assert raised.value.may_pass()
+
+
+def test_a_stalled_worker_is_killed_and_is_not_the_models_failure(monkeypatch):
+    os.kill(stalled := worker_id(), signal.SIGSTOP)
     monkeypatch.setattr(worker, "WALL_SECONDS", 0.1)
-    assert grade(r"\boxed{\sqrt{12}}", r"2\sqrt{3}").status == "timeout"
-    assert process.poll() is not None
-
-
-def test_a_worker_that_cannot_start_is_an_error_not_a_wrong_answer(monkeypatch, tmp_path):
-    monkeypatch.setattr(worker, "WORKER", worker.Worker())
-    monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
-    assert grade(r"\boxed{\sqrt{8}}", r"2\sqrt{2}").status == "error"
-
-
-def test_an_unreadable_gold_is_an_error_not_a_wrong_answer():
-    assert grade(r"\boxed{1}", r"\frac{1}").status == "error"
+    monkeypatch.setattr(worker, "ATTEMPTS", 1)
+    with pytest.raises(worker.WorkerError, match="TimeoutError"):
+        grade(r"\boxed{\sqrt{12}}", r"2\sqrt{3}")
+    with pytest.raises(ProcessLookupError):
+        os.kill(stalled, 0)
 
 
 def test_threads_get_their_own_verdicts():
     cases = [(rf"\boxed{{\pi \cdot {n}}}", rf"{n + n % 2}\pi") for n in range(2, 14)]
     with ThreadPoolExecutor(4) as pool:
         statuses = [result.status for result in pool.map(lambda case: grade(*case), cases)]
-        assert pool.submit(grade, r"\boxed{2}", "2").result().correct
     assert statuses == ["right", "wrong"] * 6
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_leaves_the_worker_to_its_parent():
-    assert grade(r"\boxed{\sqrt{8}}", r"2\sqrt{2}").correct
-    process = worker.WORKER.process
-    if (child := os.fork()) == 0:
-        os._exit(worker.WORKER.process is not None)
-    assert os.waitpid(child, 0)[1] == 0
-    assert grade(r"\boxed{\sqrt{12}}", r"2\sqrt{3}").correct
-    assert worker.WORKER.process is process
-
-
-@pytest.mark.parametrize("busy", [False, True])
-def test_the_worker_ends_when_its_parent_is_killed(busy):
-    code = f"""
-import json, os, signal
+def test_the_worker_reruns_no_script_and_ends_when_its_parent_is_killed(tmp_path):
+    script = tmp_path / "unguarded.py"
+    script.write_text("""
+import os, signal
 from cotrain.grading import worker
-assert worker.parses("x")
-if {busy}:
-    request = dict(question="parses", formulas=["5^{{5^{{5^{{5^5}}}}}}"], cpu_seconds=0.3)
-    worker.WORKER.process.stdin.write(json.dumps(request).encode() + b"\\n")
+print(worker.equivalent("x + x", "2x"), flush=True)
 os.kill(os.getpid(), signal.SIGKILL)
-"""
+""")
     # The worker shares its parent's stderr, so this returns only once both have gone.
-    parent = subprocess.run(python(code), capture_output=True, timeout=300)
-    assert parent.returncode == -signal.SIGKILL, parent.stderr
+    parent = subprocess.run([sys.executable, script], capture_output=True, timeout=300)
+    assert (parent.returncode, parent.stdout) == (-signal.SIGKILL, b"True\n"), parent.stderr
 
 
 def test_plain_numbers_and_words_need_neither_the_worker_nor_sympy():
     code = r"""
 import sys
 from cotrain.grading import check_gold, grade, worker
+check_gold(r"\sqrt{2}")
 for gold in ["1,000", "1/2", "Evelyn", r"90^\circ"]:
-    check_gold(gold)
-    for answer in [gold, "7", "76 - 25", "2^{10}", "x + 1", "no idea"]:
-        assert grade(f"<answer>{answer}</answer>", gold).correct == (answer == gold)
-assert worker.WORKER.process is None and "sympy" not in sys.modules
+    for answer in [gold, "7", "76 - 25", "3 + + 4", "1 2", "x + 1", "no idea"]:
+        result = grade(f"<answer>{answer}</answer>", gold, question="What is 2^{10} - 24?")
+        assert result.correct == (answer == gold)
+assert not worker._pool.cache_info().currsize and "sympy" not in sys.modules
 """
     subprocess.run(python(code), check=True)
 

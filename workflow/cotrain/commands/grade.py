@@ -1,27 +1,31 @@
 """`cotrain grade`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cotrain.config.data import Columns
+from cotrain.core.problem import Problem
+from cotrain.data.choice_cells import find_choices
 from cotrain.data.columns import cell_text, find_column
 from cotrain.data.files import read_table
-from cotrain.data.table import ANSWER, Table
+from cotrain.data.multiple_choice import to_multiple_choice
+from cotrain.data.table import ANSWER, QUESTION, Table
 from cotrain.errors import UserError
-from cotrain.grading import check_gold, gold_answer, grade
+from cotrain.grading import check_gold
+from cotrain.tasks.math import MathTask
 
 RESPONSE = ("response", "completion")
+_FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
 
 
 def grade_file(file: Path) -> Iterator[dict[str, Any]]:
+    """Grade each row as a study would, by its question, choices and truncation if it has them."""
     table = read_table(file, RESPONSE)
     responses = column_texts(table, RESPONSE)
-    golds = column_texts(table, ("answer", *ANSWER))
-    for index, gold in enumerate(golds):
-        with table.blaming(index):
-            check_gold(gold_answer(gold))
-    for response, gold in zip(responses, golds, strict=True):
-        result = grade(response, gold)
+    for attempt in zip(_problems(table), responses, _truncated(table), strict=True):
+        result = MathTask().grade(*attempt)
         yield {"correct": result.correct, "status": result.status, "final_answer": result.answer}
 
 
@@ -35,3 +39,48 @@ def column_texts(table: Table, names: tuple[str, ...]) -> list[str]:
         with table.blaming(index):
             texts.append(cell_text(row[column]))
     return texts
+
+
+def _problems(table: Table) -> list[Problem]:
+    problems = _with_choices(table)
+    if len(problems) < len(table.rows):
+        golds = column_texts(table, ("answer", *ANSWER))
+        for index, question in enumerate(_optional_texts(table, QUESTION)):
+            if index not in problems:
+                with table.blaming(index):
+                    check_gold(golds[index])
+                problems[index] = Problem(str(index), question, golds[index])
+    return [problems[index] for index in range(len(table.rows))]
+
+
+def _with_choices(table: Table) -> dict[int, Problem]:
+    """Read the rows that have choices, by index. Their questions play no part in the grade."""
+    if (choices := find_choices(table)) is None:
+        return {}
+    rows = {
+        index: row | {"question": str(index)}
+        for index, row in enumerate(table.rows)
+        if cell_text(row[choices.names[0]]) not in ("", "[]")
+    }
+    quiz = replace(
+        table,
+        columns=list(dict.fromkeys([*table.columns, "question"])),
+        rows=list(rows.values()),
+        numbers=[table.numbers[index] if table.numbers else index + 1 for index in rows],
+    )
+    problems = to_multiple_choice(quiz, Columns(question="question"), need_answers=True)
+    return dict(zip(rows, problems, strict=True))
+
+
+def _truncated(table: Table) -> list[bool]:
+    texts = _optional_texts(table, ("truncated",))
+    for index, text in enumerate(texts):
+        if text.lower() not in _FLAGS:
+            raise UserError(
+                f"{table.place(index)}: 'truncated' must be true or false, not {text!r}"
+            )
+    return [_FLAGS[text.lower()] for text in texts]
+
+
+def _optional_texts(table: Table, names: tuple[str, ...]) -> list[str]:
+    return column_texts(table, names) if find_column(table, names) else [""] * len(table.rows)

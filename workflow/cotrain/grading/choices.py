@@ -1,7 +1,6 @@
 """Grade a response to a multiple-choice question: see docs/grading.md."""
 
 import re
-from collections import deque
 from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 
@@ -9,8 +8,8 @@ from cotrain.grading.extraction import after_reasoning, standing_markers
 from cotrain.grading.grader import Grade
 from cotrain.grading.markers import Marker, closing_hash_line, find_boxes, find_markers
 from cotrain.grading.notation import MAX_ANSWER_CHARS, bare
+from cotrain.grading.prose import find_cues
 
-_MAX_STATEMENTS = 8
 _CONTEXT_CHARS = 120
 
 _LEAD_IN = re.compile(
@@ -80,7 +79,7 @@ def _plain(text: str) -> str:
     text = text[: MAX_ANSWER_CHARS + 1]
     for box in reversed(find_boxes(text)):
         text = text[: box.start] + box.content + text[box.end :]
-    return bare(text)
+    return bare(text).removeprefix("$")
 
 
 def _only(places: list[int]) -> str | None:
@@ -155,7 +154,7 @@ def _final_choice(text: str, choices: Sequence[str], prose: bool) -> str | None:
 def _statements(text: str, start: int, choices: Sequence[str]) -> list[Marker]:
     """The last few places that say `the answer is` and go on to name any choice."""
     texts, statements = [_plain(choice) for choice in choices], []
-    for cue in deque(_CUE.finditer(text, start), maxlen=_MAX_STATEMENTS):
+    for cue in find_cues(_CUE, text, start):
         line = text[cue.end() : cue.end() + MAX_ANSWER_CHARS].partition("\n")[0]
         sentence = _SENTENCE_END.split(line)[0]
         if _stated(line, choices) or _named(_plain(sentence), texts):

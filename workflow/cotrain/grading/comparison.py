@@ -1,79 +1,155 @@
 """Decide whether an extracted answer says the same as the gold one."""
 
 import re
+from collections import Counter
+from decimal import Decimal
+from fractions import Fraction
 
 from cotrain.grading import worker
-from cotrain.grading.mentions import result_of
-from cotrain.grading.notation import MAX_ANSWER_CHARS, WORD, bare, split_outside_brackets
-from cotrain.grading.numerals import parse_number, parse_quantity
+from cotrain.grading.mentions import find_mentions, is_prose, is_unsolved, sides_of
+from cotrain.grading.notation import FUNCTIONS, GROUPED_DIGITS, bare, split_list, tidy
+from cotrain.grading.numerals import parse_number
 from cotrain.grading.units import split_unit, units_agree
 
-_CONJUNCTION = r",? (?:or|and) "
-_ASSIGNMENT = re.compile(r"(?:[a-zA-Z]{1,2}|\\[a-z]+)(?:_\{?\w+\}?)?(?:\(\w+\))? ?= ?")
-_CHOICE = re.compile(r"\(([A-Za-z])\)(?: [^()]*)?|([A-Z])[.):](?: [^()]*)?")
-
-
-def matches(answer: str, gold: str) -> bool:
-    """Raises `worker.WorkerError` when a symbolic comparison cannot be finished."""
-    if len(answer) > MAX_ANSWER_CHARS:
-        return False
-    gold = bare(gold)
-    if answer == gold:
-        return True
-    if is_text(gold):
-        return _words(answer) == _words(gold)
-    if _is_collection(gold):
-        return worker.equivalent(as_formula(answer), as_formula(gold))
-    # Alternatives are no hedge when each of them is right.
-    return all(_same_value(part, gold) for part in split_outside_brackets(answer, _CONJUNCTION))
+_NUMERAL = rf"(?:{GROUPED_DIGITS}|\d+)(?:\.\d+)?|\.\d+"
+_TOKEN = re.compile(rf"{_NUMERAL}|\\?[^\W\d]+|\S")
+_TERM = re.compile(rf"({_NUMERAL})|\\(?:frac|times|cdot|div)|(\\[a-zA-Z]+|[-a-zA-Z])")
+_CHOICE = re.compile(r"(?:\(([A-Za-z])\)|([A-Z])[.):])(?: (?!.*\b(?:or|and|[A-Z])\b)[^()]*)?")
+_SET = re.compile(r"\A(?:\w ?(?:=|\\in) ?)?\\\{((?:(?!\\mid|\\\})[^|:])*)\\\}\Z")
+_NAME = re.compile(r"(?:[a-zA-Z]|\\[a-z]+ ?[A-Z]*)'*(?:_(?:\{[^{}]*\}|\w+))?(?:\([^()]*\))?|[A-Z]+")
+_TIME_OR_DATE = re.compile(r"\d+(?::\d\d|(?:-\d+)+|(?:[/:]\d+){2,})")
+_OPERATORS = {" plus ": " + ", " minus ": " - ", " times ": " * ", " divided by ": " / "}
 
 
 def is_text(gold: str) -> bool:
-    """Whether a bare gold answer is a name, a phrase or a choice, and so compared as text."""
-    if parse_quantity(gold) is not None or "\\" in gold:
-        return False
-    if re.fullmatch(r"[A-Z][A-Za-z]*|\([A-Za-z]\)|\d\d?:\d\d", gold):
+    """Return whether a gold answer is compared as text: a label, a phrase or a calculation."""
+    text = re.sub(r"\\(?:frac|times|cdot|div|sqrt)", "", gold) if "=" in gold else gold
+    pattern = r"[A-Z][A-Za-z]*|[a-z]{3,}|\([A-Za-z]\)|\W+|[\W\d]+=[\W\d]+"
+    return bool(re.fullmatch(pattern, text)) or is_prose(gold)
+
+
+def matches(answer: str, gold: str) -> bool:
+    """Return whether two bare answers are equal. Alternatives are no hedge if all are right."""
+    if _TOKEN.findall(answer) == _TOKEN.findall(gold):
         return True
-    return bool(set(WORD.findall(gold)) - {"or", "and"})
+    if is_text(gold):
+        return any(map(str.isalpha, gold)) and _words(answer) == _words(gold)
+    given, wanted = _members(answer), _members(gold)
+    has_range = re.search(r"[<>]|\\(?:[lg]eq?|cup)(?![a-z])", answer + " " + gold)
+    is_point = gold[0] == "(" and len(given) > len(wanted) == 1 and " or " not in answer
+    is_solution = len({_split_name(member)[0] for member in wanted} - {""}) == len(wanted) > 1
+    if is_solution or (is_point and not has_range and r"\{" not in answer):
+        given, wanted = _coordinates(answer), _coordinates(gold)
+        return len(given) == len(wanted) and all(map(_same, given, wanted))
+    if all(any(_same(one, other) for other in wanted) for one in given):
+        return all(any(_same(one, other) for one in given) for other in wanted)
+    is_union = bool(has_range) and len(given + wanted) > 2 and parse_number(gold) is None
+    return is_union and worker.equivalent(answer, gold)
 
 
-def as_formula(text: str) -> str:
-    """LaTeX for the symbolic parser: a list written with commas, and no units."""
-    parts = split_outside_brackets(text, _CONJUNCTION)
-    return ", ".join(split_unit(part)[0].replace(" degrees", "") for part in parts)
+def repeats_question(answer: str, gold: str, question: str) -> bool:
+    """Return whether an answer is the question's own expression, perhaps reordered or padded.
 
-
-def _is_collection(gold: str) -> bool:
-    if parse_quantity(gold) is not None:
+    It is if it holds all terms of an expression that equals the gold answer, and is more like
+    that expression than like the gold answer.
+    """
+    own, wanted = _terms(answer), _terms(gold)
+    if own == wanted or wanted in map(_terms, answer.split(" or ")):
         return False
-    is_list = len(split_outside_brackets(gold, f"{_CONJUNCTION}|,")) > 1
-    return is_list or r"\pm" in gold or gold.startswith(r"\{")
+    question = re.sub("|".join(_OPERATORS), lambda word: _OPERATORS[word[0]], tidy(question))
+    formulas = [bare(mention.text) for mention in find_mentions(question, values_only=False)]
+    to_gold = (own - wanted).total() + (wanted - own).total()
+    return any(
+        (terms := _terms(part)) <= own and (own - terms).total() < to_gold and matches(part, gold)
+        for formula in formulas
+        for part in filter(None, dict.fromkeys([formula, *sides_of(formula)]))
+    )
 
 
-def _same_value(answer: str, gold: str) -> bool:
-    answer, answer_unit = split_unit(answer)
-    gold, gold_unit = split_unit(gold)
-    if not units_agree(answer_unit, gold_unit):
+def _same(answer: str, gold: str) -> bool:
+    """Compare two values, each of which may have a name and a unit."""
+    (name, given), (gold_name, wanted) = _split_name(answer), _split_name(gold)
+    if gold_name and not (_NAME.fullmatch(gold_name) and name in ("", gold_name)):
+        is_solved = _NAME.fullmatch(gold_name) and parse_number(wanted) is not None
+        return bool(name) and not is_solved and _equivalent(answer, gold)
+    (given, unit), (wanted, gold_unit) = split_unit(given), split_unit(wanted)
+    if is_unsolved(name) or not units_agree(unit, gold_unit):
         return False
-    answer_name, answer_value = _split_assignment(answer)
-    gold_name, gold_value = _split_assignment(gold)
-    if (expected := parse_number(gold_value)) is None:
-        return answer == gold or worker.equivalent(as_formula(answer), as_formula(gold))
-    if answer_name and gold_name and answer_name != gold_name:
-        return False
-    # A plain number is due, so `76 - 25` is not worked out on the model's behalf.
-    return parse_number(result_of(answer_value)) == expected
+    if (expected := parse_number(wanted)) is None:
+        return given == wanted or (not _TIME_OR_DATE.fullmatch(wanted) and _equivalent(given, wanted))
+    tolerance = _rounding(wanted, given)
+    if (value := _sum(given)) is None:
+        rest = re.sub(rf"\\[a-zA-Z]+|{FUNCTIONS}|[ei]", r"\\", given)
+        is_constant = re.search(r"[\\^*/(!|]", rest) and not re.search(r"[^\W\d_]|[:<>]", rest)
+        return bool(is_constant) and _equivalent(given, wanted, tolerance)
+    percent = ("percent" in unit) - ("percent" in gold_unit)
+    # A number below 1 is a proportion, so `0.25%` is not `1/4`, whereas `10%` may be `10`.
+    sign_is_left_out = abs(value) >= 1 or (percent < 0 and given == wanted)
+    readings = [value / Fraction(100) ** percent, *[value] * sign_is_left_out]
+    return any(abs(reading - expected) <= tolerance for reading in readings)
 
 
-def _split_assignment(text: str) -> tuple[str, str]:
-    """`x = 5` as `x` and `5`."""
-    if name := _ASSIGNMENT.match(text):
-        return name[0].rstrip("= "), text[name.end() :]
-    return "", text
+def _sum(text: str) -> Fraction | None:
+    """Return the value of a numeral or a sum of numerals, which is not worth the worker's time."""
+    terms = [parse_number(term.strip()) for term in re.split(r"(?<=\d) ?(?=[-+])", text)]
+    return None if None in terms else sum(filter(None, terms), Fraction())
+
+
+def _rounding(gold: str, answer: str) -> Fraction:
+    """Return how far a value can be from a long decimal that rounds it. Other numerals are exact."""
+    if not re.fullmatch(r"-?(?=[0.]*+(?:\.?\d){6})\d*\.\d{6,}(?:[eE][-+]?\d+)?", gold):
+        return Fraction()
+    noise = abs(Fraction(gold)) / 10**15 if len(answer) < len(gold) else 0  # of a binary float
+    return max(Fraction(10) ** int(Decimal(gold).as_tuple().exponent) / 2, Fraction(noise))
+
+
+def _equivalent(answer: str, gold: str, tolerance: Fraction | None = None) -> bool:
+    def formula(text: str) -> str:
+        if (number := parse_number(text)) is not None:
+            return str(number)
+        return re.sub(rf"\A{GROUPED_DIGITS}", lambda digits: digits[0].replace(",", ""), text)
+
+    return worker.equivalent(formula(answer), formula(gold), tolerance)
+
+
+def _members(text: str) -> list[str]:
+    r"""Return what a list or a set holds. `1 \pm x` stands for two members."""
+    return [
+        member.replace(r"\pm", sign)
+        for member in split_list(_SET.sub(r"\1", text) or text)
+        for sign in ("+-" if member.count(r"\pm") == 1 else [r"\pm"])
+    ]
+
+
+def _coordinates(text: str) -> list[str]:
+    """Return the values of `(1, 2)` or `y = 2, x = 1`, in order."""
+    members = split_list(text)
+    if len(members) == 1 and text[:1] + text[-1:] == "()":
+        members = split_list(text[1:-1])
+    return sorted(members, key=lambda member: _split_name(member)[0])
+
+
+def _split_name(text: str) -> tuple[str, str]:
+    """Split `x = 5` into `x` and `5`. The name is empty if there is none."""
+    *names, value = sides_of(text)
+    return "".join(names[:1]), value
+
+
+def _terms(text: str) -> Counter[object]:
+    """Count the numbers, letters, functions and minus signs, apart from names and units."""
+    values = (
+        split_unit(value if _NAME.fullmatch(name) else member)[0]
+        for member in split_list(text)
+        for name, value in [_split_name(member)]
+    )
+    terms = _TERM.findall(" ".join(values))
+    return Counter(
+        parse_number(number) if number else other for number, other in terms if number or other
+    )
 
 
 def _words(text: str) -> list[str]:
-    if (choice := _CHOICE.fullmatch(text)) and not re.search(r"\b(?:or|[A-Z])\b", text[3:]):
+    if choice := _CHOICE.fullmatch(text):
         text = choice[1] or choice[2]
-    words = re.findall(r"[^\s.,!()]+", text.casefold())
+    words = [word for word in _TOKEN.findall(text.casefold()) if word not in ".,!()"]
     return words[1:] if len(words) > 1 and words[0] == "the" else words

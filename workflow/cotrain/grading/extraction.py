@@ -1,14 +1,20 @@
-"""Decide what a response's final answer is, without looking at the gold one."""
+"""Decide what the final answer of a response or of a worked solution is."""
 
 import re
 from itertools import pairwise
 
 from cotrain.grading.markers import Marker, closing_hash_line, find_boxes, find_markers
-from cotrain.grading.mentions import alternatives, find_mentions, is_denied, is_hedge, result_of
+from cotrain.grading.mentions import (
+    alternatives,
+    find_mentions,
+    is_denied,
+    is_hedge,
+    is_prose,
+    result_of,
+)
 from cotrain.grading.notation import MAX_ANSWER_CHARS, WORD, bare, tidy
-from cotrain.grading.numerals import parse_number, parse_quantity
+from cotrain.grading.numerals import parse_quantity
 from cotrain.grading.prose import closing_answer, find_statements
-from cotrain.grading.units import NO_UNIT, split_unit, units_agree
 
 _MAX_MARKERS = 32
 _CONTEXT_CHARS = 120
@@ -20,32 +26,53 @@ _CORRECTION = re.compile(
 )
 _PREVIOUS_MARKER = re.compile(r"\A.*(?:\\boxed.*\}|</answer>|####[^\n]*)", re.DOTALL)
 _NEXT_MARKER = re.compile(r"\\boxed|<answer>|####")
-_OTHER_NAME = re.compile(r"[$*, ]*or (?:maybe |perhaps )?[$*( ]*([A-Z][a-z]*)\b")
+_OTHER_WORD = re.compile(
+    r"\b([^\W\d]+)[$*) ]* or[$*( ]*\0|\0[$*, ]*or (?:maybe |perhaps )?[$*( ]*(\w+)"
+)
+_END_TOKEN = re.compile(r"<[|｜][\w▁]{3,40}[|｜]>|</s>|<eos>|<end_of_turn>")
 _ONLY_JOINS = re.compile(r"(?:[\W_]|\b(?:and|the|answer|is|[a-z])\b)*+", re.IGNORECASE)
 
 
 def final_answer(response: str, *, prose: bool = True) -> str | None:
-    """The answer that a response commits to. A hedge comes back whole, as in `18 or 19`.
+    """Return the answer that a response commits to. A hedge comes back whole, as in `18 or 19`.
 
     With `prose=False`, only tags, boxes and `####` count.
     """
+    return without_currency(read_answer(response, prose=prose))
+
+
+def read_answer(response: str, *, prose: bool = True, whole: bool = False) -> str | None:
+    """Return the final answer with its `$`. With `whole`, no value is picked out of a phrase."""
     text = after_reasoning(response)
     markers = find_markers(text)
     if prose:
-        statements = find_statements(text, markers[-1].end if markers else 0)
+        statements = find_statements(text, markers[-1].end if markers else 0, whole=whole)
         # After a marker, words such as `the answer is correct` are a remark, not a new answer.
         markers += [s for s in statements if not markers or re.search(r"\d", s.content)]
     if markers:
-        return _joined(text, standing_markers(text, markers))
-    if (line := closing_hash_line(text)) and _is_brief(line):
-        return bare(line)
+        return _joined(text, markers, whole)
+    if (line := closing_hash_line(text)) and (whole or _is_brief(line)):
+        return bare(line) or None
     if not prose:
         return None
     return bare(text) if _is_brief(text) else closing_answer(text)
 
 
+def gold_answer(text: str) -> str:
+    """Return the answer in a gold cell, which may be a worked solution, exactly as written."""
+    if (line := closing_hash_line(text)) is not None:
+        text = line
+    boxes = standing_markers(text, find_boxes(text))
+    return ", ".join(dict.fromkeys(box.content.strip() for box in boxes)) if boxes else text.strip()
+
+
+def without_currency(answer: str | None) -> str | None:
+    return answer and re.sub(r"\$(?=[-\d.])", "", answer)
+
+
 def after_reasoning(response: str) -> str:
-    """What follows `</think>`, if anything does: drafts inside the reasoning are not answers."""
+    """Return what follows `</think>`, if anything does, without a chat model's end tokens."""
+    response = _END_TOKEN.sub("\n", response)
     conclusion = response.rpartition("</think>")[2]
     return conclusion if conclusion.strip() else response
 
@@ -66,17 +93,6 @@ def standing_markers(text: str, markers: list[Marker]) -> list[Marker]:
     return standing
 
 
-def distinct(answers: list[str]) -> list[str]:
-    """Drop each answer that a later one repeats, in the same or in another notation."""
-    kept: list[tuple[str, object, frozenset[str]]] = []
-    for answer in reversed(answers):
-        value, unit = split_unit(answer) if len(answer) <= MAX_ANSWER_CHARS else (answer, NO_UNIT)
-        key = value if (number := parse_number(value)) is None else number
-        if not any(key == other and units_agree(unit, its_unit) for _, other, its_unit in kept):
-            kept.append((answer, key, unit))
-    return [answer for answer, _, _ in reversed(kept)]
-
-
 def _is_brief(text: str) -> bool:
     """A word or a formula on its own, such as `Yes.` or `p - q`."""
     if len(text) > 80 or re.search(r"[<:#]|\\boxed", text):
@@ -86,16 +102,16 @@ def _is_brief(text: str) -> bool:
     return bool((is_formula and not WORD.search(answer)) or answer.isalpha())
 
 
-def _joined(text: str, markers: list[Marker]) -> str | None:
-    answers = [answer for marker in markers for answer in _in_context(text, marker)]
-    return " or ".join(distinct(answers)) or None
+def _joined(text: str, markers: list[Marker], whole: bool) -> str | None:
+    offered = (_in_context(text, marker, whole) for marker in standing_markers(text, markers))
+    return " or ".join(dict.fromkeys(answer for group in offered for answer in group)) or None
 
 
-def _in_context(text: str, marker: Marker) -> list[str]:
+def _in_context(text: str, marker: Marker, whole: bool) -> list[str]:
     """A marker's answer with any offered beside it, or nothing if the sentence denies it."""
     if marker.kind == "statement":
         return [marker.content]
-    if not (answer := _content(marker)):
+    if not (answer := _content(marker, whole)):
         return []
     before = text[max(0, marker.start - _CONTEXT_CHARS) : marker.start]
     after = text[marker.end : marker.end + _CONTEXT_CHARS]
@@ -115,37 +131,34 @@ def _in_context(text: str, marker: Marker) -> list[str]:
     rivals = [
         mention.answer
         for mention in alternatives(passage, mentions, own, lists=False)
-        # A formula that leads up to the marker, or explains its number, is working.
-        if mention != own and (mention.is_number or (mention.start > own.start and not is_number))
+        # An equation that leads up to the marker, or a formula that explains its number, is working.
+        if mention != own
+        and (
+            mention.is_number
+            or not (is_number or ("=" in mention.text and mention.start < own.start))
+        )
     ]
-    if answer.strip("()").isalpha() and (name := _OTHER_NAME.match(after)):
-        rivals.append(name[1])
+    if answer.strip("()").isalpha():
+        rivals += [one or other for one, other in _OTHER_WORD.findall(f"{before}\0{after}")]
     return [answer, *rivals]
 
 
-def _content(marker: Marker) -> str | None:
-    """What a marker holds: a value, or else a box, a calculation or a sentence that gives one."""
+def _content(marker: Marker, whole: bool) -> str | None:
+    """Return what a marker holds: a value, or else a box, calculation or sentence that gives one."""
     content = marker.content.strip()
     if marker.kind != "box" and (boxes := find_boxes(content)):
-        return _joined(content, standing_markers(content, boxes))
+        return _joined(content, boxes, whole)
     if len(content) > MAX_ANSWER_CHARS:  # a whole solution in tags, or else too long to match
         if marker.kind == "tag" and WORD.search(content[-MAX_ANSWER_CHARS:]):
-            return final_answer(content)
+            return read_answer(content, whole=whole)
         return content[: MAX_ANSWER_CHARS + 1]
+    if statements := find_statements(content, whole=whole):
+        return _joined(content, statements, whole)
     answer = bare(content)
-    if parse_quantity(answer) is not None:
-        return answer
-    if WORD.search(split_unit(answer)[0]) or ("\n" in content and "\\" not in content):
-        if statements := find_statements(content):
-            return _joined(content, standing_markers(content, statements))
-        if re.search(r"\d", answer) and not _is_list_or_name(answer):
-            return closing_answer(content) or answer
-    return result_of(answer)
-
-
-def _is_list_or_name(answer: str) -> bool:
-    """Text to compare as it stands: `1 or 2`, `17 18 19`, `Apollo 11`."""
-    words = set(WORD.findall(answer))
-    return (words <= {"or", "and"} and "=" not in answer) or bool(
-        re.fullmatch(r"(?:[A-Z]\w+ )+\d+", answer)
-    )
+    if whole:
+        return answer or content
+    # A value is picked out of a sentence, but not out of `none or 7`, `Apollo 11` or `7 oder 8`.
+    parts = re.split(" or | and ", answer)
+    is_sentence = any(is_prose(part) and re.search(r"\d", part) for part in parts)
+    is_label = re.fullmatch(r"(?:(?:[A-Z]\w+|\d+),?(?: |$))+|[\d.]+(?: [a-z]+ [\d.]+)+", answer)
+    return (is_sentence and not is_label and closing_answer(content)) or result_of(answer)

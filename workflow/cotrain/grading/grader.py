@@ -1,22 +1,23 @@
-"""Grade one response."""
+"""Grade one response, and check that a gold answer can be graded against."""
 
-import logging
+import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
-from cotrain.grading.comparison import matches
-from cotrain.grading.extraction import final_answer
-from cotrain.grading.gold import gold_answer
-from cotrain.grading.worker import DeadlineError, WorkerError
-
-logger = logging.getLogger(__name__)
+from cotrain.errors import UserError
+from cotrain.grading.comparison import is_text, matches, repeats_question
+from cotrain.grading.extraction import gold_answer, read_answer, without_currency
+from cotrain.grading.mentions import result_of
+from cotrain.grading.notation import MAX_ANSWER_CHARS, WORD, bare
+from cotrain.grading.worker import DeadlineError
 
 
 @dataclass(frozen=True)
 class Grade:
-    """`timeout` and `error` are failures of the grader, to be counted apart from `wrong`."""
+    """`timeout` means that the answer could not be evaluated, and is counted apart from `wrong`."""
 
-    status: Literal["right", "wrong", "no_answer", "timeout", "error", "ungraded"]
+    status: Literal["right", "wrong", "no_answer", "timeout", "ungraded"]
     answer: str | None
     detail: str = ""  # why a program failed
 
@@ -25,18 +26,43 @@ class Grade:
         return self.status == "right"
 
 
-def grade(response: str, gold: str, *, prose: bool = True) -> Grade:
+def grade(response: str, gold: str, *, prose: bool = True, question: str = "") -> Grade:
     """Compare a response's final answer with a gold answer or worked solution.
 
     With `prose=False`, only tags, boxes and `####` count, as suits a truncated response.
+    An answer that only repeats an expression of `question` is wrong.
     """
-    answer = final_answer(response, prose=prose)
-    if answer is None:
+    expected, whole = _expected(gold)
+    if (answer := read_answer(response, prose=prose, whole=whole)) is None:
         return Grade("no_answer", None)
     try:
-        return Grade("right" if matches(answer, gold_answer(gold)) else "wrong", answer)
+        right = len(answer) <= MAX_ANSWER_CHARS and matches(answer, expected)
+        right = right and (whole or not repeats_question(answer, expected, question))
     except DeadlineError:
-        return Grade("timeout", answer)
-    except WorkerError as error:
-        logger.warning("Could not compare %r with %r: %s", answer, gold, error)
-        return Grade("error", answer)
+        return Grade("timeout", without_currency(answer))
+    return Grade("right" if right else "wrong", without_currency(answer))
+
+
+def check_gold(gold: str) -> None:
+    """Raise `UserError` if a gold cell gives no answer. What is no mathematics counts as text."""
+    answer = gold_answer(gold)
+    is_solution = "\n" in answer and WORD.search(bare(answer)) and re.search(r"\d", answer)
+    groups = re.sub(r"\\[{}]", "", answer)
+    if len(answer) > MAX_ANSWER_CHARS or is_solution:
+        reason = r"give the bare answer, or a solution that marks it with #### or \boxed{}"
+    elif not answer:
+        reason = "it is empty"
+    elif "\\" in groups and groups.count("{") != groups.count("}"):
+        reason = "its braces do not match"
+    else:
+        return
+    shown = gold if len(gold) <= 80 else f"{gold[:77]}..."
+    raise UserError(f"cannot grade against the answer '{shown}': {reason}")
+
+
+@lru_cache(maxsize=4096)
+def _expected(gold: str) -> tuple[str, bool]:
+    """Read a gold answer as a response would be read, and return it with whether it is text."""
+    answer = gold_answer(gold)
+    answer = read_answer(f"<answer>{answer}</answer>", whole=True) or answer
+    return (answer, True) if is_text(answer) else (result_of(answer), False)

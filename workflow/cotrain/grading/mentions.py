@@ -3,9 +3,16 @@
 import re
 from dataclasses import dataclass
 
-from cotrain.grading.notation import WORD, bare, split_outside_brackets
-from cotrain.grading.numerals import GROUPED_DIGITS, parse_number, parse_quantity
-from cotrain.grading.units import MODIFIERS, measure, measures_in, split_unit
+from cotrain.grading.notation import (
+    GROUPED_DIGITS,
+    VARIABLE,
+    WORD,
+    bare,
+    split_list,
+    split_outside_brackets,
+)
+from cotrain.grading.numerals import parse_number, parse_quantity
+from cotrain.grading.units import MODIFIERS, measure, split_unit
 
 SENTENCE_END = r"(?:[.?!][$*]*(?=\s|$)|\n)"
 
@@ -18,7 +25,6 @@ _TOKEN = re.compile(
 )
 _NEXT_WORD = re.compile(r"[$* ]*([A-Za-z]+)")
 _HAS_VALUE = re.compile(r"\d|\\(?:pi|infty|frac|sqrt)")
-_VARIABLE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]\b")
 # Before `\approx`, these leave the rounded number as the only answer given.
 _UNFINISHED = re.compile(r"[a-z]?|.*\d ?(?:[-+*]|\\times|\\div) ?\d.*")
 
@@ -63,8 +69,8 @@ class Mention:
         return bool(re.search(r"\d", self.text.rpartition("=")[0]))
 
 
-def find_mentions(passage: str) -> list[Mention]:
-    """Cut a tidied passage at words and punctuation, and keep the pieces that hold a value."""
+def find_mentions(passage: str, *, values_only: bool = True) -> list[Mention]:
+    """Cut a tidied passage at words and punctuation, and return the mathematics between them."""
     spans, start, depth = [], 0, 0
     for token in _TOKEN.finditer(passage):
         kind = token.lastgroup
@@ -76,7 +82,9 @@ def find_mentions(passage: str) -> list[Mention]:
 
     mentions: list[Mention] = []
     for start, end in spans:
-        if not _HAS_VALUE.search(passage, start, end):
+        is_offered = passage.endswith(" or", 0, start) or passage.startswith("or ", end)
+        wanted = _HAS_VALUE if values_only and not is_offered else re.compile(r"\w")
+        if not wanted.search(passage, start, end):
             continue
         end = start + len(passage[start:end].rstrip(" ([-"))  # as in `18 (in all)` or `18-year`
         start = end - len(passage[start:end].lstrip())
@@ -90,19 +98,33 @@ def find_mentions(passage: str) -> list[Mention]:
     return mentions
 
 
+def is_prose(text: str) -> bool:
+    """Return whether a bare answer has any word besides units and a list's conjunctions."""
+    return any(WORD.search(split_unit(member)[0]) for member in split_list(text))
+
+
+def sides_of(text: str) -> list[str]:
+    return split_outside_brackets(text, r"(?<![<>!])=")
+
+
+def is_unsolved(left: str) -> bool:
+    """Return whether the left of an equation is `17` or `2x`, and no name such as `m + n`."""
+    left = re.sub(r"_(?:\{[^{}]*\}|\w+)|(?<=[a-zA-Z])\([^()]*\)|(?<=\d) x (?=\d)", " ", left)
+    has_one_unknown = len(set("".join(VARIABLE.findall(left)))) == 1 and re.search(r"\d", left)
+    return bool(has_one_unknown) or parse_number(left) is not None
+
+
 def result_of(text: str) -> str:
-    """The number that a calculation such as `76 - 25 = 51` arrives at. Other text is kept."""
-    if len(split_outside_brackets(text, r";|\b(?:or|and)\b|,(?!\d{3})")) > 1:
+    """Return the number that a calculation such as `76 - 25 = 51` arrives at, or else the text."""
+    if not re.search(r"=|\\approx", text) or len(split_list(text)) > 1:
         return text
     exact, approximately, rounded = text.partition(r"\approx")
-    sides = split_outside_brackets(exact, r"(?<![<>!])=")
+    sides = sides_of(exact)
     if approximately:
         return rounded.strip() if _UNFINISHED.fullmatch(sides[-1]) else sides[-1]
-    if len(sides) > 1 and re.fullmatch(r"[-+x] [\d.,]+", sides[0]):
-        sides[0] = ""  # the tail of a calculation that a word cut off: `25 blocks - 5 = 20`
     numbers = [side for side in sides if parse_quantity(side) is not None]
     is_contradiction = len({parse_number(side) for side in numbers} - {None}) > 1
-    is_equation = len(sides) == 2 and _VARIABLE.search(sides[0].replace(" x ", " * "))
+    is_equation = len(sides) == 2 and VARIABLE.search(re.sub(r"(?:^| )x ", " * ", sides[0]))
     return numbers[-1] if numbers and not is_contradiction and not is_equation else text
 
 
@@ -151,10 +173,12 @@ def _restates(left: Mention, right: Mention) -> bool:
         return True
     if left.is_calculation and "=" in left.answer:
         return True  # an equation and then its solution: `2x = 10, or x = 5`
-    units = [measures_in(mention.answer) for mention in (left, right)]
-    if all(units):
-        return units[0] != units[1]
-    first, second = (parse_number(split_unit(mention.answer)[0]) for mention in (left, right))
-    if first is None or second is None or not any(unit & {"percent", "cent"} for unit in units):
+    first, second = (parse_quantity(mention.answer) for mention in (left, right))
+    one, other = (
+        set(map(measure, re.findall(r"\w+|[%°]", m.text))) - {None} for m in (left, right)
+    )
+    if one and other:
+        return one != other
+    if first is None or second is None or not (one | other) & {"percent", "cent"}:
         return False
-    return first == 100 * second if units[0] else second == 100 * first
+    return first == 100 * second if one else second == 100 * first

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Iterator
 
 from cotrain.grading.markers import Marker
 from cotrain.grading.mentions import SENTENCE_END, Mention, alternatives, find_mentions, is_denied
@@ -23,6 +24,13 @@ _LEAD_IN = re.compile(
     r"|therefore|actually|indeed|just|simply|probably|maybe|option|choice)\b)*+",
     re.IGNORECASE,
 )
+_HEADING = re.compile(
+    r"(?:\W|\b(?:so|thus|therefore|the|my|final|correct|right)\b)*+", re.IGNORECASE
+)
+_COMMENT = re.compile(
+    r"\b(?:since|because)\b| \((?=\w+ \w)"
+    r"|, (?=(?:as|which|who|not|so|s?he|it|they|we|there|this|that)\b|(?:the|an?) \w+ \w+ \w)"
+)
 _REASON = re.compile(r"\b(?:since|because|which|given that|assuming)\b|, as\b|(?<=\w) \(")
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|over|after|for|per|each|every|on|during|within|across|among|from|all|the|out of) $",
@@ -34,16 +42,23 @@ _RETRACTION = re.compile(
 )
 
 
-def find_statements(text: str, start: int = 0) -> list[Marker]:
-    """The last few places that say `the answer is ...` and go on to give one."""
+def find_cues(pattern: re.Pattern[str], text: str, start: int) -> Iterator[re.Match[str]]:
+    """Yield the last few announcements of an answer, except those that only head the next one."""
+    cues = deque(pattern.finditer(text, start), maxlen=_MAX_STATEMENTS)
+    while cues:
+        cue = cues.popleft()
+        is_heading = cues and _HEADING.fullmatch(text, cue.end(), cues[0].start())
+        if not is_heading and not _CHECKING.search(text, max(0, cue.start() - 30), cue.start()):
+            yield cue
+
+
+def find_statements(text: str, start: int = 0, *, whole: bool = False) -> list[Marker]:
+    """Return the last few places that say `the answer is ...` and go on to give one."""
     statements = []
-    for cue in deque(_CUE.finditer(text, start), maxlen=_MAX_STATEMENTS):
-        if _CHECKING.search(text[max(0, cue.start() - 30) : cue.start()]):
-            continue
+    for cue in find_cues(_CUE, text, start):
         rest = text[cue.end() : cue.end() + _WINDOW]
-        if answer := _stated_answer(tidy(rest).lstrip(" \n:"), "final" in cue[0].lower()):
-            opening = len(rest) - len(rest.lstrip())
-            stop = re.compile(SENTENCE_END).search(rest, opening)
+        if answer := _stated_answer(tidy(rest).lstrip(" \n:"), "final" in cue[0].lower(), whole):
+            stop = re.compile(SENTENCE_END).search(rest, len(rest) - len(rest.lstrip()))
             end = cue.end() + (stop.start() if stop else len(rest))
             statements.append(Marker(cue.start(), end, "statement", answer))
     return statements
@@ -61,27 +76,30 @@ def closing_answer(text: str) -> str | None:
     return _main_value(passage, mentions, [m for m in mentions if m.start >= start])
 
 
-def _stated_answer(passage: str, is_final: bool) -> str | None:
-    stop = re.search(SENTENCE_END, passage)
+def _stated_answer(passage: str, is_final: bool, whole: bool) -> str | None:
+    stop = re.search(rf"{SENTENCE_END}(?! (?:Or|Maybe|Perhaps)\b)", passage)
     sentence = passage[: stop.start()] if stop else passage
     mentions = find_mentions(passage)
     within = [mention for mention in mentions if mention.start < len(sentence)]
     later = mentions[len(within) :]
     if later and _RETRACTION.search(passage, len(sentence), later[-1].start):
         return None
-    if not within:
-        clause = _REASON.split(sentence)[0]
-        clause = clause if re.search(r"\b(?:or|maybe|perhaps)\b", clause) else clause.split(", ")[0]
+    if whole or not within:
+        clause = (
+            sentence
+            if re.search(r"(?i)\b(?:or|maybe|perhaps)\b", sentence)
+            else _COMMENT.split(sentence)[0]
+        )
         # With numbers still to come, `the answer is simple` only announces the work.
-        is_short = len(WORD.findall(clause)) <= 4 and re.search(r"\w", clause)
-        return bare(clause) if is_short and not (later and WORD.search(clause)) else None
+        is_announcement = not whole and later and WORD.search(clause)
+        return None if is_announcement else bare(clause)
     if not _LEAD_IN.fullmatch(passage, 0, within[0].start):
         return _main_value(passage, mentions, within) if is_final else None
     if "=" in within[0].text and not is_final and any("=" in mention.text for mention in later):
         return None  # `Answer:` heads a worked solution
     standing = [mention for mention in within if not is_denied(passage, mention)]
     # Words may interrupt a calculation: `9 eggs * 2 = 18`.
-    while len(standing) > 1 and re.match(r"[-+*/x] |=|\\times|\\cdot", standing[1].text):
+    while len(standing) > 1 and re.match(r"(?:\w+ )?[-+*/x] |=|\\times|\\cdot", standing[1].text):
         standing.pop(0)
     return _with_alternatives(passage, mentions, standing[0]) if standing else None
 

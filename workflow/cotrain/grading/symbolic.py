@@ -1,69 +1,82 @@
-"""The worker process: answers JSON requests on stdin with math-verify, until stdin closes.
+"""Compare formulas with math-verify. Only the worker imports this module, which alters sympy."""
 
-Never import this module elsewhere. It is slow to load, and `main` alters sympy.
-"""
-
-import json
 import logging
-import os
 import re
-import resource
-import signal
-import sys
-from collections.abc import Callable
-from contextlib import suppress
+from fractions import Fraction
+from itertools import combinations
 from typing import Any
 
 import sympy
-from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
-from latex2sympy2_extended.math_normalization import NormalizationConfig
-from math_verify.grader import should_treat_as_complex, verify
-from sympy.parsing import sympy_parser
+from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
+from latex2sympy2_extended.math_normalization import NormalizationConfig, normalize_latex
+from math_verify.grader import verify
 
-MEMORY_BYTES = 2 << 30
+from cotrain.grading.notation import FUNCTIONS, TRIGONOMETRY, split_outside_brackets
+
 # math-verify takes a difference for zero when it vanishes at this many digits.
-DIGITS = 500
-
+_OPTIONS = {"numeric_precision": 500, "allow_set_relation_comp": True, "timeout_seconds": None}
 _NORMALIZATION = NormalizationConfig(malformed_operators=True, nits=True, boxed="none")
-_CONVERSION = ConversionConfig(lowercase_symbols=False)
+# Names that the parser would refuse, shorten or take for something else: E_1, x', I, \gamma.
+_NAME = re.compile(r"((?:\\gamma|[A-Za-z])(?:_(?:\{[^{}]*\}|\\?\w)|'+)|\\gamma|I)|\\[a-zA-Z]+")
+_SET_BUILDER = re.compile(r"\A\\\{ ?\w(?: ?\\in ?\\mathbb\{R\})? ?(?:\\mid|[|:])(.*)\\\}\Z")
 
 
-def parse(formula: str) -> Any:
-    """The whole formula or None. math-verify's own `parse` would settle for a fragment."""
+class _Parser(_Latex2Sympy):
+    def convert_atom_expr(self, atom: Any) -> Any:
+        return super().convert_atom_expr(atom).subs(sympy.Symbol("i", real=True), sympy.I)
+
+    def convert_postfix_list(self, factors: list[Any], i: int = 0) -> Any:
+        """Multiply in `4(5)`, which the library adds up as it does the mixed number `4 1/5`."""
+        written = " ".join(factor.getText() for factor in factors[i : i + 2])
+        if re.fullmatch(r"[\d.]+ [\d.].*", written):
+            raise ValueError("two numbers side by side are no product")
+        is_mixed = re.fullmatch(r"\d+ \\frac\{\d+\}\{\d+\}", written)
+        if factors[i + 1 :] and not is_mixed:
+            first = self.convert_postfix(factors[i])
+            if isinstance(first, sympy.Integer):
+                return first * self.convert_postfix_list(factors, i + 1)
+        return super().convert_postfix_list(factors, i)
+
+
+def equivalent(answer: str, gold: str, tolerance: Fraction | None = None) -> bool:
     try:
-        parsed = latex2sympy(
-            formula,
-            is_real=not should_treat_as_complex(formula),
-            normalization_config=_NORMALIZATION,
-            conversion_config=_CONVERSION,
-        )
-        # Once evaluated, rational numbers are compared exactly however small they are.
-        parsed = parsed.doit() if isinstance(parsed, sympy.Expr) else parsed
-        return None if parsed.has(sympy.nan, sympy.zoo) else parsed
+        given, expected = _parse(answer), _parse(gold)
+        if tolerance:
+            return bool(abs(given - expected) <= tolerance)
     except Exception:  # the parser reports bad syntax as a plain Exception
-        return None
-
-
-def parses(formula: str) -> bool:
-    return parse(formula) is not None
-
-
-def equivalent(answer: str, gold: str) -> bool:
-    if (expected := parse(gold)) is None:
-        raise ValueError("the gold answer is not valid LaTeX")
-    if (given := parse(answer)) is None:
         return False
-    return verify(
-        expected,
-        given,
-        numeric_precision=DIGITS,
-        allow_set_relation_comp=True,
-        timeout_seconds=None,
-    )
+    return bool(verify(expected, given, **_OPTIONS))
+
+
+def _parse(formula: str) -> Any:
+    """Parse the whole formula, where math-verify's own `parse` would settle for a fragment."""
+    formula = _SET_BUILDER.sub(r"\1", formula)
+    if len(parts := split_outside_brackets(formula, r",? or |,")) > 1:
+        cases = [_parse(part) for part in parts]
+        ranges = [case if isinstance(case, sympy.Set) else case.as_set() for case in cases]
+        overlap = any(not (one & other).is_empty for one, other in combinations(ranges, 2))
+        if overlap or len(sympy.Tuple(*cases).free_symbols) > 1:
+            raise ValueError("these are rival answers, and not the pieces of one range")
+        return sympy.Union(*ranges)
+    formula = re.sub(rf"(?<![\\a-zA-Z])(?={FUNCTIONS}\b)", r"\\", _NAME.sub(_symbol, formula))
+    degree = r"(\1\\pi/180)" if re.search(TRIGONOMETRY, formula) else r"\1"
+    formula = re.sub(r"([\d.]*) ?°", degree, formula).replace(r"\ldots", "?")
+    parser = _Parser(is_real=True, config=ConversionConfig(lowercase_symbols=False))
+    parsed = parser.parse(normalize_latex(formula, _NORMALIZATION))
+    # Once evaluated, rational numbers are compared exactly however small they are.
+    parsed = parsed.doit() if isinstance(parsed, sympy.Expr) else parsed
+    if parsed.has(sympy.nan, sympy.zoo):
+        raise ValueError("the formula has no value")
+    return parsed
+
+
+def _symbol(name: re.Match[str]) -> str:
+    spelling = re.sub(r"[\\{} ]", "", name[0]).replace("'", "prime")
+    return rf"\text{{{spelling}}}" if name[1] else name[0]
 
 
 def _parse_atom(text: str, *args: object, **kwargs: object) -> sympy.Atom:
-    """Stands in for sympy's string parser, which calls `eval`. It also keeps decimals exact."""
+    """Stand in for sympy's string parser, which calls `eval`. This also keeps decimals exact."""
     if text.isidentifier():  # sympy's own modules name symbols this way as they load
         return sympy.Symbol(text)
     if not re.fullmatch(r"-?[\d.]+(?:[eE][-+]?\d+)?", text):
@@ -71,31 +84,6 @@ def _parse_atom(text: str, *args: object, **kwargs: object) -> sympy.Atom:
     return sympy.Rational(text)
 
 
-def main() -> None:
-    replies, sys.stdout = sys.stdout.fileno(), sys.stderr
-    logging.disable(logging.WARNING)  # math-verify warns that its own timeouts are off
-    sympy_parser.parse_expr = _parse_atom
-    with suppress(ValueError, OSError):  # the system may allow less, or have no such limit
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-    # The kernel ends the process on this signal: in the middle of C code, or with no parent left.
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGPROF})
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    equivalent(r"\frac{\sqrt{2}}{x}", r"(x + 1)^2")  # lazy imports must not use up a deadline
-
-    questions: dict[str, Callable[..., bool]] = {"equivalent": equivalent, "parses": parses}
-    os.write(replies, b'"ready"\n')
-    for line in sys.stdin:
-        request = json.loads(line)
-        signal.setitimer(signal.ITIMER_PROF, request["cpu_seconds"])
-        reply: bool | str
-        try:
-            reply = bool(questions[request["question"]](*request["formulas"]))
-        except Exception as error:
-            reply = f"{type(error).__name__}: {error}"
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        os.write(replies, f"{json.dumps(reply)}\n".encode())
-
-
-if __name__ == "__main__":
-    main()
+logging.disable(logging.WARNING)  # math-verify warns that its own timeouts are off
+sympy.parsing.sympy_parser.parse_expr = _parse_atom
+equivalent(r"\frac{\sqrt{2}}{x}", r"(x + 1)^2")  # lazy imports must not use up a deadline

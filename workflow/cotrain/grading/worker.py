@@ -1,113 +1,80 @@
 """Run symbolic comparisons in a subprocess, which can be killed whatever it is computing."""
 
-import atexit
-import json
 import os
-import selectors
+import resource
 import signal
-import subprocess
-import sys
 import threading
-from functools import lru_cache
+import time
+from contextlib import suppress
+from fractions import Fraction
+from functools import cache, lru_cache
 
-# Processor time, so that a busy machine gives the same grades as an idle one.
-CPU_SECONDS = 3.0
-# Only reached by a worker that is stuck without computing.
-WALL_SECONDS = 120.0
-STARTUP_SECONDS = 300.0
+import loky
 
+from cotrain.errors import UserError
 
-class WorkerError(Exception):
-    """The worker gave no verdict."""
-
-
-class DeadlineError(WorkerError):
-    """The worker ran out of time."""
-
-
-class Worker:
-    """One `cotrain.grading.symbolic` process, started on demand and replaced after a failure."""
-
-    def __init__(self) -> None:
-        self.process: subprocess.Popen[bytes] | None = None
-        self._lock = threading.Lock()
-
-    def ask(self, question: str, *formulas: str) -> bool:
-        request = {"question": question, "formulas": formulas, "cpu_seconds": CPU_SECONDS}
-        with self._lock:
-            try:
-                reply = self._exchange(json.dumps(request))
-            except BaseException as error:
-                self.stop()  # or a late reply would answer the next question
-                if isinstance(error, OSError):
-                    raise WorkerError(f"cannot reach the symbolic worker: {error}") from error
-                raise
-        if not isinstance(reply, bool):
-            raise WorkerError(reply)
-        return reply
-
-    def stop(self) -> None:
-        process, self.process = self.process, None
-        if process:
-            with process:
-                process.kill()
-
-    def disown(self) -> None:
-        """After a fork, leave the parent's worker and lock to the parent."""
-        if self.process and self.process.stdin and self.process.stdout:
-            self.process.stdin.close()
-            self.process.stdout.close()
-        self.process, self._lock = None, threading.Lock()
-
-    def _exchange(self, request: str) -> object:
-        if self.process is None or self.process.poll() is not None:
-            self.stop()
-            self.process = _spawn()
-            try:
-                _receive(self.process, STARTUP_SECONDS)
-            except DeadlineError:
-                raise WorkerError("the symbolic worker did not start") from None
-        assert self.process.stdin
-        self.process.stdin.write(f"{request}\n".encode())
-        return _receive(self.process, WALL_SECONDS)
+CPU_SECONDS = 3.0  # processor time, so that a busy machine gives the same grades as an idle one
+WALL_SECONDS = 300.0  # only reached by a worker that is stuck without computing
+MEMORY_BYTES = 2 << 30
+ATTEMPTS = 3
+_ONE_AT_A_TIME = threading.Lock()  # a worker's death fails every comparison that waits for it
 
 
-def _spawn() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "cotrain.grading.symbolic"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        bufsize=0,
-        # The fixed hash seed makes sympy try its rewrites in the same order on every run.
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "0"},
-        process_group=0,  # Ctrl-C is for the parent to handle
-    )
+class DeadlineError(Exception):
+    """The answer takes too long to evaluate."""
 
 
-def _receive(process: subprocess.Popen[bytes], seconds: float) -> object:
-    assert process.stdout
-    with selectors.DefaultSelector() as selector:
-        selector.register(process.stdout, selectors.EVENT_READ)
-        if not selector.select(seconds):
-            raise DeadlineError
-    if line := process.stdout.readline():
-        return json.loads(line)
-    if process.wait() == -signal.SIGPROF:
-        raise DeadlineError
-    raise WorkerError(f"the symbolic worker exited with status {process.returncode}")
-
-
-WORKER = Worker()
-atexit.register(WORKER.stop)
-os.register_at_fork(after_in_child=WORKER.disown)
+class WorkerError(UserError):
+    def may_pass(self) -> bool:
+        return True
 
 
 @lru_cache(maxsize=4096)
-def equivalent(answer: str, gold: str) -> bool:
-    """Whether two LaTeX formulas are mathematically equal."""
-    return WORKER.ask("equivalent", answer, gold)
+def equivalent(answer: str, gold: str, tolerance: Fraction | None = None) -> bool:
+    """Return whether two LaTeX formulas are equal. A worker that crashes is replaced."""
+    with _ONE_AT_A_TIME:
+        for _ in range(ATTEMPTS):
+            pool = _pool(os.getpid())
+            try:
+                job = pool.submit(_compare, answer, gold, tolerance, CPU_SECONDS)
+                return bool(job.result(WALL_SECONDS))
+            except Exception as error:
+                _pool.cache_clear()
+                pool.shutdown(kill_workers=True)
+                if "SIGPROF" in str(error):  # loky names the fatal signal only in its message
+                    raise DeadlineError from None
+                cause = " ".join(f"{type(error).__name__}: {error}".split())
+    raise WorkerError(f"the grader failed {ATTEMPTS} times on the answer {answer!r:.80}: {cause}")
 
 
-def parses(formula: str) -> bool:
-    """Whether a LaTeX formula can be read and has a value."""
-    return WORKER.ask("parses", formula)
+@cache
+def _pool(owner: int) -> loky.ProcessPoolExecutor:
+    """Return the worker of process `owner`. Unlike multiprocessing, loky reruns no main script."""
+    # The fixed hash seed makes sympy try its rewrites in the same order on every run.
+    env = {"PYTHONHASHSEED": "0", "PYTHONSAFEPATH": "1"}
+    return loky.ProcessPoolExecutor(1, initializer=_start, initargs=(owner,), env=env)
+
+
+def _start(owner: int) -> None:
+    """Limit the worker's memory, and end the worker when its owner dies."""
+
+    def watch() -> None:
+        while os.getppid() == owner:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the owner to handle
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)  # the kernel ends the process, even in C code
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGPROF})
+    with suppress(ValueError, OSError):  # the system may allow less, or have no such limit
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+
+
+def _compare(answer: str, gold: str, tolerance: Fraction | None, seconds: float) -> bool:
+    from cotrain.grading import symbolic
+
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    equal = symbolic.equivalent(answer, gold, tolerance)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    return equal

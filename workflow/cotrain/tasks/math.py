@@ -76,7 +76,9 @@ class MathTask:
             return grading.Grade("no_answer" if answer is None else "ungraded", answer)
         if problem.choices:
             return grade_choice(response, problem.answer, problem.choices, prose=not truncated)
-        return grading.grade(response, problem.answer, prose=not truncated)
+        return grading.grade(
+            response, problem.answer, prose=not truncated, question=problem.question
+        )
 
     def grade_all(self, attempts: Sequence[Attempt]) -> list[grading.Grade]:
         return [self.grade(*attempt) for attempt in attempts]
