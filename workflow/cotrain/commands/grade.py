@@ -68,7 +68,8 @@ def _with_choices(table: Table) -> dict[int, Problem]:
         rows=list(rows.values()),
         numbers=[table.numbers[index] if table.numbers else index + 1 for index in rows],
     )
-    problems = to_multiple_choice(quiz, Columns(question="question"), need_answers=True)
+    columns = Columns(question="question", answer=find_column(table, ["answer"]))
+    problems = to_multiple_choice(quiz, columns, need_answers=True)
     return dict(zip(rows, problems, strict=True))
 
 

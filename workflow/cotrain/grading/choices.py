@@ -8,10 +8,9 @@ from cotrain.grading.extraction import after_reasoning, standing_markers
 from cotrain.grading.grader import Grade
 from cotrain.grading.markers import Marker, closing_hash_line, find_boxes, find_markers
 from cotrain.grading.notation import MAX_ANSWER_CHARS, bare
-from cotrain.grading.prose import find_cues
+from cotrain.grading.prose import read_cues
 
 _CONTEXT_CHARS = 120
-
 _LEAD_IN = re.compile(
     r"(?:(?:option|choice|letter|I think|clearly|therefore|thus|probably)\b[:,]? ?)*+",
     re.IGNORECASE,
@@ -43,7 +42,7 @@ _LETTERED_LINE = re.compile(r"[-*( ]*+(?:[Oo]ption )?[A-Z](?:[.:)]|\**$)")
 
 
 def chosen(answer: str, choices: Sequence[str]) -> str | None:
-    """The letter of the one choice that a final answer names, by its letter, its text or both."""
+    """Return the letter of the one choice that an answer names, by its letter or its text."""
     text, texts = _plain(answer), [_plain(choice) for choice in choices]
     if len(text) == 1 and text in LETTERS[: len(choices)]:  # even if it is another choice's text
         return text
@@ -65,14 +64,9 @@ def chosen(answer: str, choices: Sequence[str]) -> str | None:
 def grade_choice(
     response: str, gold: str | None, choices: Sequence[str], *, prose: bool = True
 ) -> Grade:
-    """Compare the choice that a response commits to with the gold letter, if there is one.
-
-    With `prose=False`, only tags, boxes and `####` count, as suits a truncated response.
-    """
+    """Compare the choice that a response commits to with the gold letter, as `grade` does."""
     letter = _final_choice(after_reasoning(response), choices, prose)
-    if letter is None:
-        return Grade("no_answer", None)
-    return Grade("right" if letter == gold else "wrong", letter)
+    return Grade("no_answer" if letter is None else "right" if letter == gold else "wrong", letter)
 
 
 def _plain(text: str) -> str:
@@ -87,13 +81,13 @@ def _only(places: list[int]) -> str | None:
 
 
 def _places(text: str, texts: list[str]) -> list[int]:
-    """Case matters only where it tells choices apart, as with the genotypes Aa and AA."""
+    """Return the choices with this text. Case matters only where it tells them apart (Aa, AA)."""
     exact = [at for at, other in enumerate(texts) if text and other == text]
     return exact or [at for at, other in enumerate(texts) if text and other.lower() == text.lower()]
 
 
 def _leading_letter(text: str, texts: list[str]) -> str | None:
-    """The letter that a text starts with, unless what follows names another choice."""
+    """Return the letter that a text starts with, unless what follows names another choice."""
     if not (match := _LETTER.match(text)):
         return None
     place, mark = LETTERS.index((match["bracketed"] or match["letter"]).upper()), match["mark"]
@@ -116,7 +110,7 @@ def _leading_letter(text: str, texts: list[str]) -> str | None:
 
 
 def _named(text: str, texts: list[str]) -> set[int]:
-    """The choices whose letter or text occurs."""
+    """Return the choices whose letter or text occurs."""
     letters = {LETTERS.index(letter.upper()) for letter in _OFFERED.findall(text)}
     return {
         place
@@ -127,7 +121,7 @@ def _named(text: str, texts: list[str]) -> set[int]:
 
 
 def _hedged(text: str, texts: list[str]) -> set[int]:
-    """The choices that follow a word such as `or`."""
+    """Return the choices that follow a word such as `or`."""
     places = set()
     for hedge in _HEDGE.finditer(text):
         if letter := _OFFERED.match(text, hedge.end()):
@@ -144,39 +138,32 @@ def _final_choice(text: str, choices: Sequence[str], prose: bool) -> str | None:
     if line and chosen(line, choices) and not (markers and markers[-1].end > text.rfind("####")):
         markers.append(Marker(text.rfind("####"), len(text), "hashes", line))
     if prose:
-        markers += _statements(text, markers[-1].end if markers else 0, choices)
+        start = markers[-1].end if markers else 0
+        markers += read_cues(_CUE, text, start, lambda _, rest: _stated(rest, choices))
     if not markers:
         return _unannounced(text, choices) if prose else None
     letters = {_marked(text, marker, choices) for marker in standing_markers(text, markers)}
     return letters.pop() if len(letters) == 1 else None
 
 
-def _statements(text: str, start: int, choices: Sequence[str]) -> list[Marker]:
-    """The last few places that say `the answer is` and go on to name any choice."""
-    texts, statements = [_plain(choice) for choice in choices], []
-    for cue in find_cues(_CUE, text, start):
-        line = text[cue.end() : cue.end() + MAX_ANSWER_CHARS].partition("\n")[0]
-        sentence = _SENTENCE_END.split(line)[0]
-        if _stated(line, choices) or _named(_plain(sentence), texts):
-            statements.append(Marker(cue.start(), cue.end() + len(sentence), "statement", line))
-    return statements
-
-
-def _stated(line: str, choices: Sequence[str]) -> str | None:
-    """Later sentences may discuss other choices, but not offer them."""
+def _stated(passage: str, choices: Sequence[str]) -> str | None:
+    """Return the letter that follows a cue, `?` for a hedge, or None if no choice is named."""
+    line, texts = passage.partition("\n")[0], [_plain(choice) for choice in choices]
     if letter := chosen(line, choices):
         return letter
+    # Later sentences may discuss other choices, but not offer them.
     first, *later = _SENTENCE_END.split(line)
     letter, rest = chosen(first, choices), _plain(" ".join(later))
-    texts = [_plain(choice) for choice in choices]
     rivals = {LETTERS[place] for place in _hedged(rest, texts)}
     rivals.update(filter(None, (chosen(part, choices) for part in (rest, *later[:2]))))
-    return letter if rivals <= {letter} else None
+    if letter and rivals <= {letter}:
+        return letter
+    return "?" if _named(_plain(first), texts) else None
 
 
 def _marked(text: str, marker: Marker, choices: Sequence[str]) -> str | None:
     if marker.kind == "statement":
-        return _stated(marker.content, choices)
+        return marker.content.strip("?") or None
     if _DENIAL.search(text[max(0, marker.start - _CONTEXT_CHARS) : marker.start]):
         return None
     letter = chosen(marker.content, choices)
@@ -190,7 +177,7 @@ def _marked(text: str, marker: Marker, choices: Sequence[str]) -> str | None:
 
 
 def _unannounced(text: str, choices: Sequence[str]) -> str | None:
-    """The whole response, or its first or last line unless it goes through the choices."""
+    """Read the whole response, or its first or last line unless it goes through the choices."""
     lines = [line.strip() for line in text.strip().splitlines()]
     if len(lines) == 1:
         return chosen(text, choices)

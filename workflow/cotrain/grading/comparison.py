@@ -6,14 +6,13 @@ from decimal import Decimal
 from fractions import Fraction
 
 from cotrain.grading import worker
-from cotrain.grading.mentions import find_mentions, is_prose, is_unsolved, sides_of
-from cotrain.grading.notation import FUNCTIONS, GROUPED_DIGITS, bare, split_list, tidy
-from cotrain.grading.numerals import parse_number
-from cotrain.grading.units import split_unit, units_agree
+from cotrain.grading.mentions import find_mentions
+from cotrain.grading.notation import GROUPED_DIGITS, VARIABLE, bare, sides_of, split_list, tidy
+from cotrain.grading.quantities import is_prose, parse_number, split_unit, units_agree
 
 _NUMERAL = rf"(?:{GROUPED_DIGITS}|\d+)(?:\.\d+)?|\.\d+"
 _TOKEN = re.compile(rf"{_NUMERAL}|\\?[^\W\d]+|\S")
-_TERM = re.compile(rf"({_NUMERAL})|\\(?:frac|times|cdot|div)|(\\[a-zA-Z]+|[-a-zA-Z])")
+_TERM = re.compile(rf"\\(?:frac|times|cdot|div)|({_NUMERAL}|\\[a-zA-Z]+|[-a-zA-Z])")
 _CHOICE = re.compile(r"(?:\(([A-Za-z])\)|([A-Z])[.):])(?: (?!.*\b(?:or|and|[A-Z])\b)[^()]*)?")
 _SET = re.compile(r"\A(?:\w ?(?:=|\\in) ?)?\\\{((?:(?!\\mid|\\\})[^|:])*)\\\}\Z")
 _NAME = re.compile(r"(?:[a-zA-Z]|\\[a-z]+ ?[A-Z]*)'*(?:_(?:\{[^{}]*\}|\w+))?(?:\([^()]*\))?|[A-Z]+")
@@ -39,7 +38,8 @@ def matches(answer: str, gold: str) -> bool:
     is_point = gold[0] == "(" and len(given) > len(wanted) == 1 and " or " not in answer
     is_solution = len({_split_name(member)[0] for member in wanted} - {""}) == len(wanted) > 1
     if is_solution or (is_point and not has_range and r"\{" not in answer):
-        given, wanted = _coordinates(answer), _coordinates(gold)
+        inner = (re.sub(r"^\(([^()]*(?:\([^()]*\)[^()]*)*)\)$", r"\1", t) for t in (answer, gold))
+        given, wanted = (sorted(split_list(t), key=lambda m: _split_name(m)[0]) for t in inner)
         return len(given) == len(wanted) and all(map(_same, given, wanted))
     if all(any(_same(one, other) for other in wanted) for one in given):
         return all(any(_same(one, other) for one in given) for other in wanted)
@@ -71,45 +71,44 @@ def _same(answer: str, gold: str) -> bool:
     (name, given), (gold_name, wanted) = _split_name(answer), _split_name(gold)
     if gold_name and not (_NAME.fullmatch(gold_name) and name in ("", gold_name)):
         is_solved = _NAME.fullmatch(gold_name) and parse_number(wanted) is not None
-        return bool(name) and not is_solved and _equivalent(answer, gold)
+        return bool(name) and not is_solved and worker.equivalent(answer, gold)
+    # `m + n` and `f(2)` name a result, but `17` and `2x` are the left of an unsolved equation.
+    left = re.sub(r"_(?:\{[^{}]*\}|\w+)|(?<=[a-zA-Z])\([^()]*\)", " ", name)
+    is_unsolved = len(set("".join(VARIABLE.findall(left)))) == 1 and re.search(r"\d", left)
     (given, unit), (wanted, gold_unit) = split_unit(given), split_unit(wanted)
-    if is_unsolved(name) or not units_agree(unit, gold_unit):
+    if is_unsolved or parse_number(name) is not None or not units_agree(unit, gold_unit):
         return False
-    if (expected := parse_number(wanted)) is None:
-        return given == wanted or (not _TIME_OR_DATE.fullmatch(wanted) and _equivalent(given, wanted))
-    tolerance = _rounding(wanted, given)
-    if (value := _sum(given)) is None:
-        rest = re.sub(rf"\\[a-zA-Z]+|{FUNCTIONS}|[ei]", r"\\", given)
-        is_constant = re.search(r"[\\^*/(!|]", rest) and not re.search(r"[^\W\d_]|[:<>]", rest)
-        return bool(is_constant) and _equivalent(given, wanted, tolerance)
-    percent = ("percent" in unit) - ("percent" in gold_unit)
+    if (expected := parse_number(wanted)) is not None:
+        percent = ("percent" in unit) - ("percent" in gold_unit)
+        return _same_number(given, expected, _rounding(wanted, given), percent)
+    if given == wanted or _TIME_OR_DATE.fullmatch(wanted):
+        return given == wanted
+    return worker.equivalent(str(parse_number(given) or given), wanted)
+
+
+def _same_number(given: str, expected: Fraction, tolerance: Fraction, percent: int) -> bool:
+    """Compare with a number. `percent` is 1 if only the answer has the sign, -1 if only the gold."""
+    # Numerals and their sums are common, and not worth the worker's time.
+    terms = [parse_number(term) for term in re.split(r"(?<=\d) ?(?=[-+])", given)]
+    if None in terms:
+        has_unknown = re.search(rf"(?![ei]\b|ln\b){VARIABLE.pattern}|[:<>]", given) or is_prose(
+            given
+        )
+        is_constant = re.search(r"[\\^*/(!|]", given) and not has_unknown
+        return bool(is_constant) and worker.equivalent(given, str(expected), tolerance)
+    value = sum(filter(None, terms), Fraction())
     # A number below 1 is a proportion, so `0.25%` is not `1/4`, whereas `10%` may be `10`.
-    sign_is_left_out = abs(value) >= 1 or (percent < 0 and given == wanted)
-    readings = [value / Fraction(100) ** percent, *[value] * sign_is_left_out]
+    may_omit_sign = abs(value) >= 1 or (percent < 0 and "." in given)
+    readings = [value / Fraction(100) ** percent, *[value] * may_omit_sign]
     return any(abs(reading - expected) <= tolerance for reading in readings)
 
 
-def _sum(text: str) -> Fraction | None:
-    """Return the value of a numeral or a sum of numerals, which is not worth the worker's time."""
-    terms = [parse_number(term.strip()) for term in re.split(r"(?<=\d) ?(?=[-+])", text)]
-    return None if None in terms else sum(filter(None, terms), Fraction())
-
-
 def _rounding(gold: str, answer: str) -> Fraction:
-    """Return how far a value can be from a long decimal that rounds it. Other numerals are exact."""
+    """Return how far a value may be from the long decimal that rounds it. Others are exact."""
     if not re.fullmatch(r"-?(?=[0.]*+(?:\.?\d){6})\d*\.\d{6,}(?:[eE][-+]?\d+)?", gold):
         return Fraction()
-    noise = abs(Fraction(gold)) / 10**15 if len(answer) < len(gold) else 0  # of a binary float
-    return max(Fraction(10) ** int(Decimal(gold).as_tuple().exponent) / 2, Fraction(noise))
-
-
-def _equivalent(answer: str, gold: str, tolerance: Fraction | None = None) -> bool:
-    def formula(text: str) -> str:
-        if (number := parse_number(text)) is not None:
-            return str(number)
-        return re.sub(rf"\A{GROUPED_DIGITS}", lambda digits: digits[0].replace(",", ""), text)
-
-    return worker.equivalent(formula(answer), formula(gold), tolerance)
+    noise = abs(Fraction(gold)) / 10**15 * (len(answer) < len(gold))  # of a binary float
+    return max(Fraction(10) ** int(Decimal(gold).as_tuple().exponent) / 2, noise)
 
 
 def _members(text: str) -> list[str]:
@@ -121,14 +120,6 @@ def _members(text: str) -> list[str]:
     ]
 
 
-def _coordinates(text: str) -> list[str]:
-    """Return the values of `(1, 2)` or `y = 2, x = 1`, in order."""
-    members = split_list(text)
-    if len(members) == 1 and text[:1] + text[-1:] == "()":
-        members = split_list(text[1:-1])
-    return sorted(members, key=lambda member: _split_name(member)[0])
-
-
 def _split_name(text: str) -> tuple[str, str]:
     """Split `x = 5` into `x` and `5`. The name is empty if there is none."""
     *names, value = sides_of(text)
@@ -137,15 +128,9 @@ def _split_name(text: str) -> tuple[str, str]:
 
 def _terms(text: str) -> Counter[object]:
     """Count the numbers, letters, functions and minus signs, apart from names and units."""
-    values = (
-        split_unit(value if _NAME.fullmatch(name) else member)[0]
-        for member in split_list(text)
-        for name, value in [_split_name(member)]
-    )
-    terms = _TERM.findall(" ".join(values))
-    return Counter(
-        parse_number(number) if number else other for number, other in terms if number or other
-    )
+    members = (re.sub(rf"^(?:{_NAME.pattern}) ?= ?", "", member) for member in split_list(text))
+    terms = _TERM.findall(" ".join(split_unit(member)[0] for member in members))
+    return Counter(parse_number(term) or term for term in terms if term)
 
 
 def _words(text: str) -> list[str]:

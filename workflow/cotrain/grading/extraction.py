@@ -4,17 +4,10 @@ import re
 from itertools import pairwise
 
 from cotrain.grading.markers import Marker, closing_hash_line, find_boxes, find_markers
-from cotrain.grading.mentions import (
-    alternatives,
-    find_mentions,
-    is_denied,
-    is_hedge,
-    is_prose,
-    result_of,
-)
-from cotrain.grading.notation import MAX_ANSWER_CHARS, WORD, bare, tidy
-from cotrain.grading.numerals import parse_quantity
+from cotrain.grading.mentions import alternatives, find_mentions, is_denied, is_hedge
+from cotrain.grading.notation import MAX_ANSWER_CHARS, VARIABLE, WORD, bare, tidy
 from cotrain.grading.prose import closing_answer, find_statements
+from cotrain.grading.quantities import is_prose, parse_quantity, result_of, split_unit
 
 _MAX_MARKERS = 32
 _CONTEXT_CHARS = 120
@@ -26,19 +19,16 @@ _CORRECTION = re.compile(
 )
 _PREVIOUS_MARKER = re.compile(r"\A.*(?:\\boxed.*\}|</answer>|####[^\n]*)", re.DOTALL)
 _NEXT_MARKER = re.compile(r"\\boxed|<answer>|####")
-_OTHER_WORD = re.compile(
-    r"\b([^\W\d]+)[$*) ]* or[$*( ]*\0|\0[$*, ]*or (?:maybe |perhaps )?[$*( ]*(\w+)"
-)
+_OTHER_WORD = re.compile(r"\b(\w+)[$*) ]* or[$*( ]*\0|\0[$*, ]*or (?:maybe |perhaps )?[$*( ]*(\w+)")
+_OFFER = re.compile(r"\b(?:Or|Maybe|Perhaps|Alternatively)\b[^.!?\d]*$")
 _END_TOKEN = re.compile(r"<[|｜][\w▁]{3,40}[|｜]>|</s>|<eos>|<end_of_turn>")
 _ONLY_JOINS = re.compile(r"(?:[\W_]|\b(?:and|the|answer|is|[a-z])\b)*+", re.IGNORECASE)
 
 
 def final_answer(response: str, *, prose: bool = True) -> str | None:
-    """Return the answer that a response commits to. A hedge comes back whole, as in `18 or 19`.
-
-    With `prose=False`, only tags, boxes and `####` count.
-    """
-    return without_currency(read_answer(response, prose=prose))
+    """Return the answer that a response commits to. A hedge comes back whole, as in `18 or 19`."""
+    answer = read_answer(response, prose=prose)
+    return answer and answer.replace("$", "")
 
 
 def read_answer(response: str, *, prose: bool = True, whole: bool = False) -> str | None:
@@ -46,7 +36,7 @@ def read_answer(response: str, *, prose: bool = True, whole: bool = False) -> st
     text = after_reasoning(response)
     markers = find_markers(text)
     if prose:
-        statements = find_statements(text, markers[-1].end if markers else 0, whole=whole)
+        statements = find_statements(text, markers[-1].end if markers else 0, whole)
         # After a marker, words such as `the answer is correct` are a remark, not a new answer.
         markers += [s for s in statements if not markers or re.search(r"\d", s.content)]
     if markers:
@@ -66,10 +56,6 @@ def gold_answer(text: str) -> str:
     return ", ".join(dict.fromkeys(box.content.strip() for box in boxes)) if boxes else text.strip()
 
 
-def without_currency(answer: str | None) -> str | None:
-    return answer and re.sub(r"\$(?=[-\d.])", "", answer)
-
-
 def after_reasoning(response: str) -> str:
     """Return what follows `</think>`, if anything does, without a chat model's end tokens."""
     response = _END_TOKEN.sub("\n", response)
@@ -78,12 +64,12 @@ def after_reasoning(response: str) -> str:
 
 
 def standing_markers(text: str, markers: list[Marker]) -> list[Marker]:
-    """The last marker, and the earlier ones that it competes with instead of replacing."""
+    """Return the last marker, and the earlier ones that it competes with instead of replacing."""
     standing = markers[-1:]
     for later, earlier in pairwise(reversed(markers[-_MAX_MARKERS:])):
         gap = text[earlier.end : later.start]
         ending = tidy(gap[-_CONTEXT_CHARS:])
-        if not is_hedge(ending):
+        if not is_hedge(ending) and not _OFFER.search(ending):
             if _CORRECTION.search(gap):
                 break
             # Boxes also hold intermediate results; tags and `####` claim to be final.
@@ -94,7 +80,7 @@ def standing_markers(text: str, markers: list[Marker]) -> list[Marker]:
 
 
 def _is_brief(text: str) -> bool:
-    """A word or a formula on its own, such as `Yes.` or `p - q`."""
+    """Return whether the text is a word or a formula on its own, such as `Yes.` or `p - q`."""
     if len(text) > 80 or re.search(r"[<:#]|\\boxed", text):
         return False
     answer = bare(text)
@@ -108,7 +94,7 @@ def _joined(text: str, markers: list[Marker], whole: bool) -> str | None:
 
 
 def _in_context(text: str, marker: Marker, whole: bool) -> list[str]:
-    """A marker's answer with any offered beside it, or nothing if the sentence denies it."""
+    """Return a marker's answer with any offered beside it, or nothing if the sentence denies it."""
     if marker.kind == "statement":
         return [marker.content]
     if not (answer := _content(marker, whole)):
@@ -128,23 +114,16 @@ def _in_context(text: str, marker: Marker, whole: bool) -> list[str]:
     own = next(mention for mention in reversed(mentions) if mention.start < len(head))
     if is_denied(passage, own):
         return []
-    rivals = [
-        mention.answer
-        for mention in alternatives(passage, mentions, own, lists=False)
-        # An equation that leads up to the marker, or a formula that explains its number, is working.
-        if mention != own
-        and (
-            mention.is_number
-            or not (is_number or ("=" in mention.text and mention.start < own.start))
-        )
-    ]
+    rivals = [m.answer for m in alternatives(passage, mentions, own, lists=False) if m != own]
+    if is_number:  # algebra beside a number is working, unless it gives another value
+        rivals = [r for r in rivals if not VARIABLE.search(split_unit(r.split("=")[-1])[0])]
     if answer.strip("()").isalpha():
         rivals += [one or other for one, other in _OTHER_WORD.findall(f"{before}\0{after}")]
     return [answer, *rivals]
 
 
 def _content(marker: Marker, whole: bool) -> str | None:
-    """Return what a marker holds: a value, or else a box, calculation or sentence that gives one."""
+    """Return what a marker holds: a value, or the value of its box, calculation or sentence."""
     content = marker.content.strip()
     if marker.kind != "box" and (boxes := find_boxes(content)):
         return _joined(content, boxes, whole)
@@ -152,7 +131,7 @@ def _content(marker: Marker, whole: bool) -> str | None:
         if marker.kind == "tag" and WORD.search(content[-MAX_ANSWER_CHARS:]):
             return read_answer(content, whole=whole)
         return content[: MAX_ANSWER_CHARS + 1]
-    if statements := find_statements(content, whole=whole):
+    if statements := find_statements(content, 0, whole):
         return _joined(content, statements, whole)
     answer = bare(content)
     if whole:

@@ -7,9 +7,9 @@ from typing import Literal
 
 from cotrain.errors import UserError
 from cotrain.grading.comparison import is_text, matches, repeats_question
-from cotrain.grading.extraction import gold_answer, read_answer, without_currency
-from cotrain.grading.mentions import result_of
+from cotrain.grading.extraction import gold_answer, read_answer
 from cotrain.grading.notation import MAX_ANSWER_CHARS, WORD, bare
+from cotrain.grading.quantities import result_of
 from cotrain.grading.worker import DeadlineError
 
 
@@ -35,12 +35,13 @@ def grade(response: str, gold: str, *, prose: bool = True, question: str = "") -
     expected, whole = _expected(gold)
     if (answer := read_answer(response, prose=prose, whole=whole)) is None:
         return Grade("no_answer", None)
+    shown = answer.replace("$", "")
     try:
         right = len(answer) <= MAX_ANSWER_CHARS and matches(answer, expected)
         right = right and (whole or not repeats_question(answer, expected, question))
     except DeadlineError:
-        return Grade("timeout", without_currency(answer))
-    return Grade("right" if right else "wrong", without_currency(answer))
+        return Grade("timeout", shown)
+    return Grade("right" if right else "wrong", shown)
 
 
 def check_gold(gold: str) -> None:

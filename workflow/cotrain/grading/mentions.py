@@ -1,18 +1,10 @@
 """Find the values that a passage mentions, and which of them are offered as alternatives."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from cotrain.grading.notation import (
-    GROUPED_DIGITS,
-    VARIABLE,
-    WORD,
-    bare,
-    split_list,
-    split_outside_brackets,
-)
-from cotrain.grading.numerals import parse_number, parse_quantity
-from cotrain.grading.units import MODIFIERS, measure, split_unit
+from cotrain.grading.notation import GROUPED_DIGITS, WORD, bare
+from cotrain.grading.quantities import MODIFIERS, measure, parse_quantity, result_of
 
 SENTENCE_END = r"(?:[.?!][$*]*(?=\s|$)|\n)"
 
@@ -25,9 +17,6 @@ _TOKEN = re.compile(
 )
 _NEXT_WORD = re.compile(r"[$* ]*([A-Za-z]+)")
 _HAS_VALUE = re.compile(r"\d|\\(?:pi|infty|frac|sqrt)")
-# Before `\approx`, these leave the rounded number as the only answer given.
-_UNFINISHED = re.compile(r"[a-z]?|.*\d ?(?:[-+*]|\\times|\\div) ?\d.*")
-
 _FILLER = (
     r"(?:it's|it|that|this|i|the|final|answer|is|be|could|may|also|even|else|just|about|around"
     r"|rather|think|guess|[a-z](?= ?=))"
@@ -37,6 +26,7 @@ _HEDGE = re.compile(
     rf"(?:[\W_]|\b{_FILLER}\b)*+$",
     re.IGNORECASE,
 )
+_CALCULATION = re.compile(r"\d.*=")
 _JOINT = re.compile(r"[$* ]*(?:,? ?and|to|through|plus|minus|times)[$* ]*")
 _NEGATED = re.compile(
     r"(?:(?:\bnot|n't|\bnever|\bcannot)(?: (?:be|equal|to|exactly))*|\bthan|\bneither|\bnor"
@@ -48,8 +38,7 @@ _WITHDRAWN = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Mention:
+class Mention(NamedTuple):
     """A run of mathematics in a passage, with the unit of measure that follows it."""
 
     start: int
@@ -59,14 +48,6 @@ class Mention:
     @property
     def answer(self) -> str:
         return result_of(bare(self.text))
-
-    @property
-    def is_number(self) -> bool:
-        return parse_quantity(self.answer.rpartition("=")[2].strip()) is not None
-
-    @property
-    def is_calculation(self) -> bool:
-        return bool(re.search(r"\d", self.text.rpartition("=")[0]))
 
 
 def find_mentions(passage: str, *, values_only: bool = True) -> list[Mention]:
@@ -98,51 +79,19 @@ def find_mentions(passage: str, *, values_only: bool = True) -> list[Mention]:
     return mentions
 
 
-def is_prose(text: str) -> bool:
-    """Return whether a bare answer has any word besides units and a list's conjunctions."""
-    return any(WORD.search(split_unit(member)[0]) for member in split_list(text))
-
-
-def sides_of(text: str) -> list[str]:
-    return split_outside_brackets(text, r"(?<![<>!])=")
-
-
-def is_unsolved(left: str) -> bool:
-    """Return whether the left of an equation is `17` or `2x`, and no name such as `m + n`."""
-    left = re.sub(r"_(?:\{[^{}]*\}|\w+)|(?<=[a-zA-Z])\([^()]*\)|(?<=\d) x (?=\d)", " ", left)
-    has_one_unknown = len(set("".join(VARIABLE.findall(left)))) == 1 and re.search(r"\d", left)
-    return bool(has_one_unknown) or parse_number(left) is not None
-
-
-def result_of(text: str) -> str:
-    """Return the number that a calculation such as `76 - 25 = 51` arrives at, or else the text."""
-    if not re.search(r"=|\\approx", text) or len(split_list(text)) > 1:
-        return text
-    exact, approximately, rounded = text.partition(r"\approx")
-    sides = sides_of(exact)
-    if approximately:
-        return rounded.strip() if _UNFINISHED.fullmatch(sides[-1]) else sides[-1]
-    numbers = [side for side in sides if parse_quantity(side) is not None]
-    is_contradiction = len({parse_number(side) for side in numbers} - {None}) > 1
-    is_equation = len(sides) == 2 and VARIABLE.search(re.sub(r"(?:^| )x ", " * ", sides[0]))
-    return numbers[-1] if numbers and not is_contradiction and not is_equation else text
-
-
 def is_denied(passage: str, mention: Mention) -> bool:
-    """Whether the passage says that the answer is something other than this value."""
+    """Return whether the passage says that the answer is something other than this value."""
     before = passage[max(0, mention.start - 40) : mention.start]
     return bool(_NEGATED.search(before) or _WITHDRAWN.match(passage, mention.end))
 
 
 def is_hedge(gap: str) -> bool:
-    """Whether the text between two values offers the second as another possibility."""
+    """Return whether the text between two values offers the second as another possibility."""
     return bool(_HEDGE.search(gap[-80:]))
 
 
-def alternatives(
-    passage: str, mentions: list[Mention], chosen: Mention, *, lists: bool
-) -> list[Mention]:
-    """The chosen value and the neighbours tied to it by a hedge or, with `lists`, in a series."""
+def alternatives(passage: str, mentions: list[Mention], one: Mention, lists: bool) -> list[Mention]:
+    """Return a value and the neighbours tied to it by a hedge or, with `lists`, in a series."""
 
     def tied(left: Mention, right: Mention) -> bool:
         gap = passage[left.end : right.start]
@@ -150,7 +99,7 @@ def alternatives(
             return len(WORD.findall(gap)) <= 8 and not _restates(left, right)
         return lists and _in_series(gap, right, passage[right.end :])
 
-    first = last = mentions.index(chosen)
+    first = last = mentions.index(one)
     while first > 0 and tied(mentions[first - 1], mentions[first]):
         first -= 1
     while last + 1 < len(mentions) and tied(mentions[last], mentions[last + 1]):
@@ -164,21 +113,15 @@ def _in_series(gap: str, right: Mention, rest: str) -> bool:
     if gap.strip("$* ") not in (",", ";"):
         return bool(_JOINT.fullmatch(gap))
     # A comma before a new clause, as in `on day 3, 18 birds left`, makes no list.
-    return not (right.is_calculation or re.match(r" *(?!or\b|and\b)[a-z]", rest))
+    return not (_CALCULATION.search(right.text) or re.match(r" *(?!or\b|and\b)[a-z]", rest))
 
 
 def _restates(left: Mention, right: Mention) -> bool:
-    """One amount said twice: `twice 9, or 9 * 2 = 18`, `60 minutes, or 1 hour`, `0.5, or 50%`."""
-    if right.is_calculation and not left.is_calculation:
-        return True
-    if left.is_calculation and "=" in left.answer:
-        return True  # an equation and then its solution: `2x = 10, or x = 5`
-    first, second = (parse_quantity(mention.answer) for mention in (left, right))
-    one, other = (
-        set(map(measure, re.findall(r"\w+|[%°]", m.text))) - {None} for m in (left, right)
-    )
-    if one and other:
-        return one != other
-    if first is None or second is None or not (one | other) & {"percent", "cent"}:
-        return False
-    return first == 100 * second if one else second == 100 * first
+    """Return whether one amount is said twice: `twice 9, or 9 * 2 = 18`, `0.5, or 50%`."""
+    if "=" in left.answer if _CALCULATION.search(left.text) else _CALCULATION.search(right.text):
+        return True  # also an equation and then its solution: `2x = 10, or x = 5`
+    one, other = ({*map(measure, re.findall(r"\w+|\S", m.answer))} - {None} for m in (left, right))
+    if (one and other) or not (one | other) & {"percent", "cent"}:
+        return bool(one and other) and one != other
+    first, second = parse_quantity(left.answer), parse_quantity(right.answer)
+    return bool(first and second and (first / second if one else second / first) == 100)

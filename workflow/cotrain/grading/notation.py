@@ -6,8 +6,7 @@ import re
 MAX_ANSWER_CHARS = 1000
 
 GROUPED_DIGITS = r"[1-9]\d{0,2}(?:,\d{3})+(?!\d)"
-TRIGONOMETRY = r"(?:sin|cos|tan|cot|sec|csc)"
-FUNCTIONS = rf"(?:sqrt|pi|(?:arc)?{TRIGONOMETRY}h?|log|ln|exp)"
+FUNCTIONS = r"(?:sqrt|pi|(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp)"
 VARIABLE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{1,2}(?![a-zA-Z])")
 # A word of a language. Letters that are no word are a command, a function or a product.
 WORD = re.compile(
@@ -86,6 +85,10 @@ def split_outside_brackets(text: str, separator: str) -> list[str]:
             parts.append(text[start : token.start()].strip())
             start = token.end()
     return [*parts, text[start:].strip()]
+
+
+def sides_of(equation: str) -> list[str]:
+    return split_outside_brackets(equation, r"(?<![<>!])=")
 
 
 def split_list(text: str) -> list[str]:

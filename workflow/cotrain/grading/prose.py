@@ -2,7 +2,8 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
+from itertools import zip_longest
 
 from cotrain.grading.markers import Marker
 from cotrain.grading.mentions import SENTENCE_END, Mention, alternatives, find_mentions, is_denied
@@ -24,9 +25,7 @@ _LEAD_IN = re.compile(
     r"|therefore|actually|indeed|just|simply|probably|maybe|option|choice)\b)*+",
     re.IGNORECASE,
 )
-_HEADING = re.compile(
-    r"(?:\W|\b(?:so|thus|therefore|the|my|final|correct|right)\b)*+", re.IGNORECASE
-)
+_HEADING = re.compile(r"(?i)(?:\W|\b(?:so|thus|therefore|the|my|final|correct|right)\b)*+")
 _COMMENT = re.compile(
     r"\b(?:since|because)\b| \((?=\w+ \w)"
     r"|, (?=(?:as|which|who|not|so|s?he|it|they|we|there|this|that)\b|(?:the|an?) \w+ \w+ \w)"
@@ -42,22 +41,21 @@ _RETRACTION = re.compile(
 )
 
 
-def find_cues(pattern: re.Pattern[str], text: str, start: int) -> Iterator[re.Match[str]]:
-    """Yield the last few announcements of an answer, except those that only head the next one."""
-    cues = deque(pattern.finditer(text, start), maxlen=_MAX_STATEMENTS)
-    while cues:
-        cue = cues.popleft()
-        is_heading = cues and _HEADING.fullmatch(text, cue.end(), cues[0].start())
-        if not is_heading and not _CHECKING.search(text, max(0, cue.start() - 30), cue.start()):
-            yield cue
-
-
-def find_statements(text: str, start: int = 0, *, whole: bool = False) -> list[Marker]:
+def find_statements(text: str, start: int, whole: bool) -> list[Marker]:
     """Return the last few places that say `the answer is ...` and go on to give one."""
-    statements = []
-    for cue in find_cues(_CUE, text, start):
+    return read_cues(_CUE, text, start, lambda cue, rest: _stated_answer(cue, rest, whole))
+
+
+def read_cues(
+    pattern: re.Pattern[str], text: str, start: int, read: Callable[[str, str], str | None]
+) -> list[Marker]:
+    """Let `read` find an answer after each cue. A cue that only heads the next one is skipped."""
+    cues, statements = list(deque(pattern.finditer(text, start), maxlen=_MAX_STATEMENTS)), []
+    for cue, following in zip_longest(cues, cues[1:]):
+        is_heading = following and _HEADING.fullmatch(text, cue.end(), following.start())
+        is_check = _CHECKING.search(text, max(0, cue.start() - 30), cue.start())
         rest = text[cue.end() : cue.end() + _WINDOW]
-        if answer := _stated_answer(tidy(rest).lstrip(" \n:"), "final" in cue[0].lower(), whole):
+        if not (is_heading or is_check) and (answer := read(cue[0], rest)):
             stop = re.compile(SENTENCE_END).search(rest, len(rest) - len(rest.lstrip()))
             end = cue.end() + (stop.start() if stop else len(rest))
             statements.append(Marker(cue.start(), end, "statement", answer))
@@ -65,18 +63,18 @@ def find_statements(text: str, start: int = 0, *, whole: bool = False) -> list[M
 
 
 def closing_answer(text: str) -> str | None:
-    """The value that the last sentence with any value is about."""
+    """Return the value that the last sentence with any value is about."""
     passage = tidy(text.rstrip()[-_WINDOW:])
-    if not (mentions := find_mentions(passage)):
+    mentions = find_mentions(passage)
+    if not mentions or re.search(r"(?i)\b(?:step|part) $", passage[: mentions[-1].start]):
         return None
     stops = [stop.end() for stop in re.finditer(SENTENCE_END, passage[: mentions[-1].start + 1])]
     start = max((stop for stop in stops if stop <= mentions[-1].start), default=0)
-    if re.search(r"\b(?:step|part) $", passage[: mentions[-1].start], re.IGNORECASE):
-        return None
     return _main_value(passage, mentions, [m for m in mentions if m.start >= start])
 
 
-def _stated_answer(passage: str, is_final: bool, whole: bool) -> str | None:
+def _stated_answer(cue: str, rest: str, whole: bool) -> str | None:
+    passage, is_final = tidy(rest).lstrip(" \n:"), "final" in cue.lower()
     stop = re.search(rf"{SENTENCE_END}(?! (?:Or|Maybe|Perhaps)\b)", passage)
     sentence = passage[: stop.start()] if stop else passage
     mentions = find_mentions(passage)
@@ -85,14 +83,10 @@ def _stated_answer(passage: str, is_final: bool, whole: bool) -> str | None:
     if later and _RETRACTION.search(passage, len(sentence), later[-1].start):
         return None
     if whole or not within:
-        clause = (
-            sentence
-            if re.search(r"(?i)\b(?:or|maybe|perhaps)\b", sentence)
-            else _COMMENT.split(sentence)[0]
-        )
+        is_hedged = re.search(r"(?i)\b(?:or|maybe|perhaps)\b", sentence)
+        clause = sentence if is_hedged else _COMMENT.split(sentence)[0]
         # With numbers still to come, `the answer is simple` only announces the work.
-        is_announcement = not whole and later and WORD.search(clause)
-        return None if is_announcement else bare(clause)
+        return None if later and not whole and WORD.search(clause) else bare(clause)
     if not _LEAD_IN.fullmatch(passage, 0, within[0].start):
         return _main_value(passage, mentions, within) if is_final else None
     if "=" in within[0].text and not is_final and any("=" in mention.text for mention in later):
@@ -101,28 +95,20 @@ def _stated_answer(passage: str, is_final: bool, whole: bool) -> str | None:
     # Words may interrupt a calculation: `9 eggs * 2 = 18`.
     while len(standing) > 1 and re.match(r"(?:\w+ )?[-+*/x] |=|\\times|\\cdot", standing[1].text):
         standing.pop(0)
-    return _with_alternatives(passage, mentions, standing[0]) if standing else None
+    return _main_value(passage, mentions, standing[:1]) if standing else None
 
 
 def _main_value(passage: str, mentions: list[Mention], sentence: list[Mention]) -> str | None:
     """Prefer a bold value, then a result, then one that is not a circumstance (`in 3 days`)."""
     reason = _REASON.search(passage, sentence[0].end)
-    candidates = [
-        mention
-        for mention in sentence
-        if not is_denied(passage, mention) and not (reason and mention.start > reason.start())
-    ]
-    if not candidates:
-        return None
+    end = reason.start() if reason else len(passage)
 
     def prominence(mention: Mention) -> tuple[bool, bool, bool, int]:
         before = passage[max(0, mention.start - 12) : mention.start]
         is_circumstance = _CIRCUMSTANCE.search(before) and "$" not in mention.text
         return "**" in mention.text, "=" in mention.text, not is_circumstance, mention.start
 
-    return _with_alternatives(passage, mentions, max(candidates, key=prominence))
-
-
-def _with_alternatives(passage: str, mentions: list[Mention], chosen: Mention) -> str:
-    group = alternatives(passage, mentions, chosen, lists=True)
+    if not (candidates := [m for m in sentence if m.start <= end and not is_denied(passage, m)]):
+        return None
+    group = alternatives(passage, mentions, max(candidates, key=prominence), lists=True)
     return " or ".join(mention.answer for mention in group)

@@ -11,7 +11,7 @@ from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
 from latex2sympy2_extended.math_normalization import NormalizationConfig, normalize_latex
 from math_verify.grader import verify
 
-from cotrain.grading.notation import FUNCTIONS, TRIGONOMETRY, split_outside_brackets
+from cotrain.grading.notation import FUNCTIONS, GROUPED_DIGITS, split_outside_brackets
 
 # math-verify takes a difference for zero when it vanishes at this many digits.
 _OPTIONS = {"numeric_precision": 500, "allow_set_relation_comp": True, "timeout_seconds": None}
@@ -51,6 +51,7 @@ def equivalent(answer: str, gold: str, tolerance: Fraction | None = None) -> boo
 def _parse(formula: str) -> Any:
     """Parse the whole formula, where math-verify's own `parse` would settle for a fragment."""
     formula = _SET_BUILDER.sub(r"\1", formula)
+    formula = re.sub(rf"^{GROUPED_DIGITS}", lambda digits: digits[0].replace(",", ""), formula)
     if len(parts := split_outside_brackets(formula, r",? or |,")) > 1:
         cases = [_parse(part) for part in parts]
         ranges = [case if isinstance(case, sympy.Set) else case.as_set() for case in cases]
@@ -59,7 +60,7 @@ def _parse(formula: str) -> Any:
             raise ValueError("these are rival answers, and not the pieces of one range")
         return sympy.Union(*ranges)
     formula = re.sub(rf"(?<![\\a-zA-Z])(?={FUNCTIONS}\b)", r"\\", _NAME.sub(_symbol, formula))
-    degree = r"(\1\\pi/180)" if re.search(TRIGONOMETRY, formula) else r"\1"
+    degree = r"(\1\\pi/180)" if re.search("sin|cos|tan|cot|sec|csc", formula) else r"\1"
     formula = re.sub(r"([\d.]*) ?°", degree, formula).replace(r"\ldots", "?")
     parser = _Parser(is_real=True, config=ConversionConfig(lowercase_symbols=False))
     parsed = parser.parse(normalize_latex(formula, _NORMALIZATION))
