@@ -19,7 +19,7 @@ def rows(name):
 
 @pytest.fixture(params=["train", "test"])
 def gsm8k(request):
-    return [row["answer"] for row in rows(f"gsm8k/{request.param}.jsonl")]
+    return [(row["question"], row["answer"]) for row in rows(f"gsm8k/{request.param}.jsonl")]
 
 
 @pytest.fixture
@@ -28,9 +28,9 @@ def math500():
 
 
 def test_gsm8k_solutions_match_only_their_own_answer(gsm8k):
-    for index, solution in enumerate(gsm8k):
+    for index, (question, solution) in enumerate(gsm8k):
         check_gold(solution)
-        assert grade(solution, solution).correct, solution
+        assert grade(solution, solution, question=question).correct, solution
         value = int(gold_answer(solution).replace(",", ""))
         miss = [value + 1, value * 10 or 10, -value or -1, f"{value}.01"][index % 4]
         assert grade(solution, str(miss)).status == "wrong", solution
@@ -46,7 +46,7 @@ def test_most_gsm8k_solutions_are_read_without_their_marker():
 def test_math500_solutions_match_their_own_answer(math500):
     for row in math500:
         check_gold(row["answer"])
-        assert grade(row["solution"], row["answer"]).correct, row
+        assert grade(row["solution"], row["answer"], question=row["problem"]).correct, row
         assert grade(row["solution"], row["solution"]).correct, row
         assert grade(f"<answer>{row['answer']}</answer>", row["solution"]).correct, row
 

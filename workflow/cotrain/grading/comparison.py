@@ -13,9 +13,11 @@ from cotrain.grading.quantities import is_prose, parse_number, split_unit, units
 _NUMERAL = rf"(?:{GROUPED_DIGITS}|\d+)(?:\.\d+)?|\.\d+"
 _TOKEN = re.compile(rf"{_NUMERAL}|\\?[^\W\d]+|\S")
 _TERM = re.compile(rf"\\(?:frac|times|cdot|div)|({_NUMERAL}|\\[a-zA-Z]+|[-a-zA-Z])")
-_CHOICE = re.compile(r"(?:\(([A-Za-z])\)|([A-Z])[.):])(?: (?!.*\b(?:or|and|[A-Z])\b)[^()]*)?")
+_CHOICE = re.compile(r"\(([A-Za-z])\)|([A-Z])(?:[.):]|(?= \())")
+_POINT = re.compile(r"\A\(((?:[^()]|\([^()]*\))*)\)\Z")
 _SET = re.compile(r"\A(?:\w ?(?:=|\\in) ?)?\\\{((?:(?!\\mid|\\\})[^|:])*)\\\}\Z")
-_NAME = re.compile(r"(?:[a-zA-Z]|\\[a-z]+ ?[A-Z]*)'*(?:_(?:\{[^{}]*\}|\w+))?(?:\([^()]*\))?|[A-Z]+")
+_ARGUMENTS = r"_(?:\{[^{}]*\}|\w+)|(?<=[a-zA-Z'])\([^()]*\)"
+_NAME = re.compile(rf"(?:[a-z]|[A-Z]+|\\[a-z]+ ?[A-Z]*|\([a-z, ]+\))'*(?:{_ARGUMENTS})*")
 _TIME_OR_DATE = re.compile(r"\d+(?::\d\d|(?:-\d+)+|(?:[/:]\d+){2,})")
 _OPERATORS = {" plus ": " + ", " minus ": " - ", " times ": " * ", " divided by ": " / "}
 
@@ -35,11 +37,13 @@ def matches(answer: str, gold: str) -> bool:
         return any(map(str.isalpha, gold)) and _words(answer) == _words(gold)
     given, wanted = _members(answer), _members(gold)
     has_range = re.search(r"[<>]|\\(?:[lg]eq?|cup)(?![a-z])", answer + " " + gold)
-    is_point = gold[0] == "(" and len(given) > len(wanted) == 1 and " or " not in answer
-    is_solution = len({_split_name(member)[0] for member in wanted} - {""}) == len(wanted) > 1
-    if is_solution or (is_point and not has_range and r"\{" not in answer):
-        inner = (re.sub(r"^\(([^()]*(?:\([^()]*\)[^()]*)*)\)$", r"\1", t) for t in (answer, gold))
-        given, wanted = (sorted(split_list(t), key=lambda m: _split_name(m)[0]) for t in inner)
+    point, gold_point = (split_list(_POINT.sub(r"\1", text)) for text in (answer, gold))
+    is_point = len(point) == len(gold_point) > len(wanted) and not re.search(r" or |\\\{", answer)
+    # Order counts in `x = 1, y = 2` and in a list that repeats itself, but not among roots.
+    unknowns = {_split_name(member)[0].split("_")[0] for member in wanted} - {""}
+    is_sequence = 1 < len(unknowns) == len(wanted) or len(set(wanted)) < len(wanted)
+    if is_sequence or (is_point and not has_range):
+        given, wanted = (sorted(p, key=lambda m: _split_name(m)[0]) for p in (point, gold_point))
         return len(given) == len(wanted) and all(map(_same, given, wanted))
     if all(any(_same(one, other) for other in wanted) for one in given):
         return all(any(_same(one, other) for one in given) for other in wanted)
@@ -73,7 +77,7 @@ def _same(answer: str, gold: str) -> bool:
         is_solved = _NAME.fullmatch(gold_name) and parse_number(wanted) is not None
         return bool(name) and not is_solved and worker.equivalent(answer, gold)
     # `m + n` and `f(2)` name a result, but `17` and `2x` are the left of an unsolved equation.
-    left = re.sub(r"_(?:\{[^{}]*\}|\w+)|(?<=[a-zA-Z])\([^()]*\)", " ", name)
+    left = re.sub(rf"{_ARGUMENTS}|\\[a-z]+ \d+", " ", name)
     is_unsolved = len(set("".join(VARIABLE.findall(left)))) == 1 and re.search(r"\d", left)
     (given, unit), (wanted, gold_unit) = split_unit(given), split_unit(wanted)
     if is_unsolved or parse_number(name) is not None or not units_agree(unit, gold_unit):
@@ -87,19 +91,20 @@ def _same(answer: str, gold: str) -> bool:
 
 
 def _same_number(given: str, expected: Fraction, tolerance: Fraction, percent: int) -> bool:
-    """Compare with a number. `percent` is 1 if only the answer has the sign, -1 if only the gold."""
+    """Compare with a number. `percent` is 1 if only the answer has a `%`, -1 if only the gold."""
     # Numerals and their sums are common, and not worth the worker's time.
     terms = [parse_number(term) for term in re.split(r"(?<=\d) ?(?=[-+])", given)]
+    scale = Fraction(100) ** percent
     if None in terms:
         has_unknown = re.search(rf"(?![ei]\b|ln\b){VARIABLE.pattern}|[:<>]", given) or is_prose(
             given
         )
         is_constant = re.search(r"[\\^*/(!|]", given) and not has_unknown
-        return bool(is_constant) and worker.equivalent(given, str(expected), tolerance)
+        return bool(is_constant) and worker.equivalent(given, str(expected * scale), tolerance)
     value = sum(filter(None, terms), Fraction())
     # A number below 1 is a proportion, so `0.25%` is not `1/4`, whereas `10%` may be `10`.
     may_omit_sign = abs(value) >= 1 or (percent < 0 and "." in given)
-    readings = [value / Fraction(100) ** percent, *[value] * may_omit_sign]
+    readings = [value / scale, *[value] * may_omit_sign]
     return any(abs(reading - expected) <= tolerance for reading in readings)
 
 
@@ -134,7 +139,8 @@ def _terms(text: str) -> Counter[object]:
 
 
 def _words(text: str) -> list[str]:
-    if choice := _CHOICE.fullmatch(text):
+    choice = _CHOICE.match(text)
+    if choice and not re.search(r"^\S|\b(?:or|and|[A-Z])\b|\([a-z]\)", text[choice.end() :]):
         text = choice[1] or choice[2]
     words = [word for word in _TOKEN.findall(text.casefold()) if word not in ".,!()"]
     return words[1:] if len(words) > 1 and words[0] == "the" else words

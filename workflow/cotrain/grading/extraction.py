@@ -41,11 +41,10 @@ def read_answer(response: str, *, prose: bool = True, whole: bool = False) -> st
         markers += [s for s in statements if not markers or re.search(r"\d", s.content)]
     if markers:
         return _joined(text, markers, whole)
-    if (line := closing_hash_line(text)) and (whole or _is_brief(line)):
-        return bare(line) or None
-    if not prose:
-        return None
-    return bare(text) if _is_brief(text) else closing_answer(text)
+    for alone in (closing_hash_line(text), prose and text):
+        if alone and _is_brief(alone, whole):
+            return bare(alone) or None
+    return closing_answer(text) if prose else None
 
 
 def gold_answer(text: str) -> str:
@@ -79,13 +78,13 @@ def standing_markers(text: str, markers: list[Marker]) -> list[Marker]:
     return standing
 
 
-def _is_brief(text: str) -> bool:
+def _is_brief(text: str, whole: bool) -> bool:
     """Return whether the text is a word or a formula on its own, such as `Yes.` or `p - q`."""
     if len(text) > 80 or re.search(r"[<:#]|\\boxed", text):
         return False
     answer = bare(text)
     is_formula = re.search("[a-zA-Z]", answer) and not re.search(r"\d", answer)
-    return bool((is_formula and not WORD.search(answer)) or answer.isalpha())
+    return whole or bool((is_formula and not WORD.search(answer)) or answer.isalpha())
 
 
 def _joined(text: str, markers: list[Marker], whole: bool) -> str | None:
@@ -133,11 +132,12 @@ def _content(marker: Marker, whole: bool) -> str | None:
         return content[: MAX_ANSWER_CHARS + 1]
     if statements := find_statements(content, 0, whole):
         return _joined(content, statements, whole)
-    answer = bare(content)
+    # After a LaTeX fraction, letters are factors: a unit would be in `\text`.
+    answer = bare(re.sub(r"(\}\{\d+\}) (?=[a-zA-Z]{1,2}(?:\^|$))", r"\1", content))
     if whole:
         return answer or content
     # A value is picked out of a sentence, but not out of `none or 7`, `Apollo 11` or `7 oder 8`.
-    parts = re.split(" or | and ", answer)
-    is_sentence = any(is_prose(part) and re.search(r"\d", part) for part in parts)
+    parts = [part for part in re.split(" or | and ", answer) if re.search(r"\d", part)]
+    is_sentence = any(is_prose(p) and re.search(rf"{WORD.pattern}[:,]? ", p) for p in parts)
     is_label = re.fullmatch(r"(?:(?:[A-Z]\w+|\d+),?(?: |$))+|[\d.]+(?: [a-z]+ [\d.]+)+", answer)
     return (is_sentence and not is_label and closing_answer(content)) or result_of(answer)

@@ -30,11 +30,12 @@ _CALCULATION = re.compile(r"\d.*=")
 _JOINT = re.compile(r"[$* ]*(?:,? ?and|to|through|plus|minus|times)[$* ]*")
 _NEGATED = re.compile(
     r"(?:(?:\bnot|n't|\bnever|\bcannot)(?: (?:be|equal|to|exactly))*|\bthan|\bneither|\bnor"
-    r"|\binstead of|\\neq?)[ $*]*$",
+    r"|\binstead of|\bis [a-z]+ or|\\neq?)[ $*]*$",
     re.IGNORECASE,
 )
 _WITHDRAWN = re.compile(
-    r"[$* ]*(?:or (?:more|less|fewer|so|not)\b(?! \w)|is (?:wrong|incorrect|not the answer))"
+    r"[$* ]*(?:or (?:(?:more|less|fewer|so|not)\b(?! \w)|[a-z]{2,}(?:[.!\n]| *$))"
+    r"|is (?:wrong|incorrect|not the answer))"
 )
 
 

@@ -11,7 +11,7 @@ VARIABLE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{1,2}(?![a-zA-Z])")
 # A word of a language. Letters that are no word are a command, a function or a product.
 WORD = re.compile(
     rf"(?<![\\\w{{}}^+])(?<!\+ )(?!{FUNCTIONS}\b)"
-    r"(?![b-df-hj-np-tv-xz]+\b|\w?(?:abc|uvw|xy|yz)\w?\b)"  # nobody can pronounce a product
+    r"(?![b-df-hj-np-tv-xz]+\b|\w?(?:abc|uvw|xy|yz|[a-z][A-Z])\w?\b)"  # unpronounceable
     r"(?:[^\W\d_]{3,}|(?:(?<!-)(?<!- )|(?<=[a-z]{2}-)|(?=[A-Z]))"
     r"(?i:a[mnst]|b[ey]|do|go|he|i[fnst]|m[ey]|no|o[fnr]|so|to|up|we))\b"
     r"(?![+^}]| [-+] |-\d|-[a-z]\b)"  # a term of a sum
@@ -32,7 +32,7 @@ _REWRITES = [
     for pattern, replacement in [
         (r"<<[^<>]*>>|</?[a-z_]{3,}>", " "),  # GSM8K's calculator notes, and stray tags
         (r"\{\\(?:rm|bf)\b", r"\\text{"),
-        (rf"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf)|mbox|emph)\b{_ARGUMENT}", r" \1\2 "),
+        (rf"\\(?:text(?:bf|it|rm|sf|normal)?|math(?:rm|bf)|mbox|emph)\b{_ARGUMENT}", r" \1\2 "),
         (r"(?<!\\)\\! *|\\(?:left|right|displaystyle|[bB]igg?[lr]?)(?![a-zA-Z])", ""),
         (r"(?<!\\)\\(?:[,;: ()\[\]]|q?quad)", " "),
         (r"\\[dtc]frac", r"\\frac"),

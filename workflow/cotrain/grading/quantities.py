@@ -16,15 +16,15 @@ _SPELLINGS = (
     "kilogram kg, ounce oz, pound lb, ton, milliliter millilitre ml, liter litre l L, gallon gal, "
     "cup, tsp, tbsp, pc, dozen, second sec s, minute min, hour hr h, day, week, month, year yr, "
     r"volt V, ampere amp A, watt W, joule J, newton N, kelvin K, hertz Hz, pascal Pa, ohm \Omega, "
-    "celsius coulomb C, fahrenheit farad F, tesla T, mole mol"
+    "celsius coulomb C, fahrenheit farad F, tesla T, mole mol, angstrom Å"
 )
 _MEASURES = {name: names.split()[0] for names in _SPELLINGS.split(", ") for name in names.split()}
-_SI_SYMBOL = re.compile(r"(?:[GMkcdmnp]|\\mu)?(?:[mgsAVWJNCFHLM]|Hz|Pa|eV|Wh|dB|mol|cal|\\Omega)")
+_SI_SYMBOL = re.compile(r"(?:[GMkcdmnp]|\\mu)?(?:[mgsAVWJNCFHLMB]|Hz|Pa|eV|W[hb]|mol|cal|\\Omega)")
 _NOT_UNITS = re.compile(
     rf"{MODIFIERS}|and|not|maybe|perhaps|possibly|wrong|incorrect|plus|minus|root|half"
 )
 _LAST_WORD = re.compile(
-    r"((?:\\mu ?|[kM] ?(?=\\))?(?:\\Omega|(?<![\\a-zA-Z])[a-zA-Z]{1,30})|[%°])"
+    r"((?:\\mu ?|[kM] ?(?=\\))?(?:\\Omega|(?<![\\a-zA-Z])[a-zA-Z]{1,30})|[%°Å])"
     r"(?: ?\^\{?-?([1-4])\}?)?\.?$"
 )
 _SCALE = f"({'|'.join(_SCALES)})s?"
@@ -52,7 +52,8 @@ def parse_quantity(text: str) -> Fraction | None:
 
 def is_prose(text: str) -> bool:
     """Return whether a bare answer has any word besides units and a list's conjunctions."""
-    return any(WORD.search(split_unit(member)[0]) for member in split_list(text))
+    values = " ".join(split_unit(member)[0] for member in split_list(text))
+    return bool(set(WORD.findall(values)) - {"or", "and"})
 
 
 def result_of(text: str) -> str:
@@ -83,7 +84,7 @@ def split_unit(text: str) -> tuple[str, set[str]]:
         return numeral[1], {f"base {numeral[2]}"}
     if text.startswith("$"):
         return text[1:], {"$"}
-    value, unit, has_symbol = re.sub(r" \(([^()\d]{3,})\)$", r" \1", text), set(), False
+    value, unit, may_be_factor = re.sub(r"[ /]\(([^()\d]{3,})\)$", r" \1", text), set(), False
     while last := _LAST_WORD.search(value):
         word, rest = last[1].replace(" ", ""), value[: last.start()]
         # Letters are variables in `2m`, `2/m` and `2pqr`, but a unit in `2 m`, `2 km/h` and `2km`.
@@ -91,9 +92,9 @@ def split_unit(text: str) -> tuple[str, set[str]]:
         if not (name := _unit_name(word)) or not (is_apart or (len(word) > 1 and measure(word))):
             break
         unit |= {name, *{"2": ["square"], "3": ["cubic"]}.get(last[2], [])}
-        has_symbol |= word.isalpha() and len(word) < 3
+        may_be_factor |= word.isalpha() and (len(word) < 3 or not measure(word))
         value = re.sub(r"(?:[ /]|\\cdot)+$", "", rest)
-    is_formula = has_symbol and VARIABLE.search(re.sub(r".*=|e-?\d|x ?10", "", value))
+    is_formula = may_be_factor and VARIABLE.search(re.sub(r".*=|e-?\d|x ?10", "", value))
     is_argument = "degree" in unit and re.search(r"(?:sin|cos|tan|cot|sec|csc)[^=]*$", value)
     is_value = re.search(rf"(?i)(?:[\d}})]|\\pi|{_SCALE})$", value) and not (
         is_formula or is_argument

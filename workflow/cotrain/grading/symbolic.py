@@ -23,15 +23,15 @@ _SET_BUILDER = re.compile(r"\A\\\{ ?\w(?: ?\\in ?\\mathbb\{R\})? ?(?:\\mid|[|:])
 
 class _Parser(_Latex2Sympy):
     def convert_atom_expr(self, atom: Any) -> Any:
-        return super().convert_atom_expr(atom).subs(sympy.Symbol("i", real=True), sympy.I)
+        return super().convert_atom_expr(atom).subs(sympy.Symbol("i", real=self.is_real), sympy.I)
 
     def convert_postfix_list(self, factors: list[Any], i: int = 0) -> Any:
         """Multiply in `4(5)`, which the library adds up as it does the mixed number `4 1/5`."""
         written = " ".join(factor.getText() for factor in factors[i : i + 2])
         if re.fullmatch(r"[\d.]+ [\d.].*", written):
             raise ValueError("two numbers side by side are no product")
-        is_mixed = re.fullmatch(r"\d+ \\frac\{\d+\}\{\d+\}", written)
-        if factors[i + 1 :] and not is_mixed:
+        mixed = re.fullmatch(r"\d+ \\frac\{(\d+)\}\{(\d+)\}", written)
+        if factors[i + 1 :] and not (mixed and int(mixed[1]) < int(mixed[2])):
             first = self.convert_postfix(factors[i])
             if isinstance(first, sympy.Integer):
                 return first * self.convert_postfix_list(factors, i + 1)
@@ -62,7 +62,8 @@ def _parse(formula: str) -> Any:
     formula = re.sub(rf"(?<![\\a-zA-Z])(?={FUNCTIONS}\b)", r"\\", _NAME.sub(_symbol, formula))
     degree = r"(\1\\pi/180)" if re.search("sin|cos|tan|cot|sec|csc", formula) else r"\1"
     formula = re.sub(r"([\d.]*) ?°", degree, formula).replace(r"\ldots", "?")
-    parser = _Parser(is_real=True, config=ConversionConfig(lowercase_symbols=False))
+    is_real = None if re.search("(?<![<>])=", formula) else True  # or x^2 = -1 would be x^2 = -2
+    parser = _Parser(is_real=is_real, config=ConversionConfig(lowercase_symbols=False))
     parsed = parser.parse(normalize_latex(formula, _NORMALIZATION))
     # Once evaluated, rational numbers are compared exactly however small they are.
     parsed = parsed.doit() if isinstance(parsed, sympy.Expr) else parsed
