@@ -17,7 +17,7 @@ def rows(name):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
 
 
-@pytest.fixture(params=["train", "test"])
+@pytest.fixture(params=[pytest.param("train", marks=pytest.mark.slow), "test"])
 def gsm8k(request):
     return [(row["question"], row["answer"]) for row in rows(f"gsm8k/{request.param}.jsonl")]
 

@@ -54,20 +54,17 @@ def matches(answer: str, gold: str) -> bool:
 def repeats_question(answer: str, gold: str, question: str) -> bool:
     """Return whether an answer is the question's own expression, perhaps reordered or padded.
 
-    It is if it holds all terms of an expression that equals the gold answer, and is more like
-    that expression than like the gold answer.
+    That is an expression which equals the gold answer, and whose terms all occur in the answer.
     """
     own, wanted = _terms(answer), _terms(gold)
     if own == wanted or wanted in map(_terms, answer.split(" or ")):
         return False
     question = re.sub("|".join(_OPERATORS), lambda word: _OPERATORS[word[0]], tidy(question))
     formulas = [bare(mention.text) for mention in find_mentions(question, values_only=False)]
-    to_gold = (own - wanted).total() + (wanted - own).total()
-    return any(
-        (terms := _terms(part)) <= own and (own - terms).total() < to_gold and matches(part, gold)
-        for formula in formulas
-        for part in filter(None, dict.fromkeys([formula, *sides_of(formula)]))
-    )
+    is_like_gold = (own - wanted).total() + (wanted - own).total() <= 1
+    parts = {part: _terms(part) for whole in formulas for part in (whole, *sides_of(whole)) if part}
+    held = (p for p, terms in parts.items() if terms == own or (terms < own and not is_like_gold))
+    return any(parts[part] != wanted and matches(part, gold) for part in held)
 
 
 def _same(answer: str, gold: str) -> bool:
@@ -96,10 +93,8 @@ def _same_number(given: str, expected: Fraction, tolerance: Fraction, percent: i
     terms = [parse_number(term) for term in re.split(r"(?<=\d) ?(?=[-+])", given)]
     scale = Fraction(100) ** percent
     if None in terms:
-        has_unknown = re.search(rf"(?![ei]\b|ln\b){VARIABLE.pattern}|[:<>]", given) or is_prose(
-            given
-        )
-        is_constant = re.search(r"[\\^*/(!|]", given) and not has_unknown
+        has_unknown = re.search(rf"(?![ei]\b|ln\b){VARIABLE.pattern}|[:<>]", given)
+        is_constant = re.search(r"[\\^*/(!|]", given) and not has_unknown and not is_prose(given)
         return bool(is_constant) and worker.equivalent(given, str(expected * scale), tolerance)
     value = sum(filter(None, terms), Fraction())
     # A number below 1 is a proportion, so `0.25%` is not `1/4`, whereas `10%` may be `10`.

@@ -116,6 +116,8 @@ def _in_context(text: str, marker: Marker, whole: bool) -> list[str]:
     rivals = [m.answer for m in alternatives(passage, mentions, own, lists=False) if m != own]
     if is_number:  # algebra beside a number is working, unless it gives another value
         rivals = [r for r in rivals if not VARIABLE.search(split_unit(r.split("=")[-1])[0])]
+    elif re.search(r"[(\[].*,", answer):  # so are the inequalities that an interval restates
+        rivals = [rival for rival in rivals if not re.search(r"[<>]|\\[lg]eq?\b", rival)]
     if answer.strip("()").isalpha():
         rivals += [one or other for one, other in _OTHER_WORD.findall(f"{before}\0{after}")]
     return [answer, *rivals]

@@ -64,7 +64,8 @@ def find_mentions(passage: str, *, values_only: bool = True) -> list[Mention]:
 
     mentions: list[Mention] = []
     for start, end in spans:
-        is_offered = passage.endswith(" or", 0, start) or passage.startswith("or ", end)
+        gap = passage[mentions[-1].end : start] if mentions else ""
+        is_offered = gap.strip("$*, ") == "or" or passage.startswith("or ", end)  # `k or 9`
         wanted = _HAS_VALUE if values_only and not is_offered else re.compile(r"\w")
         if not wanted.search(passage, start, end):
             continue

@@ -103,10 +103,11 @@ def _main_value(passage: str, mentions: list[Mention], sentence: list[Mention]) 
     reason = _REASON.search(passage, sentence[0].end)
     end = reason.start() if reason else len(passage)
 
-    def prominence(mention: Mention) -> tuple[bool, bool, bool, int]:
+    def prominence(mention: Mention) -> tuple[int, ...]:
         before = passage[max(0, mention.start - 12) : mention.start]
         is_circumstance = _CIRCUMSTANCE.search(before) and "$" not in mention.text
-        return "**" in mention.text, "=" in mention.text, not is_circumstance, mention.start
+        signs = (bool(re.search(sign, mention.text)) for sign in (r"[\d\\]", r"\*\*", "="))
+        return *signs, not is_circumstance, mention.start
 
     if not (candidates := [m for m in sentence if m.start <= end and not is_denied(passage, m)]):
         return None

@@ -38,7 +38,7 @@ _UNFINISHED = re.compile(r"[a-z]?|.*\d ?(?:[-+*]|\\times|\\div) ?\d.*")
 
 def parse_number(text: str) -> Fraction | None:
     """Return the value of a numeral, or None for anything else."""
-    parts = re.fullmatch(rf"(?i)([-+]?) ?(.{{1,1000}}?)(?: ?{_SCALE})?", text.strip())
+    parts = re.fullmatch(rf"(?ai)([-+]?) ?(.{{1,1000}}?)(?: ?{_SCALE})?", text.strip())
     if not parts or (value := _magnitude(parts[2])) is None:
         return None
     value *= 10 ** _SCALES[parts[3].lower()] if parts[3] else 1
@@ -66,7 +66,7 @@ def result_of(text: str) -> str:
         return rounded.strip() if _UNFINISHED.fullmatch(sides[-1]) else sides[-1]
     numbers = [side for side in sides if parse_quantity(side) is not None]
     is_contradiction = len({parse_number(side) for side in numbers} - {None}) > 1
-    is_equation = len(sides) == 2 and VARIABLE.search(re.sub(r"(?:^| )x (?=[\d.])", "", sides[0]))
+    is_equation = len(sides) == 2 and VARIABLE.search(re.sub(r"x ?(?=[\d.])", "", sides[0]))
     return numbers[-1] if numbers and not is_contradiction and not is_equation else text
 
 
@@ -96,10 +96,9 @@ def split_unit(text: str) -> tuple[str, set[str]]:
         value = re.sub(r"(?:[ /]|\\cdot)+$", "", rest)
     is_formula = may_be_factor and VARIABLE.search(re.sub(r".*=|e-?\d|x ?10", "", value))
     is_argument = "degree" in unit and re.search(r"(?:sin|cos|tan|cot|sec|csc)[^=]*$", value)
-    is_value = re.search(rf"(?i)(?:[\d}})]|\\pi|{_SCALE})$", value) and not (
-        is_formula or is_argument
-    )
-    return (value, unit) if is_value and unit - {"a"} else (text, set())
+    is_complete = re.search(rf"(?i)(?:[\d}})]|\\pi|{_SCALE})$", value)
+    has_unit = is_complete and unit - {"a"} and not is_formula and not is_argument
+    return (value, unit) if has_unit else (text, set())
 
 
 def units_agree(first: set[str], second: set[str]) -> bool:
