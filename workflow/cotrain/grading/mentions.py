@@ -1,11 +1,10 @@
 """Find the values that a passage mentions, and which of them are offered as alternatives."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from cotrain.grading.notation import WORD, bare, split_outside_brackets
-from cotrain.grading.numerals import GROUPED_DIGITS, parse_number, parse_quantity
-from cotrain.grading.units import MODIFIERS, measure, measures_in, split_unit
+from cotrain.grading.notation import GROUPED_DIGITS, WORD, bare
+from cotrain.grading.quantities import MODIFIERS, measure, parse_quantity, result_of
 
 SENTENCE_END = r"(?:[.?!][$*]*(?=\s|$)|\n)"
 
@@ -18,10 +17,6 @@ _TOKEN = re.compile(
 )
 _NEXT_WORD = re.compile(r"[$* ]*([A-Za-z]+)")
 _HAS_VALUE = re.compile(r"\d|\\(?:pi|infty|frac|sqrt)")
-_VARIABLE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]\b")
-# Before `\approx`, these leave the rounded number as the only answer given.
-_UNFINISHED = re.compile(r"[a-z]?|.*\d ?(?:[-+*]|\\times|\\div) ?\d.*")
-
 _FILLER = (
     r"(?:it's|it|that|this|i|the|final|answer|is|be|could|may|also|even|else|just|about|around"
     r"|rather|think|guess|[a-z](?= ?=))"
@@ -31,19 +26,20 @@ _HEDGE = re.compile(
     rf"(?:[\W_]|\b{_FILLER}\b)*+$",
     re.IGNORECASE,
 )
+_CALCULATION = re.compile(r"\d.*=")
 _JOINT = re.compile(r"[$* ]*(?:,? ?and|to|through|plus|minus|times)[$* ]*")
 _NEGATED = re.compile(
     r"(?:(?:\bnot|n't|\bnever|\bcannot)(?: (?:be|equal|to|exactly))*|\bthan|\bneither|\bnor"
-    r"|\binstead of|\\neq?)[ $*]*$",
+    r"|\binstead of|\bis [a-z]+ or|\\neq?)[ $*]*$",
     re.IGNORECASE,
 )
 _WITHDRAWN = re.compile(
-    r"[$* ]*(?:or (?:more|less|fewer|so|not)\b(?! \w)|is (?:wrong|incorrect|not the answer))"
+    r"[$* ]*(?:or (?:(?:more|less|fewer|so|not)\b(?! \w)|[a-z]{2,}(?:[.!\n]| *$))"
+    r"|is (?:wrong|incorrect|not the answer))"
 )
 
 
-@dataclass(frozen=True)
-class Mention:
+class Mention(NamedTuple):
     """A run of mathematics in a passage, with the unit of measure that follows it."""
 
     start: int
@@ -54,17 +50,9 @@ class Mention:
     def answer(self) -> str:
         return result_of(bare(self.text))
 
-    @property
-    def is_number(self) -> bool:
-        return parse_quantity(self.answer.rpartition("=")[2].strip()) is not None
 
-    @property
-    def is_calculation(self) -> bool:
-        return bool(re.search(r"\d", self.text.rpartition("=")[0]))
-
-
-def find_mentions(passage: str) -> list[Mention]:
-    """Cut a tidied passage at words and punctuation, and keep the pieces that hold a value."""
+def find_mentions(passage: str, *, values_only: bool = True) -> list[Mention]:
+    """Cut a tidied passage at words and punctuation, and return the mathematics between them."""
     spans, start, depth = [], 0, 0
     for token in _TOKEN.finditer(passage):
         kind = token.lastgroup
@@ -76,7 +64,10 @@ def find_mentions(passage: str) -> list[Mention]:
 
     mentions: list[Mention] = []
     for start, end in spans:
-        if not _HAS_VALUE.search(passage, start, end):
+        gap = passage[mentions[-1].end : start] if mentions else ""
+        is_offered = gap.strip("$*, ") == "or" or passage.startswith("or ", end)  # `k or 9`
+        wanted = _HAS_VALUE if values_only and not is_offered else re.compile(r"\w")
+        if not wanted.search(passage, start, end):
             continue
         end = start + len(passage[start:end].rstrip(" ([-"))  # as in `18 (in all)` or `18-year`
         start = end - len(passage[start:end].lstrip())
@@ -90,37 +81,19 @@ def find_mentions(passage: str) -> list[Mention]:
     return mentions
 
 
-def result_of(text: str) -> str:
-    """The number that a calculation such as `76 - 25 = 51` arrives at. Other text is kept."""
-    if len(split_outside_brackets(text, r";|\b(?:or|and)\b|,(?!\d{3})")) > 1:
-        return text
-    exact, approximately, rounded = text.partition(r"\approx")
-    sides = split_outside_brackets(exact, r"(?<![<>!])=")
-    if approximately:
-        return rounded.strip() if _UNFINISHED.fullmatch(sides[-1]) else sides[-1]
-    if len(sides) > 1 and re.fullmatch(r"[-+x] [\d.,]+", sides[0]):
-        sides[0] = ""  # the tail of a calculation that a word cut off: `25 blocks - 5 = 20`
-    numbers = [side for side in sides if parse_quantity(side) is not None]
-    is_contradiction = len({parse_number(side) for side in numbers} - {None}) > 1
-    is_equation = len(sides) == 2 and _VARIABLE.search(sides[0].replace(" x ", " * "))
-    return numbers[-1] if numbers and not is_contradiction and not is_equation else text
-
-
 def is_denied(passage: str, mention: Mention) -> bool:
-    """Whether the passage says that the answer is something other than this value."""
+    """Return whether the passage says that the answer is something other than this value."""
     before = passage[max(0, mention.start - 40) : mention.start]
     return bool(_NEGATED.search(before) or _WITHDRAWN.match(passage, mention.end))
 
 
 def is_hedge(gap: str) -> bool:
-    """Whether the text between two values offers the second as another possibility."""
+    """Return whether the text between two values offers the second as another possibility."""
     return bool(_HEDGE.search(gap[-80:]))
 
 
-def alternatives(
-    passage: str, mentions: list[Mention], chosen: Mention, *, lists: bool
-) -> list[Mention]:
-    """The chosen value and the neighbours tied to it by a hedge or, with `lists`, in a series."""
+def alternatives(passage: str, mentions: list[Mention], one: Mention, lists: bool) -> list[Mention]:
+    """Return a value and the neighbours tied to it by a hedge or, with `lists`, in a series."""
 
     def tied(left: Mention, right: Mention) -> bool:
         gap = passage[left.end : right.start]
@@ -128,7 +101,7 @@ def alternatives(
             return len(WORD.findall(gap)) <= 8 and not _restates(left, right)
         return lists and _in_series(gap, right, passage[right.end :])
 
-    first = last = mentions.index(chosen)
+    first = last = mentions.index(one)
     while first > 0 and tied(mentions[first - 1], mentions[first]):
         first -= 1
     while last + 1 < len(mentions) and tied(mentions[last], mentions[last + 1]):
@@ -142,19 +115,15 @@ def _in_series(gap: str, right: Mention, rest: str) -> bool:
     if gap.strip("$* ") not in (",", ";"):
         return bool(_JOINT.fullmatch(gap))
     # A comma before a new clause, as in `on day 3, 18 birds left`, makes no list.
-    return not (right.is_calculation or re.match(r" *(?!or\b|and\b)[a-z]", rest))
+    return not (_CALCULATION.search(right.text) or re.match(r" *(?!or\b|and\b)[a-z]", rest))
 
 
 def _restates(left: Mention, right: Mention) -> bool:
-    """One amount said twice: `twice 9, or 9 * 2 = 18`, `60 minutes, or 1 hour`, `0.5, or 50%`."""
-    if right.is_calculation and not left.is_calculation:
-        return True
-    if left.is_calculation and "=" in left.answer:
-        return True  # an equation and then its solution: `2x = 10, or x = 5`
-    units = [measures_in(mention.answer) for mention in (left, right)]
-    if all(units):
-        return units[0] != units[1]
-    first, second = (parse_number(split_unit(mention.answer)[0]) for mention in (left, right))
-    if first is None or second is None or not any(unit & {"percent", "cent"} for unit in units):
-        return False
-    return first == 100 * second if units[0] else second == 100 * first
+    """Return whether one amount is said twice: `twice 9, or 9 * 2 = 18`, `0.5, or 50%`."""
+    if "=" in left.answer if _CALCULATION.search(left.text) else _CALCULATION.search(right.text):
+        return True  # also an equation and then its solution: `2x = 10, or x = 5`
+    one, other = ({*map(measure, re.findall(r"\w+|\S", m.answer))} - {None} for m in (left, right))
+    if (one and other) or not (one | other) & {"percent", "cent"}:
+        return bool(one and other) and one != other
+    first, second = parse_quantity(left.answer), parse_quantity(right.answer)
+    return bool(first and second and (first / second if one else second / first) == 100)
