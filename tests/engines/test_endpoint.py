@@ -1,6 +1,10 @@
-"""The teacher's requests, against a server that refuses what OpenAI's reasoning models do."""
+"""The teacher's requests, against a server that fails, or refuses what reasoning models do."""
 
 import json
+import signal
+import socket
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -10,6 +14,7 @@ from pydantic import ValidationError
 from cotrain.config.policy import Teacher
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Request
+from cotrain.engines import endpoint
 from cotrain.engines.endpoint import EndpointSampler
 from cotrain.errors import UserError
 from cotrain.store.digests import digest_of
@@ -25,7 +30,9 @@ class Model(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.seen.append(body)
         refusals = [text for field, text in self.server.refuses.items() if field in body]
-        reply = {"choices": [{"message": {"content": self.server.content}}]}
+        self.server.paths.append(self.path)
+        usual = {"message": {"content": self.server.content}}
+        reply = {"choices": [self.server.choices.pop(0) if self.server.choices else usual]}
         self.send_response(400 if refusals else 200)
         self.end_headers()
         self.wfile.write(json.dumps({"error": refusals[0]} if refusals else reply).encode())
@@ -38,18 +45,22 @@ class Model(BaseHTTPRequestHandler):
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
         server.seen, server.refuses, server.content = [], {}, "fine"
+        server.choices, server.paths = [], []
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
 
 
 @pytest.fixture
-def ask(server, tmp_path):
-    def ask(*questions, concurrency=1, temperature=0.0, **settings):
-        url = f"http://127.0.0.1:{server.server_port}/v1"
+def ask(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(endpoint, "_BACKOFF", lambda attempt: 0)
+
+    def ask(*questions, concurrency=1, temperature=0.0, at="127.0.0.1:{}/v1", **settings):
+        url = f"http://{at.format(server.server_port)}"
         teacher = Teacher(model="big", url=url, concurrency=concurrency, **settings)
         requests = [Request("teacher", Prompt(text), "", 50, temperature, 3) for text in questions]
-        return [reply.text for reply in EndpointSampler(teacher, tmp_path).sample(requests)]
+        replies = EndpointSampler(teacher, tmp_path).sample(requests)
+        return [reply.text + "..." * (reply.finish == "length") for reply in replies]
 
     return ask
 
@@ -110,10 +121,93 @@ def test_extra_body_adds_and_removes_fields_and_is_part_of_the_cache_key(server,
     ]
 
 
-def test_a_reply_is_cached_under_the_digest_of_the_plain_request(server, ask, tmp_path):
+def choice(content, finish, **fields):
+    return {"message": {"content": content, **fields}, "finish_reason": finish}
+
+
+@pytest.mark.parametrize(
+    ("failed", "cause"),
+    [
+        (choice(None, "error"), "ended with 'error'"),
+        (choice("The first st", "abort"), "ended with 'abort'"),
+        (choice("The first st", "insufficient_system_resource"), "ended with 'insufficient"),
+        (choice(None, "stop"), "is empty"),
+        (choice("", None), "is empty"),
+        (choice(7, "stop"), "not a chat completion"),
+        (choice([{"type": "text", "text": None}], "stop"), "not a chat completion"),
+        ({"message": "busy"}, "not a chat completion"),
+    ],
+)
+def test_a_failed_reply_is_retried_and_never_stored(server, ask, tmp_path, failed, cause):
+    server.choices += [failed] * 3
+    with pytest.raises(UserError, match=cause) as failure:
+        ask("a", attempts=2)
+    assert failure.value.may_pass() and not list(tmp_path.rglob("*.json"))
+    assert ask("a") == ["fine"] and len(server.seen) == 4
+
+
+@pytest.mark.parametrize(
+    ("given", "read"),
+    [
+        (choice("yes", "eos_token"), "yes"),
+        (choice("yes", "STOP"), "yes"),
+        (choice("yes \ud83d", "stop"), "yes ?"),
+        (choice(None, "length"), "..."),
+        (choice("ye", "content_filter"), "ye..."),
+        (choice(None, "stop", refusal="I will not."), ""),
+    ],
+)
+def test_what_the_model_really_said_is_paid_for_once(server, ask, given, read):
+    server.choices.append(given)
+    assert ask("a") == ask("a") == [read] and len(server.seen) == 1
+
+
+def test_each_server_has_its_own_replies(server, ask):
+    assert ask("a") == ["fine"]
+    server.content = "other"
+    assert ask("a", at="127.0.0.1:{}/other/v1") == ["other"]
+    assert ask("a", at="127.0.0.1:{}/v1/") == ["fine"]
+
+
+def test_a_reply_that_was_stored_without_its_server_is_not_used(ask, tmp_path):
     name = digest_of(body("a", max_tokens=50, temperature=0.0))
-    memoised(tmp_path / name[:2] / f"{name}.json", lambda: {"text": "paid", "finish": "stop"})
-    assert ask("a") == ["paid"] and not server.seen
+    memoised(tmp_path / name[:2] / f"{name}.json", lambda: {"text": "", "finish": "stop"})
+    assert ask("a") == ["fine"]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_teacher_on_this_machine_is_not_asked_through_a_proxy(server, ask, monkeypatch, host):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.server_port}")
+    ask("a", at=f"{host}:{{}}/v1")
+    assert server.paths == ["/v1/chat/completions"]  # a proxy would be given the whole URL
+
+
+WAITING = """
+import pathlib, signal, sys
+from cotrain.config.policy import Teacher
+from cotrain.core.roles import Prompt
+from cotrain.core.turns import Request
+from cotrain.engines.endpoint import EndpointSampler
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sampler = EndpointSampler(Teacher(model="big", url=sys.argv[1]), pathlib.Path(sys.argv[2]))
+sampler.sample([Request("teacher", Prompt("a"), "", 50, 0, 3)])
+"""
+
+
+def test_ctrl_c_does_not_wait_for_a_silent_teacher(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(120)
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/v1"
+        with subprocess.Popen([sys.executable, "-c", WAITING, url, tmp_path]) as job:
+            try:
+                with silent.accept()[0]:
+                    job.send_signal(signal.SIGINT)
+                    assert job.wait(120) == -signal.SIGINT
+            finally:
+                job.kill()
 
 
 def test_extra_body_changes_the_jobs_key_only_if_it_has_fields(tmp_path):

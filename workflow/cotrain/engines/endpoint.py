@@ -3,17 +3,19 @@
 import logging
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
 import httpx
 import tenacity
 
-from cotrain.config.credentials import bearer, read_key
+from cotrain.config.credentials import read_key
 from cotrain.config.policy import Teacher
 from cotrain.core.turns import Completion, Request
 from cotrain.errors import UserError, is_outage
+from cotrain.http_client import http_client
 from cotrain.redaction import without_key
 from cotrain.store.digests import digest_of
 from cotrain.store.formats import memoised
@@ -26,6 +28,13 @@ _REMEDIES = {
     "max_tokens": "sending max_completion_tokens instead",
     "temperature": "sampling at its default temperature",
 }
+# Servers' names for the ways in which a reply ends. Any other, such as "abort", is a failure.
+_FINISHES = {
+    **dict.fromkeys(["", "stop", "eos", "eos_token", "end_turn", "stop_sequence"], "stop"),
+    **dict.fromkeys(["length", "max_tokens", "model_length", "content_filter"], "length"),
+}
+# A message with none of these is a failure. With one, the model has answered, if only to decline.
+_SAID = ("content", "refusal", "reasoning", "reasoning_content")
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +59,11 @@ class EndpointSampler:
 
     def sample(self, requests: Sequence[Request]) -> list[Completion]:
         with (
-            httpx.Client(headers=bearer(self._key), timeout=TIMEOUT_SECONDS) as client,
-            ThreadPoolExecutor(self._teacher.concurrency) as pool,
+            http_client(self._url, self._key, TIMEOUT_SECONDS) as client,
+            # Unlike an executor, this pool does not wait for a silent server after Ctrl-C.
+            ThreadPool(self._teacher.concurrency) as pool,
         ):
-            return list(pool.map(lambda request: self._complete(client, request), requests))
+            return list(pool.imap(partial(self._complete, client), requests))
 
     def _complete(self, client: httpx.Client, request: Request) -> Completion:
         # No stop string is sent: endpoints cut it off, and the parser needs the closing tag.
@@ -66,7 +76,7 @@ class EndpointSampler:
         if request.temperature > 0:
             body["seed"] = request.seed % 2**31
         body = {k: v for k, v in (body | self._teacher.extra_body).items() if v is not None}
-        name = digest_of(body)  # of what is asked for, whichever fields the endpoint refuses
+        name = digest_of([self._url, body])  # of what is asked for, whichever fields are refused
         cached = self._replies / name[:2] / f"{name}.json"
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(EndpointUnavailable),
@@ -95,11 +105,16 @@ class EndpointSampler:
             raise UserError(f"teacher: {answer}")
         try:
             choice = response.json()["choices"][0]
-            content = without_key(_text_of(choice["message"]["content"]), self._key)
-        except (ValueError, LookupError, TypeError):
+            message, reason = choice["message"], choice.get("finish_reason") or ""
+            content, finish = _text_of(message.get("content")), _FINISHES.get(reason.lower())
+        except (ValueError, LookupError, TypeError, AttributeError):
             raise EndpointUnavailable(f"not a chat completion; {answer}") from None
-        finish = "length" if choice.get("finish_reason") == "length" else "stop"
-        return {"text": content, "finish": finish}
+        if finish is None:
+            reason = without_key(reason, self._key)
+            raise EndpointUnavailable(f"the reply ended with {reason!r:.60}; {answer}")
+        if finish == "stop" and not any(map(message.get, _SAID)):
+            raise EndpointUnavailable(f"the reply is empty; {answer}")
+        return {"text": without_key(content, self._key), "finish": finish}
 
     def _stop_sending(self, field: str) -> None:
         with self._lock:
@@ -126,9 +141,9 @@ def _without(refused: frozenset[str], body: dict[str, Any]) -> dict[str, Any]:
 
 def _text_of(content: Any) -> str:
     """Return a message's text. Some servers give a list of parts, with the reasoning among them."""
-    if isinstance(content, str):
-        return content
-    return "".join(part["text"] for part in content or [] if part["type"] == "text")
+    if not isinstance(content, str):
+        content = "".join(part["text"] for part in content or [] if part["type"] == "text")
+    return content.encode(errors="replace").decode()  # JSON can hold half an emoji; Parquet cannot
 
 
 def _pause(attempt: Any) -> float:

@@ -1,6 +1,5 @@
 """Search through a server that speaks Search-R1's protocol. A failure never looks like no hits."""
 
-import ipaddress
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 import httpx
 import tenacity
 
-from cotrain.config.credentials import bearer, read_key
+from cotrain.config.credentials import read_key
 from cotrain.config.retrieval import Retrieval
 from cotrain.core.passages import Passage, Query
 from cotrain.errors import UserError, is_outage
+from cotrain.http_client import http_client
 from cotrain.redaction import without_key
 from cotrain.retrieval.documents import as_document, as_passage
 from cotrain.retrieval.protocol import MAX_HITS, PATH
@@ -36,13 +36,7 @@ class RemoteRetriever:
         self._url = str(settings.url).rstrip("/").removesuffix(PATH) + PATH
         self._attempts = settings.attempts
         self._token = read_key(settings.token_env, "retrieval.token_env")
-        self._client = httpx.Client(
-            headers=bearer(self._token),
-            timeout=settings.timeout_seconds,
-            trust_env=not _is_this_machine(httpx.URL(self._url).host),  # a proxy could not reach it
-            # A connection that idles through a training step is closed by the server anyway.
-            limits=httpx.Limits(max_keepalive_connections=0),
-        )
+        self._client = http_client(self._url, self._token, settings.timeout_seconds)
 
     def search(self, queries: Sequence[Query]) -> list[list[Passage]]:
         asked = worth_asking(queries)
@@ -109,14 +103,6 @@ def _passages(entries: Any) -> list[Passage]:
         raise TypeError("not a list")
     documents = [(as_document(entry["document"]), float(entry["score"])) for entry in entries]
     return [as_passage(document) for document, score in documents if not score < _PADDING_BELOW]
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost"
-    return address.is_loopback or address.is_unspecified
 
 
 def _log_pause(attempt: Any) -> None:
