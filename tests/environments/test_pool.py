@@ -18,7 +18,6 @@ from cotrain.environments.protocol import Outcome, Start, Subtask, Variation
 from cotrain.errors import UserError
 
 UNRULY = Path(__file__).with_name("unruly.py")
-LOST = Reply(lost=True)
 
 adopts_orphans = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts orphans")
 
@@ -63,7 +62,7 @@ def step(pool, **actions):
 
 
 def seen(replies):
-    return [None if reply.lost else reply.value.observation for reply in replies]
+    return [reply.value.observation for reply in replies]
 
 
 def is_running(pid):
@@ -202,45 +201,29 @@ def test_a_worker_killed_between_batches_is_replaced(open_pool, noted):
     assert step(pool, a="look") == [Reply(Outcome("a,look", 0.0, False), restarts=1)]
 
 
-def test_a_second_failure_loses_only_that_episode(open_pool):
+@pytest.mark.parametrize(("order", "cause"), [("crash", "SIGKILL"), ("raise", "the roof fell in")])
+def test_a_call_that_keeps_failing_stops_the_job(open_pool, noted, order, cause):
     pool = open_pool()
     begin(pool, "abc")
-    replies = step(pool, a="1", b="crash", c="1")
-    assert replies[1] == Reply(restarts=2, lost=True)
-    assert seen(replies) == ["a,1", None, "c,1"]
-    assert seen(step(pool, a="2", b="2")) == ["a,1,2", None]
-    assert pool([Call("b", "distractions")]) == [LOST]
-    begin(pool, "b")
-    assert seen(step(pool, b="1")) == ["b,1"]
+    message = rf"(?s)failed 3 times in step\('{order}'\) of the variation 'b': .*{cause}"
+    with pytest.raises(UserError, match=message) as failure:
+        step(pool, a="1", b=order, c="1")
+    workers = set(noted("built"))
+    assert failure.value.may_pass() and len(workers) == 3 and not any(map(is_running, workers))
 
 
-def test_an_episode_that_replays_differently_is_lost(open_pool, caplog):
+def test_an_episode_that_replays_differently_stops_the_job(open_pool):
     pool = open_pool()
     begin(pool, "ab")
     step(pool, a="pid")
     step(pool, b="crash once")
-    assert step(pool, a="look") == [LOST]
-    assert "not deterministic" in caplog.text
-
-
-@pytest.mark.parametrize("episodes", [24, 25])
-def test_losing_five_episodes_stops_the_job_if_they_are_over_a_fifth(open_pool, episodes):
-    pool = open_pool(episodes=episodes)
-    sessions = [f"s{index}" for index in range(episodes)]
-    begin(pool, sessions)
-    step(pool, **dict.fromkeys(sessions[:4], "pid"))
-    assert step(pool, s4="raise") == [Reply(restarts=2, lost=True)]
-    assert step(pool, s0="look", s1="look", s2="look") == [LOST] * 3
-    if episodes == 25:
-        assert step(pool, s3="look") == [LOST]
-    else:
-        with pytest.raises(UserError, match=r"lost 5 of 24 episodes.*not deterministic"):
-            step(pool, s3="look")
+    with pytest.raises(UserError, match="not deterministic: in the variation 'a'"):
+        step(pool, a="look")
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("NeverStarts", "twice to start.*no JVM answered"), ("NeverLists", "variations.*no list")],
+    [("NeverStarts", "times to start.*no JVM answered"), ("NeverLists", "variations.*no list")],
 )
 def test_an_environment_that_cannot_begin_stops_the_job(open_pool, name, message):
     with pytest.raises(UserError, match=f"(?s){message}"):

@@ -1,4 +1,7 @@
-"""A bounded pool of environments, which outlasts the crashes and hangs of its workers."""
+"""A bounded pool of environments. A call that crashes or hangs is retried, and then stops the job.
+
+No episode is ever given up, since its score would blame the model for the environment's failure.
+"""
 
 import heapq
 import logging
@@ -9,16 +12,13 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from cotrain.environments.calls import Call, Reply
-from cotrain.environments.processes import Answer, Worker, exchange, stop
+from cotrain.environments.processes import Answer, Worker, WorkerError, exchange, stop
 from cotrain.environments.protocol import Variation
 from cotrain.environments.worker import Request
-from cotrain.errors import UserError
 
 log = logging.getLogger(__name__)
 
-# The job stops once this many episodes are lost, if they are more than this share of all.
-SYSTEMATIC_LOSSES = 5
-SYSTEMATIC_SHARE = 0.2
+ATTEMPTS = 3  # at one call, each after the first in a new process
 
 _OPENING = ("reset", "solve")
 _CONTINUING = ("step", "distractions")
@@ -34,7 +34,6 @@ class _Slot:
     history: list[Request] = field(default_factory=list)  # the episode's reset and steps
     last_value: Any = None  # of the history
     needs_replay: bool = False
-    lost: bool = False
 
 
 @dataclass
@@ -44,9 +43,6 @@ class _Task:
     argument: str = ""
     restarts: int = 0
     reply: Reply | None = None
-
-    def __str__(self) -> str:
-        return f"{self.method}({self.argument!r})" if self.argument else f"{self.method}()"
 
     @property
     def replays(self) -> bool:
@@ -77,8 +73,6 @@ class EnvironmentPool:
         self._workers = [Worker(target, options, timeout) for _ in range(workers)]
         self._episodes_per_worker = episodes_per_worker
         self._variations: list[Variation] | None = None
-        self._has_built = False
-        self._episodes = self._losses = 0
         self._clear()
 
     def __enter__(self) -> Self:
@@ -139,12 +133,10 @@ class EnvironmentPool:
             self._sessions[call.session] = self._slots[worker][heapq.heappop(self._free[worker])]
         slot = self._sessions[call.session]
         if call.method in _OPENING:
-            slot.history, slot.lost = [], False
+            slot.history = []
         else:
-            assert slot.history or slot.lost, f"{call.session} has no episode"
-        return _Task(
-            slot, call.method, call.argument, reply=Reply(lost=True) if slot.lost else None
-        )
+            assert slot.history, f"{call.session} has no episode"
+        return _Task(slot, call.method, call.argument)
 
     def _complete(self, tasks: Sequence[_Task]) -> list[Reply]:
         """Each round takes every worker through its share, or up to its next failure."""
@@ -161,20 +153,23 @@ class EnvironmentPool:
         return [task.reply for task in tasks if task.reply is not None]
 
     def _settle(self, share: Sequence[_Task], answer: Answer) -> None:
-        self._has_built |= bool(answer.values)
         end = 0
         for task in share:
-            end += len(task.requests())
+            requests = task.requests()
+            end += len(requests)
             if end > len(answer.values):
                 assert answer.failure is not None
-                self._fail(task, answer.failure)
+                self._fail(task, requests[len(answer.values) - end], answer.failure)
                 return
             task.slot.built = True
             if task.replays and (replayed := answer.values[end - 2]) != task.slot.last_value:
-                cause = f"it is not deterministic: {task.slot.last_value} replayed as {replayed}"
-                self._lose(task, cause)
-            else:
-                self._succeed(task, answer.values[end - 1])
+                raise WorkerError(
+                    f"environment {self._target} cannot be restored after a restart, because it is "
+                    f"not deterministic: in {_episode(task.slot)}, {task.slot.last_value} "
+                    f"replayed as {replayed}",
+                    passing=True,
+                )
+            self._succeed(task, answer.values[end - 1])
 
     def _succeed(self, task: _Task, value: Any) -> None:
         slot = task.slot
@@ -182,31 +177,24 @@ class EnvironmentPool:
         if task.method in ("reset", "step"):
             slot.history.append((slot.index, task.method, task.argument))
             slot.last_value = value
-        self._episodes += task.method in _OPENING
         task.reply = Reply(value, task.restarts)
 
-    def _fail(self, task: _Task, cause: str) -> None:
-        log.warning("environment %s failed in %s and is restarted: %s", self._target, task, cause)
+    def _fail(self, task: _Task, request: Request, cause: str) -> None:
+        _, method, argument = request
+        call = f"{method}({argument!r})" if argument else f"{method}()"
+        if method in _CONTINUING:
+            call += f" of {_episode(task.slot)}"
+        place = "to start" if method == "build" else f"in {call}"
+        task.restarts += 1
+        if task.restarts == ATTEMPTS:
+            raise WorkerError(
+                f"environment {self._target} failed {ATTEMPTS} times {place}: {cause}", passing=True
+            )
+        log.warning("environment %s failed %s and is restarted: %s", self._target, place, cause)
         for slot in self._slots[task.slot.worker]:
             slot.built, slot.needs_replay = False, True
-        task.restarts += 1
-        if task.restarts == 1:
-            return
-        if not self._has_built:
-            raise UserError(f"environment {self._target} failed twice to start: {cause}")
-        if task.method == "variations":
-            raise UserError(f"environment {self._target} failed twice in {task}: {cause}")
-        self._lose(task, cause)
 
-    def _lose(self, task: _Task, cause: str) -> None:
-        summary = cause.splitlines()[-1]
-        log.warning("environment %s lost an episode in %s: %s", self._target, task, summary)
-        task.slot.lost = True
-        task.reply = Reply(restarts=task.restarts, lost=True)
-        self._episodes += task.method in _OPENING
-        self._losses += 1
-        if self._losses >= SYSTEMATIC_LOSSES and self._losses > SYSTEMATIC_SHARE * self._episodes:
-            raise UserError(
-                f"environment {self._target} lost {self._losses} of {self._episodes} episodes, "
-                f"so its scores would mean nothing. The last was lost in {task}: {cause}"
-            )
+
+def _episode(slot: _Slot) -> str:
+    _, _, variation = slot.history[0]
+    return f"the variation {variation!r}"

@@ -1,27 +1,25 @@
 """The pool's end of its workers: start them, exchange batches under a time-out, and stop them."""
 
 import os
-import pickle
-import selectors
 import signal
-import socket
 import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
-from cotrain.environments.worker import KILL_SECONDS, LENGTH, Request
+from cotrain.environments.worker import KILL_SECONDS, Request
 from cotrain.errors import UserError
 
 SETUP_SECONDS = 120.0  # the least that building an instance, or listing variations, is allowed
 CLOSE_SECONDS = 5.0
 
 
-class RelayedError(UserError):
-    """A UserError from inside a worker."""
+class WorkerError(UserError):
+    """A worker raised a UserError, or failed in a way that a restart did not mend."""
 
     def __init__(self, message: str, passing: bool) -> None:
         super().__init__(message)
@@ -42,15 +40,13 @@ class Answer:
 class Worker:
     """One `cotrain.environments.worker`, started on demand and killed after a failure."""
 
-    channel: socket.socket
+    channel: Connection
 
     def __init__(self, target: str, options: Mapping[str, Any], timeout: float) -> None:
-        self._introduction = pickle.dumps((target, dict(options)))
+        self._introduction = (target, dict(options))
         self._timeout = timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._requests: Sequence[Request] = ()
-        self._unsent = bytearray()
-        self._unread = bytearray()
         self.answer = Answer()
         self.deadline = 0.0
 
@@ -58,31 +54,25 @@ class Worker:
     def busy(self) -> bool:
         return self.answer.failure is None and len(self.answer.values) < len(self._requests)
 
-    @property
-    def events(self) -> int:
-        return selectors.EVENT_WRITE if self._unsent else selectors.EVENT_READ
-
     def begin(self, requests: Sequence[Request]) -> None:
         if self._process is None:
             self._start()
         self._requests, self.answer = requests, Answer()
-        self._unsent += pickle.dumps(requests)
+        self._send(requests)
         self.deadline = time.monotonic() + self._allowance()
 
-    def advance(self) -> None:
-        """Send or receive what the channel is ready for."""
+    def receive(self) -> None:
+        """Take the reply to the next request."""
         try:
-            if self._unsent:
-                del self._unsent[: self.channel.send(self._unsent)]
-            elif received := self.channel.recv(1 << 16):
-                self._unread += received
-                self._take_replies()
-            else:
-                raise ConnectionResetError
-        except BlockingIOError:
-            return
-        except ConnectionError:
-            self.answer.failure = _describe_exit(self.kill())
+            kind, value = self.channel.recv()
+        except (EOFError, OSError):
+            kind, value = "exception", _describe_exit(self.kill())
+        if kind == "user error":
+            raise WorkerError(*value)
+        if kind == "exception":
+            self.answer.failure = value
+        else:
+            self.answer.values.append(value)
         if self.busy:
             self.deadline = time.monotonic() + self._allowance()
 
@@ -92,8 +82,7 @@ class Worker:
     def hang_up(self) -> None:
         """Have it close its environments and exit."""
         if self._process:
-            with suppress(OSError):
-                self.channel.shutdown(socket.SHUT_WR)
+            self._send(None)
 
     def wait(self, deadline: float) -> None:
         if self._process:
@@ -114,11 +103,8 @@ class Worker:
         return process.wait()
 
     def _start(self) -> None:
-        self.channel, theirs = socket.socketpair()
-        self.channel.setblocking(False)
-        self._unsent, self._unread = bytearray(self._introduction), bytearray()
+        self.channel, theirs = Pipe()
         with theirs:
-            theirs.setblocking(True)
             program = [sys.executable, "-P", "-u", "-m", "cotrain.environments.worker"]
             self._process = subprocess.Popen(
                 [*program, str(theirs.fileno()), str(os.getpid())],
@@ -129,25 +115,16 @@ class Worker:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "0"},
                 start_new_session=True,  # the guard must survive a kill of our process group
             )
+        self._send(self._introduction)
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # `receive` says how the process ended
+            self.channel.send(message)
 
     def _allowance(self) -> float:
         _, method, _ = self._requests[len(self.answer.values)]
         is_setup = method in ("build", "variations")
         return max(self._timeout, SETUP_SECONDS) if is_setup else self._timeout
-
-    def _take_replies(self) -> None:
-        while len(self._unread) >= LENGTH.size:
-            end = LENGTH.size + LENGTH.unpack_from(self._unread)[0]
-            if len(self._unread) < end:
-                return
-            kind, value = pickle.loads(self._unread[LENGTH.size : end])
-            del self._unread[:end]
-            if kind == "user error":
-                raise RelayedError(*value)
-            if kind == "exception":
-                self.answer.failure = value
-            else:
-                self.answer.values.append(value)
 
 
 def exchange(batches: Mapping[Worker, Sequence[Request]]) -> dict[Worker, Answer]:
@@ -155,16 +132,13 @@ def exchange(batches: Mapping[Worker, Sequence[Request]]) -> dict[Worker, Answer
     for worker, requests in batches.items():
         worker.begin(requests)
     while busy := [worker for worker in batches if worker.busy]:
-        with selectors.DefaultSelector() as selector:
-            for worker in busy:
-                selector.register(worker.channel, worker.events, worker)
-            # Taken before polling, so that a pause of this process never counts against a worker.
-            now = time.monotonic()
-            patience = min(60.0, *(worker.deadline - now for worker in busy))
-            ready = {key.data for key, _ in selector.select(patience)}
+        # Taken before polling, so that a pause of this process never counts against a worker.
+        now = time.monotonic()
+        patience = min(60.0, *(worker.deadline - now for worker in busy))
+        ready = wait([worker.channel for worker in busy], patience)
         for worker in busy:
-            if worker in ready:
-                worker.advance()
+            if worker.channel in ready:
+                worker.receive()
             elif worker.deadline <= now:
                 worker.time_out()
             if worker.answer.failure is not None:

@@ -24,7 +24,7 @@ _JAVA_OPTIONS = [
     "-XX:hashCode=2",
     "-Xms64m",
     "-Xmx1g",
-    "-XX:+ExitOnOutOfMemoryError",  # or the simulator would report it as a lost episode
+    "-XX:+ExitOnOutOfMemoryError",  # or the simulator would report it as the agent's failure
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",  # the optimising compiler would take cores from training
     "-XX:-UsePerfData",  # its file in the temporary folder outlasts a kill

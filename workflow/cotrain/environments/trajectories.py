@@ -51,7 +51,7 @@ class Collector:
         changes = [self._perturbed] * self.settings.perturbed + [self._slips] * self.settings.failed
         for change in changes:
             stints = await self._play(change())
-            if self.session.lost or not stints:
+            if not stints:
                 self.counts["dropped_unplayable"] += 1
             else:
                 segments += self._segments(stints, "perturbed" if self.session.won else "failed")

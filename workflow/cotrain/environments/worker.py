@@ -6,23 +6,20 @@ ending the whole tree when the server dies, when it is told to, or when the pool
 
 import ctypes
 import os
-import pickle
 import signal
-import socket
-import struct
 import sys
 import time
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
+from multiprocessing.connection import Connection
 from typing import Any
 
 from cotrain.environments.checks import CheckedEnvironment
 from cotrain.errors import UserError
 
 Request = tuple[int, str, str]  # slot, method or "build", argument
-LENGTH = struct.Struct("!I")  # precedes each pickled reply
 
 POLL_SECONDS = 0.05
 KILL_SECONDS = 10.0  # only reached by a process that is stuck in the kernel
@@ -30,17 +27,16 @@ _PR_SET_CHILD_SUBREAPER = 36
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
-def serve(channel: socket.socket) -> None:
-    """Answer batches of requests until the pool hangs up."""
+def serve(channel: Connection) -> None:
+    """Answer batches of requests until the pool sends None, or is gone."""
     environments: dict[int, CheckedEnvironment] = {}
-    with channel.makefile("rb") as incoming, suppress(EOFError, ConnectionError):
-        target, options = pickle.load(incoming)
-        while True:
-            for request in pickle.load(incoming):
+    with suppress(EOFError, OSError):
+        target, options = channel.recv()
+        while batch := channel.recv():
+            for request in batch:
                 kind, value = _answer(request, environments, target, options)
                 # Sent at once: this tells the pool which call is running, and survives a crash.
-                reply = pickle.dumps((kind, value))
-                channel.sendall(LENGTH.pack(len(reply)) + reply)
+                channel.send((kind, value))
                 if kind != "value":
                     break
     for environment in environments.values():
@@ -112,7 +108,7 @@ def main(descriptor: int, owner: int) -> None:
         # The guard holds the channel too, so the pool sees its end only once the tree is gone.
         os._exit(guard(server, owner))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
-    with socket.socket(fileno=descriptor) as channel:
+    with Connection(descriptor) as channel:
         serve(channel)
 
 
