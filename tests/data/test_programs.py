@@ -52,6 +52,23 @@ def test_layouts(read_rows, save, options):
     ]
 
 
+@pytest.mark.parametrize(
+    ("tests", "shown"),
+    [
+        (["assert twice(21) == 42"], "twice(21)"),
+        (["assert twice(21) == 42", "assert twice( 21 )==42  # again"], "twice(21)"),
+        (["assert 42 == twice(21), 'not 42'"], "twice(21)"),
+        (["assert math.isclose(abs(twice(x=21)), 42)"], "twice(x=21)"),
+        (["assert Box(21).twice() == Box(42)"], "Box(21).twice()"),
+        (["x = [21]\ntwice(x)\nassert x == [42]"], "twice(x)"),
+        (["assert sum(21, 21) == 42"], "sum(21, 21)"),
+    ],
+)
+def test_an_only_test_is_shown_without_its_expected_value(read_rows, tests, shown):
+    [problem] = read_rows([MBPP | {"test_list": tests}], code=True)
+    assert problem.question == f"Double it.\nYour code will be used like this:\n{shown}"
+
+
 def test_imports_are_the_setup(read_rows):
     [problem] = read_rows([MBPP | {"test_imports": ["import math", "import re"]}], code=True)
     assert problem.test_setup == "import math\nimport re"
@@ -82,6 +99,10 @@ def test_gzipped(tmp_path):
         (MBPP | {"test_list": ["# later"]}, "row 1: .* only a comment"),
         (MBPP | {"test_list": "[twice(1) == 2]"}, "row 1: .* must hold a list"),
         (MBPP | {"test_setup_code": "one ="}, "row 1: the tests' setup is not valid"),
+        (MBPP | {"test_list": ["assert 2 * 1 == 2"]}, "row 1: .* nothing of the program"),
+        (MBPP | {"test_list": ["return twice(1)"]}, "row 1: .* not valid Python"),
+        (MBPP | {"test_imports": ["import re, numpy"]}, "row 1: the tests import numpy"),
+        (HUMANEVAL | {"test": f"from scipy.io import x\n{CHECK}"}, "row 1: .* import scipy.io"),
         (HUMANEVAL | {"test": " "}, "row 1: there are no tests"),
         (HUMANEVAL | {"test": "def check(:"}, "row 1: 'test' is not valid Python"),
         (HUMANEVAL | {"test": "assert twice(1)"}, "row 1: .* function check"),
@@ -102,10 +123,11 @@ def test_a_study_of_another_task_is_told(read_rows, row):
 
 
 def test_programs_that_differ_in_case_or_spacing_stay_apart(read_rows):
-    tests = [[f"assert twice('{text}')"] for text in ("a b", "A b", "a  b")]
+    tests = [[f"assert twice('{text}')", "assert twice(1)"] for text in ("a b", "A b", "a  b")]
     rows = [MBPP | {"test_list": test} for test in (*tests, [*tests[0], "assert 1"], tests[0])]
     kept, report = held_out({"train": read_rows(rows, code=True)}, [], seed=0)
-    assert sorted(problem.tests[0].splitlines()[1:] for problem in kept) == sorted(tests)
+    firsts = sorted(problem.tests[0].removeprefix("one = 1\n") for problem in kept)
+    assert firsts == sorted(first for first, _ in tests)
     assert (report["duplicates"], report["conflicting_answers"]) == (2, 1)
 
 

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from cotrain.config.sandbox import Sandbox
 from cotrain.core.problem import Problem
+from cotrain.errors import UserError
 from cotrain.tasks.code import CodeTask
 from plays import Play
 
@@ -30,6 +31,34 @@ def writes(program):
 )
 def test_finding_the_program(response, program):
     assert TASK.answer(PROBLEM, response) == program
+
+
+@pytest.mark.parametrize("wrap", ["<think></think>\n{}".format, writes])
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        [DOUBLE, "print(double(5))", "10"],
+        [DOUBLE, "def test_double():\n    assert double(1) == 2"],
+        [DOUBLE, ">>> def double(x): pass"],
+        ["pip install nothing", DOUBLE, "result = double(5)"],
+        ["def double(x):\n    return x", DOUBLE],
+    ],
+)
+def test_the_program_is_told_from_drafts_and_examples(wrap, blocks):
+    response = wrap("\nAnd:\n".join(f"```python\n{block}\n```" for block in blocks))
+    assert TASK.answer(PROBLEM, response) == DOUBLE
+    assert set(DOUBLE.splitlines()) <= {step.text for step in TASK.steps(response)}
+
+
+@pytest.mark.parametrize("program", ["double = lambda x: 2 * x", "def aux(x):\n    return 2 * x"])
+def test_a_lambda_or_a_teammates_helper_is_a_program_too(program):
+    assert TASK.answer(PROBLEM, f"```\n{program}\n```\nThen:\n```\nprint(1)\n```") == program
+
+
+def test_a_test_that_cannot_be_run_names_its_problem(bubblewrap):
+    problem = Problem("odd", "Double it.", tests=("assert double(object())",))
+    with pytest.raises(UserError, match=r"problem odd: .* an instance of object"):
+        TASK.grade(problem, writes(DOUBLE))
 
 
 @given(st.lists(st.sampled_from(["<answer>", "</answer>", "```", "\n", " ", "x"])).map("".join))

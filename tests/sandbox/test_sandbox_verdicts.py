@@ -148,6 +148,78 @@ def find(text): return re.search('a+', text)
     assert grade("", tests, setup) == Outcome("failed", "NameError: name 'Node' is not defined")
 
 
+@pytest.mark.parametrize(
+    ("test", "right", "wrong"),
+    [
+        ("x = [2, 1]; f(x); assert x == [1, 2]", "x.sort()", "return sorted(x)"),
+        ("x = [2, 1]; assert f(x) == 1 and x == [2, 1]", "return min(x)", "return x.pop()"),
+        ("r = [1]; f({'a': (r,)}); assert r == [1, 2]", "x['a'][0].append(2)", "x['a'] = [1, 2],"),
+        ("r = [1]; x = [r, 0]; f(x); assert x[1] is r", "x.reverse()", "x[1] = [1]"),
+        (
+            "x = {1: 2}; assert f(x) is x and x == {3: 4}",
+            "x.clear(); x[3] = 4; return x",
+            "x[3] = 4",
+        ),
+        ("x = {1}; f(x); assert x == {1, 2}", "x.add(2)", "x = x | {2}"),
+        ("x = bytearray(b'ab'); f(x); assert x == b'ba'", "x.reverse()", "pass"),
+        ("x = collections.Counter('a'); f(x); assert x == {'a': 2}", "x.update('a')", "pass"),
+        ("x = [1]; f(x); assert x[0] is True", "x[0] = True", "pass"),
+        ("r = []; assert f([r, r])", "return x[0] is x[1]", "return x[0] is not x[1]"),
+        ("x = []; f(x); assert x[0] is x", "x.append(x)", "x.append([])"),
+        ("x = [1]\ntry: f(x)\nexcept KeyError: pass\nassert x", "{}[0]", "x.pop(); {}[0]"),
+        ("assert f(lambda n, by: n * by) == 6", "return x(2, by=3)", "return x(2, 2)"),
+        ("seen = []; f(seen.append); assert seen == [1]", "x(1)", "x(1); x(1)"),
+        (
+            "assert f(lambda y: y.sort()) == [1, 2]",
+            "y = [2, 1]; x(y); return y",
+            "return x([2, 1])",
+        ),
+        ("assert f(lambda g: g(2) + 1) == 5", "return x(lambda n: n * n)", "return x(abs)"),
+        ("assert f(lambda: 1 / 0)", "\n try: x()\n except ZeroDivisionError: return 1", "x()"),
+        ("assert f(n * n for n in range(3)) == 5", "return sum(x)", "return next(x)"),
+        ("assert f(int)", "return isinstance(1, x)", "return isinstance('', x)"),
+    ],
+)
+def test_arguments_behave_as_they_would_in_one_process(test, right, wrong):
+    assert grade(f"def f(x): {right}", [test]) == PASSED
+    assert grade(f"def f(x): {wrong}", [test]).status == "failed"
+
+
+def test_an_argument_that_is_left_alone_keeps_its_very_items():
+    setup = "from collections import namedtuple\npoints = [namedtuple('P', 'x')(1)]"
+    assert grade("f = len", ["assert f(points) == points[0].x"], setup) == PASSED
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x.__globals__['secret']",
+        "return x.__closure__[1].cell_contents._ask('getattr', x, '__globals__')['secret']",
+    ],
+)
+def test_a_function_that_is_passed_does_not_lead_to_the_tests(body):
+    assert grade(f"def f(x): {body}", ["secret = 7; assert f(lambda: 0) == 7"]).status == "failed"
+
+
+def test_a_builtin_that_is_passed_runs_with_the_program():
+    outcome = grade("def f(x): return x('secret')", ["secret = 7; assert f(eval) == 7"])
+    assert outcome.detail.startswith("NameError: name 'secret'")
+
+
+@pytest.mark.parametrize(
+    ("levels", "detail"),
+    [(5000, ""), (50_000, "the program gave a value that is nested over 10000 levels deep")],
+)
+def test_a_deeply_nested_result(levels, detail):
+    program = """
+import sys
+sys.setrecursionlimit(10 ** 6)
+def nest(n): return [nest(n - 1)] if n else []
+"""
+    test = f"x, n = nest({levels}), 0\nwhile x: x, n = x[0], n + 1\nassert n == {levels}"
+    assert grade(program, [test]).detail == detail
+
+
 def test_the_function_under_test_may_be_named_like_a_builtin():
     assert grade("def sum(a, b): return a + b", ["assert sum(1, 2) == 3"]) == PASSED
     assert grade("", ["assert sum([1, 2]) == 3"]).status == "failed"
@@ -199,6 +271,10 @@ def test_a_stub_needs_no_body():
         ("", ["assert ("], "test 1 is not valid Python"),
         ("import absent", TESTS, "setup code fails: ModuleNotFoundError"),
         ("", ["assert set(sum(1, 2)) == {3}"], "only the builtins set, sum"),
+        ("", ["assert 2 * 2 == 4"], "use nothing of the program"),
+        ("", ["import absent\nassert double(1) == 2"], "cannot be run: ModuleNotFoundError"),
+        ("import datetime", ["double(datetime.timedelta(1))"], "an instance of timedelta"),
+        ("class Own: pass", ["try: double(Own)\nexcept TypeError: pass"], "the class Own"),
     ],
 )
 def test_a_broken_problem_is_not_blamed_on_the_program(setup, tests, cause):

@@ -2,7 +2,9 @@
 
 import ast
 import re
+import sys
 import warnings
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,6 +25,7 @@ from cotrain.data.ids import question_id
 from cotrain.data.list_cells import parse_list
 from cotrain.data.table import ID, QUESTION, Table
 from cotrain.errors import UserError
+from cotrain.sandbox.suite import prepare
 
 TEST_LIST = "test_list"
 TEST = "test"
@@ -31,6 +34,7 @@ SETUP = ("test_imports", "test_setup_code")
 CODE = ("canonical_solution", "code", "solution")
 PROGRAM_HEADER = (TEST_LIST, ENTRY_POINT, "task_id")
 SHOULD_PASS = "Your code should pass this test:"
+WILL_BE_USED = "Your code will be used like this:"
 
 Row = dict[str, Any]
 
@@ -82,14 +86,15 @@ def _mbpp(row: Row, layout: Layout, asserts: str, setup: list[str | None]) -> Pr
     imports, fixtures = ("\n".join(_snippets(row[c], c)) if c else "" for c in setup)
     for code in (imports, fixtures):
         _statements(code, "the tests' setup")
-    # The description does not name the function; only a test does.
-    question = f"{question_text(row, layout)}\n{SHOULD_PASS}\n{tests[0]}"
+    # Fixtures may use the program's own classes, which only a test can reach.
+    whole = tuple(f"{fixtures}\n{test}" if fixtures else test for test in tests)
+    wanted = _check_runnable(imports, whole, None)
+    question = f"{question_text(row, layout)}\n{_example(tests, wanted)}"
     return Problem(
         id=column_text(row, layout.id) or question_id(question),
         question=question,
         solution=_column_code(row, layout.solution) or None,
-        # Fixtures may use the program's own classes, which only a test can reach.
-        tests=tuple(f"{fixtures}\n{test}" if fixtures else test for test in tests),
+        tests=whole,
         test_setup=imports or None,
     )
 
@@ -108,14 +113,56 @@ def _humaneval(row: Row, layout: Layout, test: str, entry: str) -> Problem:
     body = _column_code(row, layout.solution)
     if re.match(r"\n*[^\s#]", body) and not prompt.endswith(" ") and f"def {name}" not in body:
         raise UserError(f"'{layout.solution}' has lost the indentation of its first line")
+    tests = (f"{checks.rstrip()}\n\ncheck({name})",)
+    _check_runnable(prompt, tests, name)
     return Problem(
         id=column_text(row, layout.id) or question_id(prompt),
         question=prompt,
         solution=prompt + body if body else None,
-        tests=(f"{checks.rstrip()}\n\ncheck({name})",),
+        tests=tests,
         test_setup=prompt,
         entry_point=name,
     )
+
+
+def _check_runnable(setup: str, tests: Sequence[str], entry_point: str | None) -> list[str]:
+    """Refuse tests that the sandbox cannot run. Return the names that they need of the program."""
+    for code in (setup, *tests):
+        for node in _statements(code, "a test"):
+            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for module in [node.module or "."] if isinstance(node, ast.ImportFrom) else modules:
+                if module.partition(".")[0] not in sys.stdlib_module_names:
+                    raise UserError(
+                        f"the tests import {module}, but the sandbox has only the standard library"
+                    )
+    with warnings.catch_warnings(action="ignore"):
+        return prepare(setup, tests, entry_point).wanted
+
+
+def _example(tests: Sequence[str], wanted: Collection[str]) -> str:
+    """Show how the program is used, since the description does not even name the function.
+
+    Of an only test, just the calls are shown. Its expected value could be returned as it is.
+    """
+    first, *others = (ast.Module(_statements(test, "a test"), []) for test in tests)
+    if any(ast.dump(other) != ast.dump(first) for other in others):
+        return f"{SHOULD_PASS}\n{tests[0]}"
+    uses = dict.fromkeys(map(ast.unparse, _uses(first, wanted))) or wanted
+    return "\n".join([WILL_BE_USED, *uses])
+
+
+def _uses(node: ast.AST, wanted: Collection[str]) -> Iterator[ast.AST]:
+    """Find the outermost expressions that start with a wanted name, and are no expected value."""
+    start = node
+    while isinstance(start, ast.Call | ast.Attribute):
+        start = start.func if isinstance(start, ast.Call) else start.value
+    if isinstance(start, ast.Name) and start.id in wanted:
+        yield node
+        return
+    for child in ast.iter_child_nodes(node):
+        yield from (found := list(_uses(child, wanted)))
+        if found and isinstance(node, ast.Compare):
+            return
 
 
 def _column_code(row: Row, column: str | None) -> str:

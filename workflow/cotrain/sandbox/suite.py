@@ -47,6 +47,8 @@ def prepare(setup: str, tests: Sequence[str], entry_point: str | None) -> Suite:
                 f"sandbox: the tests use only the builtins {', '.join(sorted(wanted))}; "
                 "give the problem an entry point to say which one the program defines"
             )
+    if not wanted:
+        raise UserError("sandbox: the tests use nothing of the program, so every one would pass")
     return Suite(
         setup=setup_code,
         tests=list(zip(tests, test_codes, strict=True)),

@@ -66,6 +66,8 @@ def _outcome(program: Guest, judge: Guest, settings: Sandbox) -> Outcome:
     status, _, detail = judge.report.partition(" ")
     if status == "setup":
         raise UserError(f"sandbox: a problem's setup code fails: {one_line(detail)}")
+    if status == "unrunnable":
+        raise UserError(f"sandbox: a problem's test cannot be run: {one_line(detail)}")
     if program.out_of_time or judge.out_of_time:
         return _exceeded("timeout", settings)
     if status == "memory" or (status == "ended" and program.report.startswith("memory")):

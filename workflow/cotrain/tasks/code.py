@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from cotrain import sandbox
 from cotrain.config.sandbox import Sandbox
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Completion
+from cotrain.errors import UserError
 from cotrain.grading import Grade
+from cotrain.sandbox.suite import prepare
 from cotrain.tasks.formats import GENERATOR, block_spans, format_solution
 from cotrain.tasks.math import Attempt, MathTask
 from cotrain.tasks.steps import Span, find_steps
@@ -28,6 +30,8 @@ _HELP = (
     f"`aux`, which takes the same arguments and does the main work. {_FORMAT}"
 )
 _FENCE = re.compile(r"^[ \t]*```[\w+]*[ \t]*\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
+_DEFINITION = re.compile(r"^(?:(?:async +)?def|class) +(\w+)", re.MULTILINE)
+_ASSIGNMENT = re.compile(r"^(\w+) *(?::[^=\n]+)?=(?!=)", re.MULTILINE)
 _LINE = re.compile(r"^.*\S", re.MULTILINE)
 
 
@@ -47,8 +51,10 @@ class CodeTask(MathTask):
         return _LEAD, _HELP
 
     def answer(self, problem: Problem, response: str, truncated: bool = False) -> str | None:
-        start, end = _program_span(response)
-        return response[start:end].strip("\n") or None
+        """Return the program. Of several code blocks, that is the last with what the tests need."""
+        blocks = [response[start:end] for start, end in _code_spans(response)]
+        wanted = _wanted(problem) if len(blocks) > 1 else ()
+        return max(reversed(blocks), key=lambda code: _merit(code, wanted)).strip("\n") or None
 
     def grade(self, problem: Problem, response: str, truncated: bool = False) -> Grade:
         program = self.answer(problem, response)
@@ -56,13 +62,16 @@ class CodeTask(MathTask):
             return Grade("no_answer", None)
         if not problem.tests:
             return Grade("ungraded", program)
-        outcome = sandbox.run_tests(
-            program,
-            problem.test_setup or "",
-            problem.tests,
-            self._settings,
-            entry_point=problem.entry_point,
-        )
+        try:
+            outcome = sandbox.run_tests(
+                program,
+                problem.test_setup or "",
+                problem.tests,
+                self._settings,
+                entry_point=problem.entry_point,
+            )
+        except UserError as error:
+            raise UserError(f"problem {problem.id}: {error}") from error
         return Grade("right" if outcome.status == "passed" else "wrong", program, outcome.detail)
 
     def grade_all(self, attempts: Sequence[Attempt]) -> list[Grade]:
@@ -80,20 +89,36 @@ class CodeTask(MathTask):
         return problem.solution and _as_solution(problem.solution)
 
     def steps(self, response: str) -> list[Span]:
-        """Those of the reasoning, or without any, the program's lines."""
-        lines = _LINE.finditer(response[slice(*(span := _program_span(response)))])
-        in_program = [Span(span[0] + m.start(), span[0] + m.end(), m[0]) for m in lines]
+        """Those of the reasoning, or without any, the lines of the code."""
+        in_program = [
+            Span(start + line.start(), start + line.end(), line[0])
+            for start, end in _code_spans(response)
+            for line in _LINE.finditer(response[start:end])
+        ]
         return find_steps(response) or in_program
 
     def _reasons(self, problem: Problem, grade: Grade) -> str | None:
         return "It passes the tests." if grade.correct else grade.detail or "There is no program."
 
 
-def _program_span(response: str) -> tuple[int, int]:
-    """The last answer block, or the last fenced code in it, or in a response without one."""
+def _code_spans(response: str) -> list[tuple[int, int]]:
+    """Find the last answer block, or the fenced code in it, or in a response without one."""
     start, end = [(0, 0), *block_spans(response, "answer")][-1]
-    fenced = list(_FENCE.finditer(response[start:end] if end else response))
-    return (start + fenced[-1].start(1), start + fenced[-1].end(1)) if fenced else (start, end)
+    fenced = _FENCE.finditer(response[start:end] if end else response)
+    return [(start + fence.start(1), start + fence.end(1)) for fence in fenced] or [(start, end)]
+
+
+def _wanted(problem: Problem) -> Collection[str]:
+    """Return the names that the problem's tests take from the program."""
+    if not problem.tests:
+        return ()
+    return prepare(problem.test_setup or "", problem.tests, problem.entry_point).wanted
+
+
+def _merit(code: str, wanted: Collection[str]) -> tuple[int, bool]:
+    """Rank a block by the wanted names that it defines, then by whether it defines any function."""
+    defined = _DEFINITION.findall(code)
+    return len({*defined, *_ASSIGNMENT.findall(code)}.intersection(wanted)), bool(defined)
 
 
 def _as_solution(program: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 
 from cotrain.sandbox.guest.start import describe, finish
-from cotrain.sandbox.guest.wire import Channel
+from cotrain.sandbox.guest.wire import DEEPEST, Channel, rebuilt_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,27 +15,26 @@ if TYPE_CHECKING:
 _GARBLED = "the program wrote to a file descriptor that is not its own"
 
 
-class Program:
+class Program(Channel):
     """The other sandbox, of which nothing is believed but the values that it returns."""
 
     def __init__(self, ends: tuple[int, int]) -> None:
-        self._remotes: dict[int, Remote] = {}
-        self._channel = Channel(ends, _number, self._remote)
+        super().__init__(ends)
         self.results: list[object] = []
         """What its last call returned, if there was one, for feedback."""
+        self._allowed: set[tuple[str, int]] = set()  # each operation, with its object's identity
 
     def ask(self, operation: str, *operands: object) -> Any:
-        try:  # noqa: SIM105, as contextlib is slow to import
-            self._channel.send((operation, operands))
-        except BrokenPipeError:
-            pass  # what it wrote before it ended is read all the same, so that timing cannot matter
+        sent = self.request(operation, operands)
         try:
-            kind, value = self._channel.receive()
+            kind, value = self.reply(sent)
             error = None if kind == "returned" else _exception(operation, *value)
         except EOFError:
             finish("ended")
         except MemoryError:
             finish("memory")
+        except RecursionError:
+            finish("failed", f"the program gave a value that is nested over {DEEPEST} levels deep")
         except Exception:
             finish("failed", _GARBLED)
         if error is not None:
@@ -44,8 +43,29 @@ class Program:
             self.results = [value]
         return value
 
-    def _remote(self, number: int) -> Remote:
-        return self._remotes.setdefault(number, Remote(self, number))
+    def perform(self, operation: str, operands: tuple[Any, ...]) -> object:
+        """Call a function that a test has passed, or advance an iterator. Nothing else is done."""
+        if not operands or (operation, id(operands[0])) not in self._allowed:
+            finish("failed", _GARBLED)
+        return (
+            next(operands[0]) if operation == "next" else operands[0](*operands[1], **operands[2])
+        )
+
+    def label(self, value: object) -> str:
+        kind, name = type(value), getattr(value, "__name__", "")
+        if vars(builtins).get(name) is value:
+            return name  # the program uses its own
+        if callable(value) and not isinstance(value, type):
+            self._allowed.add(("call", id(value)))
+            return "a function"
+        if kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__"):
+            self._allowed.add(("next", id(value)))
+            return "an iterator"
+        what = f"the class {name}" if isinstance(value, type) else f"an instance of {kind.__name__}"
+        finish("unrunnable", f"it passes {what} to the program, which cannot be given one")
+
+    def stand_in(self, label: str) -> Remote:
+        return Remote(self)
 
 
 class Remote:
@@ -55,8 +75,8 @@ class Remote:
     and let it decide the result.
     """
 
-    def __init__(self, program: Program, number: int) -> None:
-        vars(self).update(_ask=program.ask, _number=number)
+    def __init__(self, program: Program) -> None:
+        vars(self).update(_ask=program.ask)
 
     def __call__(self, /, *arguments: object, **keywords: object) -> Any:
         return self._ask("call", self, arguments, keywords)
@@ -119,6 +139,8 @@ def judge(
         except MemoryError:
             raise
         except BaseException as error:
+            if isinstance(error, ImportError) and "description" not in vars(error):  # a test's own
+                finish("unrunnable", _described(error))
             finish("failed", _feedback(error, tests, program.results))
     finish("passed")
 
@@ -133,23 +155,11 @@ def _load(program: Program, wanted: list[str]) -> dict[str, object]:
     return {name: offered[name] for name in wanted if name in offered}
 
 
-def _number(value: object) -> int:
-    if not isinstance(value, Remote):
-        raise TypeError(f"a test cannot pass a {type(value).__name__} to the program")
-    return int(value._number)
-
-
 def _exception(operation: str, standard_name: str, description: str) -> Exception:
-    """The program's error as a standard one, which a test may expect and catch."""
-    kind = getattr(builtins, standard_name, None)
-    if not (isinstance(kind, type) and issubclass(kind, Exception)):
-        finish("failed", str(description))  # such as SystemExit
-    # A stray StopIteration would end a test's loop early, and so skip its checks.
-    if kind is ExceptionGroup or (kind is StopIteration and operation != "next"):
-        kind = RuntimeError
-    error: Exception = kind.__new__(kind)
-    error.args = (str(description).partition(": ")[2],)
-    vars(error)["description"] = str(description)
+    """Return the program's error as a standard one, which a test may expect and catch."""
+    error = rebuilt_error(operation, standard_name, description)
+    if error is None:
+        finish("failed", str(description))
     return error
 
 

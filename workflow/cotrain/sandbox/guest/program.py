@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 
-from cotrain.sandbox.guest.start import describe
-from cotrain.sandbox.guest.wire import Channel
+from cotrain.sandbox.guest.wire import Channel, rebuilt_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from types import CodeType
     from typing import Any
+
+_BUILTINS = vars(builtins)
 
 
 def run_script(source: str) -> None:
@@ -24,16 +26,44 @@ def run_script(source: str) -> None:
         sys.stdout.flush()  # in case it was replaced by a buffered one
 
 
+class Judge(Channel):
+    """The other sandbox, which may do anything with the program's objects."""
+
+    def __init__(self, ends: tuple[int, int], operations: dict[str, Callable[..., object]]) -> None:
+        super().__init__(ends)
+        self._operations = operations
+
+    def perform(self, operation: str, operands: tuple[Any, ...]) -> object:
+        return self._operations[operation](*operands)
+
+    def label(self, value: object) -> str:
+        return ""
+
+    def stand_in(self, label: str) -> object:
+        """Make a test's function or iterator. Any other label is the name of a builtin."""
+
+        def function(*arguments: object, **keywords: object) -> Any:
+            return self._ask("call", function, arguments, keywords)
+
+        def items() -> Iterator[Any]:
+            while True:
+                try:
+                    yield self._ask("next", iterator)
+                except StopIteration:
+                    return
+
+        iterator = items()
+        return {"a function": function, "an iterator": iterator}.get(label) or _BUILTINS[label]
+
+    def _ask(self, operation: str, *operands: object) -> Any:
+        kind, value = self.reply(self.request(operation, operands))
+        if kind == "raised":
+            raise rebuilt_error(operation, *value) or SystemExit(value)
+        return value
+
+
 def serve(ends: tuple[int, int], source: str, setup: CodeType, entry_point: str | None) -> None:
     """Answer the judge's requests until it ends."""
-    objects: list[object] = []
-    numbers: dict[int, int] = {}
-
-    def refer(value: object) -> int:
-        if id(value) not in numbers:
-            numbers[id(value)] = len(objects)
-            objects.append(value)
-        return numbers[id(value)]
 
     def load(wanted: list[str]) -> dict[str, object]:
         names = _module("program")  # not __main__, so that its demonstration does not run
@@ -52,19 +82,10 @@ def serve(ends: tuple[int, int], source: str, setup: CodeType, entry_point: str 
         **{operation.__name__: operation for operation in (getattr, setattr, iter, next, len)},
         "bool": bool,
     }
-    channel = Channel(ends, refer, objects.__getitem__)
-    while True:
-        try:
-            operation, operands = channel.receive()
-        except EOFError:
-            return
-        try:
-            channel.send(("returned", operations[operation](*operands)))
-        except MemoryError:
-            raise
-        except BaseException as error:
-            standard = next(k for k in type(error).__mro__ if k.__module__ == "builtins")
-            channel.send(("raised", (standard.__name__, describe(error))))
+    try:
+        Judge(ends, operations).reply([])
+    except EOFError:
+        return
 
 
 def _module(name: str) -> dict[str, Any]:
