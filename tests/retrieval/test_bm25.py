@@ -1,8 +1,10 @@
 from math import log
 
 import pytest
+import regex
 
 from cotrain.core.passages import Passage, Query
+from cotrain.retrieval import bm25
 
 PASSAGES = ['"Ka"\nka do', '"Do"\nmi', '"An"\nlu lu lu', '"Do"\nmi', '"Zoë"\nB-52, ﬁne']
 
@@ -36,6 +38,34 @@ def test_each_query_has_its_own_count_and_ties_go_by_corpus_order(search):
 )
 def test_short_words_and_other_spellings_are_found(search, ids, text, expected):
     assert ids(search, text, 5) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("मेरी किताब।", ["मेरी", "किताब"]),
+        ("தமிழ் மொழி", ["தமிழ்", "மொழி"]),
+        ("كَتَبَ", ["كَتَبَ"]),
+        ("a_b 1\ufe0f", ["a", "b", "1"]),
+        ("กินปลา", ["ก", "นปลา"]),
+    ],
+)
+def test_marks_stay_in_their_word_where_words_have_spaces(text, words):
+    assert bm25.terms(text) == words
+
+
+def test_queries_are_split_as_the_passages_of_their_index_were(tmp_path, monkeypatch):
+    def found(folder):
+        (hits,) = bm25.Bm25Index(tmp_path / folder).rank([Query("दिन", 3)])
+        return [position for position, _ in hits]
+
+    texts = ["दिन", "दान", "घर"]
+    bm25.build_bm25(texts, tmp_path / "whole")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(bm25, "terms", regex.compile(r"\p{L}+").findall)
+        bm25.build_bm25(texts, tmp_path / "split")
+    (tmp_path / "split" / bm25.WORDS_FILE).unlink()
+    assert (found("whole"), found("split")) == ([0], [0, 1])
 
 
 def test_odd_queries_find_only_what_shares_a_word(search, ids):

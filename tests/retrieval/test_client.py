@@ -65,6 +65,13 @@ def test_it_speaks_to_search_r1s_own_server(server, path):
     assert server.seen == [("/retrieve", f"Bearer {TOKEN}", body)]
 
 
+@pytest.mark.parametrize(
+    "entry", [{"document": HIT["document"]}, HIT | {"score": None}, HIT["document"]]
+)
+def test_an_entry_needs_no_score(server, entry):
+    assert search(server, [(200, {"result": [[entry]]})]) == FOUND
+
+
 def test_an_outage_is_waited_out(server):
     assert search(server, [DROP, (503, "busy"), GOOD]) == FOUND
 
@@ -88,7 +95,8 @@ def test_a_silent_server_times_out(server):
         (200, {"result": [[HIT], [HIT]]}),
         (200, {"result": [None]}),
         (200, {"result": [{}]}),
-        (200, {"result": [[HIT["document"]]]}),
+        (200, {"result": [["A spirit."]]}),
+        (200, {"result": [[{"error": "busy"}]]}),
         (200, {"result": [[{"document": {"id": "1"}, "score": 1}]]}),
     ],
 )

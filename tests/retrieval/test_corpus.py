@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import os
 import tarfile
 
 import pyarrow as pa
@@ -103,10 +104,46 @@ def test_other_encodings_and_tables_give_the_same_passages(tmp_path, name):
         (rb'{"id": 0, "contents": "No title."}', Passage("0", "", "No title.")),
         (rb'{"id": "a", "title": "Ka", "text": "One."}', Passage("a", "Ka", "One.")),
         (rb'{"contents": "Ka\nhalf \ud83d"}', Passage(None, "Ka", "half ?")),
+        (rb'{"title": "Ka", "contents": "One.\nTwo."}', Passage(None, "Ka", "One.\nTwo.")),
+        (rb'{"title": "Ka", "contents": "Ka is one."}', Passage(None, "Ka", "Ka is one.")),
+        (rb'{"title": "Ka", "contents": "\"Ka\"\nOne."}', Passage(None, "Ka", "One.")),
+        (rb'{"title": "\"Ka\"", "contents": "Ka\nOne."}', Passage(None, "Ka", "One.")),
+        (rb'{"title": "Ka\nDo", "text": "One."}', Passage(None, "Ka Do", "One.")),
+        (rb'{"id": NaN, "title": NaN, "contents": NaN, "text": "One."}', Passage(None, "", "One.")),
     ],
 )
 def test_titles_and_ids(line, expected):
-    assert as_passage(parse_document(line)) == expected
+    document = parse_document(line)
+    assert as_passage(document) == expected
+    assert as_passage(parse_document(json.dumps(document).encode())) == expected  # as clients do
+
+
+@pytest.mark.parametrize("between", ["", "\n", "8\tDo\tA note.\n"])
+def test_stray_quotes_in_a_tsv_file_do_not_join_its_rows(tmp_path, between):
+    rows = f'id\ttitle\ttext\n7\tKa\t"Come in, he said\n{between}9\tNail\tIt measures 2"\n'
+    with pytest.raises(UserError, match=r"(line|row) 2: .*quot"):
+        read(tmp_path, rows.encode(), "corpus.tsv")
+
+
+def test_a_quoted_cell_may_hold_lines_and_tabs(tmp_path):
+    corpus = read(tmp_path, b'id\ttitle\ttext\n7\tKa\t"if x:\n\tstop"\n', "corpus.tsv")
+    assert list(map(as_passage, corpus)) == [Passage("7", "Ka", "if x:\n\tstop")]
+
+
+@pytest.mark.parametrize("content", [b"", SECOND + b"\n" + FIRST + b"\n"])
+def test_a_file_that_is_rewritten_while_it_is_open_is_not_read(tmp_path, content):
+    corpus = read(tmp_path, PLAIN)
+    (tmp_path / "corpus.jsonl").write_bytes(content)
+    os.utime(tmp_path / "corpus.jsonl", (1, 1))  # the clock may not have ticked
+    with pytest.raises(UserError, match=r"corpus\.jsonl has changed"):
+        corpus.documents([0])
+
+
+def test_a_file_that_is_replaced_while_it_is_open_is_still_read(tmp_path):
+    corpus = read(tmp_path, PLAIN)
+    (tmp_path / "new").write_bytes(SECOND)
+    (tmp_path / "new").replace(tmp_path / "corpus.jsonl")
+    assert [document["id"] for document in corpus] == ["7", "3"]
 
 
 @pytest.mark.parametrize(

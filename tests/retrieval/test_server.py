@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import re
@@ -143,6 +144,64 @@ def test_32_clients_each_get_their_own_results(tmp_path, write_corpus, texts, en
                 assert list(pool.map(ask, batches)) == expected
             finally:
                 server.should_exit = True
+
+
+async def posted(app, query, hangs_up=None):
+    """Return the status and body of the reply. The client leaves once `hangs_up` is set."""
+    body = [{"type": "http.request", "body": json.dumps({"queries": [query]}).encode()}]
+    sent = []
+
+    async def receive():
+        if not body:
+            await (hangs_up or asyncio.Event()).wait()
+        return body.pop() if body else {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http", "method": "POST", "path": "/retrieve", "query_string": b""}
+    await app(scope | {"headers": []}, receive, send)
+    return sent[0]["status"], json.loads(sent[1]["body"], parse_constant=pytest.fail)
+
+
+def test_a_request_whose_client_has_left_is_not_searched(retriever, write_corpus, tmp_path):
+    searched, busy, free = [], threading.Event(), threading.Event()
+
+    async def ask(app):
+        first = asyncio.ensure_future(posted(app, "first"))
+        await asyncio.to_thread(busy.wait, 60)
+        (left := asyncio.Event()).set()
+        try:
+            await asyncio.wait_for(posted(app, "abandoned", left), 60)
+        finally:
+            await asyncio.sleep(0)
+            free.set()
+        return await first, await posted(app, "ka")
+
+    with retriever(corpus=write_corpus(tmp_path / "c", ["ka"] * 2), method="bm25") as searcher:
+        scored = searcher.scored
+
+        def slowly(queries):
+            searched.append(queries[0].text)
+            busy.set()
+            free.wait(60)
+            return scored(queries)
+
+        searcher.scored = slowly
+        replies = asyncio.run(ask(make_app(searcher)))
+    assert searched == ["first", "ka"] and [status for status, _ in replies] == [200, 200]
+
+
+def test_missing_values_are_null_and_a_changed_corpus_is_an_error(retriever, tmp_path):
+    row = {"title": float("nan"), "text": "ka", "more": [float("inf"), 1.5]}
+    (file := tmp_path / "c.jsonl").write_text(f"{json.dumps(row)}\n" * 2)
+    with retriever(corpus=str(file), method="bm25") as searcher:
+        app = make_app(searcher)
+        clean = {"title": None, "text": "ka", "more": [None, 1.5], "contents": '""\nka'}
+        assert asyncio.run(posted(app, "ka")) == (200, {"result": [[clean] * 2]})
+        file.write_text("")
+        status, reply = asyncio.run(posted(app, "ka"))
+    assert status == 503 and "c.jsonl has changed" in reply["detail"]
 
 
 def test_mistakes_show_before_anything_is_built(tmp_path, url, monkeypatch):

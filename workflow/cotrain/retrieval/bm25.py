@@ -1,6 +1,5 @@
 """Search by words, with Lucene's variant of BM25."""
 
-import re
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,18 +8,25 @@ from pathlib import Path
 
 import bm25s
 import numpy as np
+import regex
 
 from cotrain.core.passages import Query
 from cotrain.errors import UserError
 from cotrain.retrieval.searcher import Hit
 from cotrain.store.atomic import atomic
+from cotrain.store.formats import read_versioned, write_versioned
 
-_WORD = re.compile(r"[^\W_]+")
+# An index records its pattern, since queries must be split as its passages were.
+WORDS_FILE = "words.json"
+# Combining marks, such as Hindi's vowel signs, belong to their word. They still split the scripts
+# that have no spaces, such as Thai, or a whole clause would be one word.
+_WORD = regex.compile(r"(?V1)[\p{L}\p{N}][\p{L}\p{N}[\p{M}--\p{Line_Break=SA}--\p{VS}]]*")
+_UNRECORDED_WORD = r"[\p{L}\p{N}]+"  # of an index without that file
 
 
-def terms(text: str) -> list[str]:
+def terms(text: str, word: regex.Pattern[str] = _WORD) -> list[str]:
     """No stop list: it would drop names such as "An", and common words weigh little anyway."""
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return word.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 class _TermIds:
@@ -51,18 +57,25 @@ def build_bm25(texts: Iterable[str], folder: Path) -> None:
     model.index(tokenized, create_empty_token=False, show_progress=False)
     with atomic(folder) as scratch:
         model.save(scratch, show_progress=False)
+        write_versioned(scratch / WORDS_FILE, "index", {"pattern": _WORD.pattern})
 
 
 class Bm25Index:
     def __init__(self, folder: Path) -> None:
         self._model = bm25s.BM25.load(folder, mmap=True, show_progress=False)
+        record = folder / WORDS_FILE
+        pattern = (
+            read_versioned(record, "index")["pattern"] if record.exists() else _UNRECORDED_WORD
+        )
+        self._word = regex.compile(pattern)
 
     def rank(self, queries: Sequence[Query]) -> list[list[Hit]]:
         return [self._best(query) for query in queries]
 
     def _best(self, query: Query) -> list[Hit]:
         """Not `BM25.retrieve`, which fills up with unrelated passages and orders ties by chance."""
-        scores = self._model.get_scores_from_ids(self._model.get_tokens_ids(terms(query.text)))
+        words = terms(query.text, self._word)
+        scores = self._model.get_scores_from_ids(self._model.get_tokens_ids(words))
         positions = np.flatnonzero(scores)
         if len(positions) > query.count:
             least = np.partition(scores[positions], -query.count)[-query.count]

@@ -87,9 +87,9 @@ class RemoteRetriever:
         try:
             lists = zip(queries, response.json()["result"], strict=True)
             return [_passages(entries)[: query.count] for query, entries in lists]
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, AttributeError):
             raise ServerUnavailable(
-                f"expected a list of scored documents for each query, but {self._quote(response)}"
+                f"expected a list of documents for each query, but {self._quote(response)}"
             ) from None
 
     def _quote(self, response: httpx.Response) -> str:
@@ -101,8 +101,9 @@ class RemoteRetriever:
 def _passages(entries: Any) -> list[Passage]:
     if not isinstance(entries, list):
         raise TypeError("not a list")
-    documents = [(as_document(entry["document"]), float(entry["score"])) for entry in entries]
-    return [as_passage(document) for document, score in documents if not score < _PADDING_BELOW]
+    # Servers for web search give no scores, and some then give the bare documents.
+    real = (entry for entry in entries if not float(entry.get("score") or 0) < _PADDING_BELOW)
+    return [as_passage(as_document(entry.get("document", entry))) for entry in real]
 
 
 def _log_pause(attempt: Any) -> None:

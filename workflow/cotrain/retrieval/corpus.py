@@ -1,4 +1,4 @@
-"""A corpus that stays on disk: its file, memory-mapped, and where each passage lies in it.
+"""A corpus that stays on disk: its file, and where each passage lies in it.
 
 spans.npy       int64 (passages, 2): each passage's first byte, and the byte after its last
 corpus.json     the format, and a digest of all contents in order
@@ -7,7 +7,7 @@ unpacked.jsonl  the file as UTF-8 JSON Lines, only if it came gzipped or in anot
 
 import codecs
 import hashlib
-import mmap
+import os
 import tarfile
 from array import array
 from collections.abc import Iterator, Sequence
@@ -33,8 +33,10 @@ class Corpus:
         """`folder` and `source` are what `prepare_corpus` was given."""
         self.digest: str = read_versioned(folder / "corpus.json", "corpus")["digest"]
         unpacked = folder / "unpacked.jsonl"
-        with (unpacked if source is None or unpacked.exists() else source).open("rb") as file:
-            self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        path = unpacked if source is None or unpacked.exists() else source
+        # Not memory-mapped: a process dies if its mapped file is cut short.
+        self._file = path.open("rb", buffering=0)
+        self._version = self._file_version()
         self._spans = np.asarray(np.load(folder / "spans.npy", mmap_mode="r"))
 
     def __len__(self) -> int:
@@ -46,13 +48,20 @@ class Corpus:
 
     def documents(self, positions: Sequence[int]) -> list[Document]:
         spans = self._spans[np.asarray(positions, dtype=np.int64)].tolist()
-        return [parse_document(self._bytes[start:end]) for start, end in spans]
+        lines = [os.pread(self._file.fileno(), end - start, start) for start, end in spans]
+        if self._file_version() != self._version:
+            raise UserError(f"{self._file.name} has changed since it was opened; start again")
+        return [parse_document(line) for line in lines]
 
     def contents(self, positions: Sequence[int]) -> list[str]:
         return [document["contents"] for document in self.documents(positions)]
 
     def close(self) -> None:
-        self._bytes.close()
+        self._file.close()
+
+    def _file_version(self) -> tuple[int, int]:
+        status = os.fstat(self._file.fileno())
+        return status.st_size, status.st_mtime_ns
 
 
 def prepare_corpus(source: Path, folder: Path) -> int:

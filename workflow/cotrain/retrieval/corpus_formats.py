@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from cotrain.core import limits
 from cotrain.core.text_files import TextFile
@@ -44,6 +44,7 @@ def _passage_lines(stream: IO[bytes], source: Path) -> Iterator[str]:
         raise UserError(f"{table.name}: no column 'contents' or 'text' among {found}")
     for index, row in enumerate(table.rows):
         with table.blaming(index):
+            _refuse_swallowed_rows(row)
             if table.all_text:  # so that cells are trimmed and checked as in question files
                 for key, column in columns.items():
                     row[key] = cell_text(row.pop(column))
@@ -53,3 +54,15 @@ def _passage_lines(stream: IO[bytes], source: Path) -> Iterator[str]:
             except ValueError as error:
                 raise UserError(str(error)) from None
         yield json.dumps(document, default=str)
+
+
+def _refuse_swallowed_rows(row: dict[str, Any]) -> None:
+    """Refuse a cell that holds whole rows, as a stray quote makes one in a TSV file."""
+    for cell in row.values():
+        if isinstance(cell, str) and "\t" in cell:
+            breaks = sum(bool(line.strip()) for line in cell.split("\n")) - 1
+            if cell.count("\t") == breaks * (len(row) - 1):
+                raise UserError(
+                    "a cell starts with a quote, and so takes in the rows up to the next one. "
+                    "Save the file with quoting, or as JSON Lines"
+                )

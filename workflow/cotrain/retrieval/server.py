@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from cotrain.core.passages import Query
+from cotrain.errors import UserError
 from cotrain.retrieval.protocol import (
     DEFAULT_TOPK,
     MAX_BODY_BYTES,
@@ -44,8 +45,16 @@ def make_app(searcher: Searcher, token: str | None = None) -> FastAPI:
         if token:
             _authorise(request, token)
         search = _parse(await _read_body(request))
-        reply = await asyncio.wrap_future(worker.submit(_answer, searcher, search))
-        return Response(reply, media_type="application/json")
+        reply = asyncio.wrap_future(worker.submit(_answer, searcher, search))
+        hang_up = asyncio.ensure_future(request.receive())  # nothing else follows the body
+        await asyncio.wait([reply, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        hang_up.cancel()
+        if reply.cancel():  # which takes it out of the worker's queue
+            raise HTTPException(400, "the client has hung up")
+        try:
+            return Response(reply.result(), media_type="application/json")
+        except UserError as error:
+            raise HTTPException(503, str(error)) from None
 
     return app
 
@@ -98,4 +107,7 @@ def _answer(searcher: Searcher, search: Search) -> str:
         [{"document": row, "score": score} if search.return_scores else row for row, score in hits]
         for hits in found
     ]
-    return json.dumps({"result": result})
+    try:
+        return json.dumps({"result": result}, allow_nan=False)
+    except ValueError:  # a row holds NaN or an infinity, which JSON cannot
+        return json.dumps(json.loads(json.dumps({"result": result}), parse_constant=lambda _: None))
