@@ -209,6 +209,26 @@ def test_own_sets_are_merged_taught_and_reported_apart(finished, tmp_path):
     assert sizes.to_dict() == {"east+west": 4, "east+west/east": 2, "east+west/west": 2}
 
 
+@pytest.mark.parametrize(("batch_size", "exhausted"), [(2, False), (8, True)])
+def test_sft_goes_on_until_it_has_enough_dialogues(finished, tmp_path, batch_size, exhausted):
+    settings = own_files(tmp_path, folders(finished, "pretrain")[1] / "policy")
+    passages = (tmp_path / "corpus.jsonl").read_text().splitlines()
+    (tmp_path / "corpus.jsonl").write_text("\n".join(passages[1::4]))
+    settings["policy.sft"] = {"steps": 1, "batch_size": batch_size}
+    plan = search_plan(tmp_path, settings, only_arms=["arr"])
+    run(plan, through="sft")
+    (taught,) = folders(plan, "train_sft")
+    counts = json.loads((taught / "counts.json").read_text())
+    training = pd.read_parquet(folders(plan, "prepare_data")[-1] / "train.parquet")
+    findable = [answer in {f"g{n}" for n in range(1, 24, 4)} for answer in training.answer]
+    tried = 18 - counts["problems_not_needed"]
+    assert counts["reasoner_rows"] == sum(findable[:tried]) == tried - counts["dropped_ungrounded"]
+    assert tried > batch_size and (tried == 18) == exhausted
+    assert exhausted or counts["reasoner_rows"] >= batch_size
+    if exhausted:
+        assert f"only {sum(findable)} of 18 training" in (taught / "log.txt").read_text()
+
+
 def test_mars_can_run_python_in_the_sandbox(tmp_path, bubblewrap):
     plan = search_plan(tmp_path, {"arms.mars.options.tools.python": "a script"})
     key = keys(plan, "train_round")[2]

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import defaultdict
 from itertools import cycle, islice
 
 from cotrain.core.roles import Prompt
@@ -39,10 +40,17 @@ def run(spec: SftSpec, context: Context) -> None:
         encoded, counts = _trajectories(spec, spec.experience, policy, context)
     else:
         encoded, counts = _single_turns(spec, policy, context)
-    limit = min(settings.max_length, policy.codec.context_length)
+    limit = _longest_row(spec, policy)
     examples = [example for example in encoded if len(example.ids) <= limit]
     if not examples:
         raise UserError(f"sft.max_length: all {len(encoded)} rows are longer than {limit} tokens")
+    if 2 * len(examples) < len(encoded):
+        log.warning(
+            "sft.max_length: only %d of %d rows fit in %d tokens",
+            len(examples),
+            len(encoded),
+            limit,
+        )
 
     recipe = Recipe(
         steps=settings.steps or math.ceil(settings.epochs * len(examples) / settings.batch_size),
@@ -62,27 +70,45 @@ def run(spec: SftSpec, context: Context) -> None:
         write_json(context.output("counts.json"), counts)
 
 
+def _longest_row(spec: SftSpec, policy: LoadedPolicy) -> int:
+    return min(spec.settings.max_length, policy.codec.context_length)
+
+
 def _dialogues(
     spec: SftSpec, dialogue: DialogueSpec, policy: LoadedPolicy, context: Context
 ) -> tuple[list[Example], dict[str, int]]:
-    steps = spec.settings.steps
-    by_role: dict[str, list[Example]] = {}
-    problems = context.problems(spec.data / "train.parquet")
-    problems = problems[: steps and steps * spec.settings.batch_size]
+    """Demonstrate training problems in order, until the usable dialogues fill all steps."""
+    problems, steps = context.problems(spec.data / "train.parquet"), spec.settings.steps
+    wanted = steps * spec.settings.batch_size if steps else len(problems)
+    by_role: dict[str, list[Example]] = defaultdict(list)
+    tried, usable, limit = 0, 0, _longest_row(spec, policy)
     with open_tools(dialogue.toolbox, context, lambda role: policy.codec) as tools:
         if context.team.leads:
             method = dialogue.build(spec.task)
             titles = supporting_titles(dialogue.toolbox, context, problems)
             demonstrator = Demonstrator(method, spec.prompts, policy.codec, tools)
-            by_role = demonstrator.examples(problems, lambda p: method.task.tutor(p, titles))
-    by_role = context.team.broadcast(by_role)
-    if not by_role[REASONER]:
+            while usable < wanted and (batch := problems[tried : tried + wanted]):
+                found = demonstrator.examples(batch, lambda p: method.task.tutor(p, titles))
+                for role, examples in found.items():
+                    by_role[role] += examples
+                tried += len(batch)
+                usable += sum(len(example.ids) <= limit for example in found[REASONER])
+    by_role, tried = context.team.broadcast((by_role, tried))
+    grounded = len(by_role[REASONER])
+    if not grounded:
         raise UserError(
-            f"sft: no search led to the answer of any of {len(problems)} training problems; "
+            f"sft: no search led to the answer of any of {tried} training problems; "
             "check that the corpus belongs to them, or set sft to null"
         )
+    if 2 * grounded < tried:
+        log.warning(
+            "sft: searches led to the answer of only %d of %d training problems; "
+            "check that the corpus belongs to them, or raise top_k or search_turns",
+            grounded,
+            tried,
+        )
     counts = {f"{role}_rows": len(examples) for role, examples in by_role.items()}
-    counts["dropped_ungrounded"] = len(problems) - len(by_role[REASONER])
+    counts |= {"dropped_ungrounded": tried - grounded, "problems_not_needed": len(problems) - tried}
     return [example for examples in by_role.values() for example in examples], counts
 
 
