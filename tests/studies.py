@@ -14,8 +14,9 @@ SMOKE = ROOT / "config" / "smoke.yaml"
 
 
 def plan_of(results, changes=None, **top_level):
-    """`changes` are dotted keys, as for `set`."""
-    overrides = {"results_dir": str(results), "set": changes or {}, **top_level}
+    """`changes` are dotted keys, as for `set`. A top-level section is replaced whole."""
+    overrides = {"results_dir": str(results), "set": {**top_level, **(changes or {})}}
+    overrides |= dict.fromkeys(top_level)
     return make_plan(load_study([SMOKE], overrides))
 
 

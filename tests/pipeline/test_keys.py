@@ -80,6 +80,7 @@ def test_a_queued_report_keeps_the_notebook_it_was_planned_with(tmp_path):
     (tmp_path / "mine.ipynb").write_text('{"cells": []}')
     plan = plan_of(tmp_path, {"report.notebooks": [str(tmp_path / "mine.ipynb")]})
     (tmp_path / "mine.ipynb").write_text("half saved")
+    plan = Plan.thaw(plan.freeze())
     ((_, notebook),) = plan.jobs[keys(plan, "render_report")[0]].spec().notebooks
     assert plan.path(notebook).read_text() == '{"cells": []}'
 

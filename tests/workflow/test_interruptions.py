@@ -1,4 +1,6 @@
+import os
 import random
+import signal
 import subprocess
 from contextlib import suppress
 
@@ -21,9 +23,11 @@ def test_sigkill_then_the_documented_rerun_gives_the_same_round(results):
     folder, (plan, entry) = results.parent, long_round(results)
     with running(snakemake_command("train", *ONE_LONG_ROUND), folder) as process:
         wait_for(entry.progress.exists, process)
+        os.killpg(process.pid, signal.SIGSTOP)
+        other = snakemake(folder, "train", "--config", "seeds=[1]", succeeds=False)
+        assert "is being run already" in other
     assert entry.record() is None and not list(results.glob("smoke/manifests/train_round/*"))
 
-    snakemake(folder, "--unlock", *ONE_LONG_ROUND)
     assert "resuming after step" in snakemake(folder, "train", *ONE_LONG_ROUND)
     resumed = digests(plan, "train_round")
     run(plan, rerun=[entry.key])

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 from launch import AWKWARD_NAME, BIN, call, cotrain, jobs_in, snakemake
 from studies import ROOT, SMOKE
 
+SNAKEMAKES_QUESTIONS = ("--dag", "--rulegraph", "--summary", "--list-rules")
 NOTHING = "Nothing to be done"
 
 
@@ -135,7 +136,8 @@ def test_a_changed_setting_is_noticed_without_snakemakes_records(folder):
 
 def test_the_tables_follow_the_settings_there_and_back(folder):
     before = table(folder, "metrics")
-    snakemake(folder, "evaluate", "--config", "only_arms=[grpo]")
+    assert NOTHING in snakemake(folder, "evaluate", "--config", "only_arms=[grpo]")
+    snakemake(folder, "evaluate", "--config", "arms={grpo: {method: grpo}}")
     assert set(table(folder, "metrics").arm) == {"grpo"}
     assert jobs_in(snakemake(folder, "evaluate")) == ["collect_tables: tables"]
     pd.testing.assert_frame_equal(table(folder, "metrics"), before)
@@ -156,6 +158,41 @@ def test_a_study_lists_its_own_notebook_and_editing_it_renders_only_the_report(f
 
     assert f"first {BIN}/python" in render("first")
     assert re.search(f"second .* {folder}/results/smoke", render("second"))
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        [
+            "run smoke --unlock --config set={train.samples:2}",
+            "run smoke --dry-run --config set={train.samples:2} report={notebooks:[curves]}",
+            "rerun sft smoke --dry-run",
+            "clean",
+        ],
+        pytest.param(
+            [
+                *(f"run smoke {flag} --config rounds=3" for flag in SNAKEMAKES_QUESTIONS),
+                *("status", "status smoke --config rounds=3", "show", "doctor --configfile smoke"),
+                "export --arm grpo -o model",
+                "generate q.csv -o a.csv --configfile smoke --arm grpo",
+            ],
+            marks=pytest.mark.slow,
+        ),
+    ],
+    ids=["common", "others"],
+)
+def test_a_command_that_starts_nothing_changes_nothing(folder, commands):
+    def contents():
+        return {
+            path: path.readlink() if path.is_symlink() else path.is_file() and path.read_bytes()
+            for path in (folder / "results").rglob("*")
+        }
+
+    (folder / "q.csv").write_text("question\na: 1 + 2 b: - 4\n")
+    before = contents()
+    for command in commands:
+        cotrain(folder, *(word.replace(":", ": ") for word in command.split()))
+        assert contents() == before, command
 
 
 def test_rerun_recomputes_one_round_and_keeps_the_old_entry(folder):

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cotrain.commands.stored import stored_plan
 from cotrain.config.study import SHARED_POLICY
 from cotrain.config.study import Role as RoleSettings
 from cotrain.config.training import Compute
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.weights import Weights, adapter_settings
 from cotrain.errors import UserError
+from cotrain.pipeline.history import started_plans
 from cotrain.pipeline.locations import find_model
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.rerun import Selection
@@ -51,7 +53,10 @@ def cast_of_model(model: str, chat: bool, seed: int) -> Cast:
 
 def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Selection) -> Cast:
     study, files = open_study(file, overrides)
-    plan = make_plan(study, files)
+    if overrides or not started_plans(Path(study.results_dir).expanduser() / study.study):
+        plan = make_plan(study, files)
+    else:
+        plan = stored_plan(str(files[0]), [], selection)
     if plan.task.searches:
         raise UserError(
             "this study's roles search; add the file to its evaluation.datasets instead"
@@ -69,6 +74,6 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
         weights,
         snapshot.seed,
         settings.temperature,
-        plan.compute,
+        study.compute,
     )
     return cast.limited(settings.max_new_tokens)

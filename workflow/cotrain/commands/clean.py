@@ -9,7 +9,7 @@ import typer
 from rich.filesize import decimal
 
 from cotrain.commands.terminal import columns
-from cotrain.errors import UserError
+from cotrain.errors import DamagedError, UserError
 from cotrain.pipeline.history import all_plans, read_plan, started_plans, study_folders
 from cotrain.pipeline.keys import Ref, find
 from cotrain.pipeline.specs import SPECS
@@ -56,8 +56,11 @@ def find_unused(results_dir: Path) -> Iterator[Unused]:
     ]
     running = {entry.key for entry in entries if is_held(entry.lock)}
     used, labels = set(running), dict[str, str]()
+    damaged: list[Path] = []
     for folder in study_folders(results_dir):
-        used |= _in_use(folder, running, labels)
+        used |= _in_use(folder, running, labels, damaged)
+    if damaged:  # nothing says which results are theirs
+        used |= {entry.key for entry in entries} - labels.keys()
     for folder in sorted(store.glob("superseded/*/*")):
         successor = Entry(store, folder.parent.name, folder.name.partition("-")[0])
         if folder.name not in used and (successor.key not in used or successor.record()):
@@ -65,10 +68,21 @@ def find_unused(results_dir: Path) -> Iterator[Unused]:
     for entry in entries:
         if entry.key not in used:
             reason = labels.get(entry.key, "of no study in this folder")
-            yield Unused(entry.folder, reason, entry.lock)
+            for folder in dict.fromkeys([entry.folder, entry.attempt.folder]):
+                yield Unused(folder, reason, entry.lock)
+        elif entry.key not in running and _has_abandoned_rerun(entry):
+            yield Unused(entry.attempt.folder, "of a rerun that did not finish", entry.lock)
 
 
-def _in_use(study_folder: Path, running: set[str], labels: dict[str, str]) -> set[str]:
+def _has_abandoned_rerun(entry: Entry) -> bool:
+    """Return whether it has a draft from the same inputs as its finished result."""
+    record = entry.attempt.is_draft and entry.record()
+    return bool(record and entry.attempt.resumes(record.inputs))
+
+
+def _in_use(
+    study_folder: Path, running: set[str], labels: dict[str, str], damaged: list[Path]
+) -> set[str]:
     """The keys that a study still needs. `labels` gains a description of each that it ever had.
 
     A result is superseded only once a later run has trained the same arm, seed and round anew.
@@ -78,7 +92,13 @@ def _in_use(study_folder: Path, running: set[str], labels: dict[str, str]) -> se
     retrained: set[tuple[str, int, int]] = set()
     started = started_plans(study_folder)
     for frozen in reversed(all_plans(study_folder)):
-        plan = read_plan(frozen)
+        try:
+            plan = read_plan(frozen)
+        except DamagedError:
+            if frozen in started[-1:]:
+                raise
+            damaged.append(frozen)
+            continue
         places = {(s.arm, s.seed, s.round): s for s in plan.snapshots}
         keys = _jobs_in([s for place, s in places.items() if place not in retrained])
         if frozen not in started[:-1] or not (running - used).isdisjoint(plan.jobs):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cotrain.errors import UserError, suggest
-from cotrain.pipeline.history import latest_plan, read_plan, started_plans, study_folders
+from cotrain.pipeline.history import latest_plan, plans_in_view, study_folders
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.rerun import Selection
@@ -22,11 +22,11 @@ def stored_plans(study: str | None, overrides: Sequence[str]) -> list[Plan]:
 
 
 def stored_plan(study: str | None, overrides: Sequence[str], selection: Selection) -> Plan:
-    """The latest that has the selection, since a run may have left out arms, seeds or rounds."""
+    """Return the latest plan that has the selection, among those whose settings still hold."""
     latest, *others = stored_plans(study, overrides)
     if others:
         raise UserError(f"name one study: {', '.join(plan.study for plan in [latest, *others])}")
-    for plan in map(read_plan, [] if overrides else reversed(started_plans(latest.folder))):
+    for plan in [latest] if overrides else plans_in_view(latest):
         with suppress(UserError):
             selection.snapshots(plan)
             return plan

@@ -1,7 +1,7 @@
 """Read study files and command-line overrides strictly.
 
-Snakemake has read them too, but it accepts duplicate keys, leaves list items as strings and
-merges what should replace, so its result is not used.
+Snakemake has read them too, but it accepts duplicate keys and leaves list items as strings, so
+its result is not used.
 """
 
 import logging
@@ -23,13 +23,15 @@ Settings = dict[str, Any]
 
 
 def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Study:
-    """Later files refine earlier ones. An override replaces a top-level key; `set` reaches in."""
+    """Later files refine earlier ones. So do overrides, except that `arms` replaces all arms."""
     settings: Settings = {}
     for file in files:
         settings = merge(settings, _read(file))
     overrides = _restore_nulls(dict(overrides or {}))
     nested = [settings.pop("set", {}), overrides.pop("set", {})]
-    settings |= overrides
+    if "arms" in overrides:
+        settings.pop("arms", None)
+    settings = merge(settings, overrides)
     for changes in nested:
         settings = apply_changes(settings, changes)
     if isinstance(settings.get("only_arms"), str | int | float):

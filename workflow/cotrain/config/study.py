@@ -1,5 +1,6 @@
 """The study file's top level."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -19,7 +20,7 @@ from cotrain.config.policy import Policy
 from cotrain.config.retrieval import Retrieval
 from cotrain.config.sandbox import Sandbox
 from cotrain.config.tracking import Tracking
-from cotrain.config.training import Compute, Request, Train
+from cotrain.config.training import MOST_SAMPLES, Compute, Request, Train
 
 SHARED_POLICY = "shared"
 START = "start"  # what comparisons call an arm's own round 0
@@ -35,8 +36,8 @@ T = TypeVar("T")
 
 
 def _distinct(values: list[T]) -> list[T]:
-    for value in values:
-        if values.count(value) > 1:
+    for value, count in Counter(values).items():
+        if count > 1:
             raise ValueError(f"{value!r} is listed twice")
     return values
 
@@ -127,7 +128,7 @@ class CrossPlay(Section):
 
 
 class Evaluation(Section):
-    samples: NonNegativeInt = 4
+    samples: int = Field(4, ge=0, le=MOST_SAMPLES)
     """Sampled responses to each problem, besides the greedy one. Environments allow 0."""
     judged_samples: NonNegativeInt | None = None
     """How many of them the evaluator judges. The default is all."""
@@ -162,9 +163,9 @@ class Study(Section):
     """Names the study's folder under `results_dir`."""
     results_dir: str = Field("results", pattern=r"^[^{}]+$")
     """Studies with the same folder share their equal stages."""
-    seeds: Distinct[NonNegativeInt] = Field([0])
+    seeds: Distinct[Annotated[int, Field(ge=0, lt=2**32)]] = Field([0], max_length=100)
     """Each arm runs once for each seed."""
-    rounds: NonNegativeInt = 1
+    rounds: int = Field(1, ge=0, le=1000)
     """Rounds of training. Each is one job, and is followed by a validation."""
     only_arms: Distinct[str] | None = None
     """Run and report these arms alone."""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import (
     Field,
@@ -18,12 +18,14 @@ from cotrain.config.base import Section
 from cotrain.config.environment import Workers
 
 Labels = Literal["gold", "vote", "judge"]
+Steps = Annotated[int, Field(gt=0, le=100_000)]
+MOST_SAMPLES = 4096  # of one problem
 
 
 class Phase(Section):
     learn: list[str] = Field(min_length=1)
     """The roles whose turns are trained on."""
-    steps: PositiveInt = 1
+    steps: Steps = 1
 
 
 class Loss(Section):
@@ -46,17 +48,17 @@ class Loss(Section):
 
 
 class Train(Section):
-    steps_per_round: PositiveInt = 50
+    steps_per_round: Steps = 50
     problems_per_step: PositiveInt = 8
-    samples: int = Field(8, ge=2)
+    samples: int = Field(8, ge=2, le=MOST_SAMPLES)
     """Solutions of each problem: the group that advantages compare."""
     labels: Labels | None = None
     """`gold`, `vote` or `judge`: what says that a solution is right. The method has a default."""
-    votes: PositiveInt | None = None
+    votes: int | None = Field(None, gt=0, le=MOST_SAMPLES)
     """Solutions that take part in a vote, if more than `samples`. The further ones only vote."""
     temperature: PositiveFloat = 1
     """For all roles. There is no top-k or top-p, since the loss could not correct for them."""
-    updates_per_step: PositiveInt = 1
+    updates_per_step: Steps = 1
     """Optimiser steps on each batch of turns."""
     loss: Loss = Loss()
     warmup: list[Phase] = Field(default_factory=list)

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from cotrain.config.base import Section
+from cotrain.store.reads import watch
 
 
 class UserCode(Section):
@@ -23,6 +24,11 @@ class UserCode(Section):
         return self.name
 
 
+def forget_user_code() -> None:
+    """Make each file run again when it is next needed."""
+    _module.cache_clear()
+
+
 @cache
 def _module(source: str) -> ModuleType:
     module = ModuleType(f"your_file_{sha256(source.encode()).hexdigest()[:8]}")
@@ -30,5 +36,6 @@ def _module(source: str) -> ModuleType:
     # Tracebacks look for the lines here, and dataclasses and pickle for the module.
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     sys.modules[module.__name__] = module
+    watch(file)
     exec(compile(source, file, "exec"), vars(module))
     return module

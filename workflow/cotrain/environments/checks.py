@@ -14,6 +14,7 @@ from typing import Any, cast
 
 from cotrain.environments.protocol import Outcome, Split, Start, Subtask, Variation
 from cotrain.errors import UserError, suggest
+from cotrain.store.reads import watch
 
 REQUIRED = ("variations", "reset", "step", "solve")
 SPLITS = ("train", "validation", "test")
@@ -80,6 +81,7 @@ def _import_file(path: Path) -> ModuleType:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader
         sys.path.append(str(path.resolve().parent))  # for the files beside it
+        watch(str(path))
         # Dataclasses look their module up while it is still being run.
         sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])

@@ -4,21 +4,24 @@ import json
 import os
 import shlex
 import sys
-from functools import cached_property
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from snakemake.jobs import Job as SnakemakeJob
-from snakemake.logging import logger
 
 from cotrain.config.credentials import read_key
 from cotrain.config.load import load_study
 from cotrain.errors import one_message
 from cotrain.pipeline.environment_specs import EnvironmentSpec
-from cotrain.pipeline.history import note_start
+from cotrain.pipeline.history import note_start, only_run
 from cotrain.pipeline.keys import find
 from cotrain.pipeline.links import link_runs
-from cotrain.pipeline.plan import STAGES, Job, Plan
+from cotrain.pipeline.partial_runs import with_finished_runs
+from cotrain.pipeline.plan import PUBLISHED, STAGES, Job, Plan
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.reconcile import reconcile
 from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
@@ -30,12 +33,16 @@ from cotrain.pipeline.slurm_plugin import patch_plugins
 from cotrain.pipeline.study_files import STUDY_VARIABLE
 from cotrain.tracking import track
 
+DRY_PLANS = ".snakemake/dry-runs"  # for the commands that --printshellcmds shows
+
 
 class Driver:
     def __init__(self, workflow: Any, default_study: Path) -> None:
         self._scripts = Path(workflow.basedir) / "scripts"
         self._workflow = workflow
         self._rerun: list[str] = []
+        self._elsewhere: Path | None = None  # a dry run's manifests
+        self._has_started = False
         patch_plugins()
         if not workflow.is_main_process:  # a job on a compute node
             self._frozen = Path(workflow.overwrite_configfiles[0])
@@ -45,7 +52,7 @@ class Driver:
         with one_message():
             named = json.loads(os.environ.pop(STUDY_VARIABLE, "[]"))
             files = [*workflow.overwrite_configfiles] or [*map(Path, named)] or [default_study]
-            self._control(workflow, files)
+            self._plan(files)
 
     def check_ready(self, dag: Any) -> None:
         """The checks that need the network or the environment, for the jobs about to run."""
@@ -65,27 +72,57 @@ class Driver:
                     self.plan.weights(weights)
             if needed:
                 needed.check(self.plan.path)
-            note_start(self._frozen)  # only now, since --unlock and the like start nothing
+            self._note_start()
 
-    def _control(self, workflow: Any, files: list[Path]) -> None:
-        self.plan = make_plan(load_study(files, workflow.config_settings.config), files)
+    def _plan(self, files: list[Path]) -> None:
+        """Plan the study, and write nothing yet: --unlock, --dag and the like start nothing."""
+        overrides = self._workflow.config_settings.config
+        chosen = make_plan(load_study(files, overrides), files)
+        self.plan = with_finished_runs(chosen, files, overrides)
         if request := os.environ.get(RERUN_VARIABLE):
-            self._rerun = Rerun.model_validate_json(request).keys(self.plan)
-        pending = reconcile(self.plan, self._rerun)
-        for job in pending:
-            if job.key in self.plan.redo and job.key not in self._rerun:
-                logger.warning(f"{job.label} runs again: a later round needs its optimiser state")
-        self._frozen = self.plan.freeze()
-        if not workflow.output_settings.dryrun:
-            link_runs(self.plan)
-            if not any(job.rule == "train_round" for job in pending):  # `check_ready` may not run
-                note_start(self._frozen)
-            track(self.plan, self._frozen)
+            keys = Rerun.model_validate_json(request).keys(self.plan)
+            self._rerun = [
+                k for k in keys if k in chosen.jobs or self.plan.jobs[k].rule in PUBLISHED
+            ]
+        if self._workflow.output_settings.dryrun:
+            self._scratch = TemporaryDirectory(prefix="cotrain-")
+            self._elsewhere = Path(self._scratch.name)
+        self._frozen = Path("PLAN")
+        self._workflow.execute = partial(self._execute, self._workflow.execute)
+
+    def _execute(self, execute: Callable[..., None], executor_plugin: Any, **more: Any) -> None:
+        """Stand in for Snakemake's own method, which only runs and dry runs call."""
+        kind = executor_plugin.common_settings
+        starts_jobs = not (kind.dryrun_exec or kind.touch_exec)
+        with ExitStack() as stack:
+            with one_message():
+                if starts_jobs:
+                    stack.enter_context(only_run(self.plan))
+                pending = self._prepare(starts_jobs)
+            execute(executor_plugin=executor_plugin, **more)
+            is_trained = not any(job.rule == "train_round" for job in pending)
+            if starts_jobs and is_trained and not self._has_started:  # settings were changed back
+                with one_message():
+                    self._note_start()
+
+    def _prepare(self, starts_jobs: bool) -> list[Job]:
+        plan, workflow = self.plan, self._workflow
+        pending = reconcile(plan, self._rerun, self._elsewhere)
+        self._frozen = plan.freeze() if starts_jobs else plan.write_into(plan.workdir / DRY_PLANS)
         # Snakemake starts again inside each cluster job, with the same study file and overrides.
         # Handing it the frozen plan instead makes later edits harmless.
         workflow.config_settings.configfiles = [self._frozen]
         workflow.config_settings.config_args = []
+        workflow.execution_settings.lock = False  # the study's own lock expires with its run
         self._decide_retries(pending)
+        return pending
+
+    def _note_start(self) -> None:
+        """Make this the study's latest run."""
+        link_runs(self.plan)
+        track(self.plan, self._frozen)
+        note_start(self._frozen)
+        self._has_started = True
 
     def _decide_retries(self, pending: list[Job]) -> None:
         """Snakemake has only a fixed count, which it reads when a job has failed."""
@@ -99,7 +136,7 @@ class Driver:
         SnakemakeJob.restart_times = property(restart_times)
 
     def manifest(self, rule: str) -> str:
-        return str(self.plan.results_dir / self.plan.study / "manifests" / rule / "{key}.json")
+        return str((self._elsewhere or self.plan.manifests) / rule / "{key}.json")
 
     def inputs(self, wildcards: Any) -> list[str]:
         return self._manifests(self.plan.jobs[wildcards.key].inputs)
@@ -142,7 +179,7 @@ class Driver:
 
     @cached_property
     def _manifest_of(self) -> dict[str, str]:
-        return {key: str(self.plan.manifest(key)) for key in self.plan.jobs}
+        return {key: str(self.plan.manifest(key, self._elsewhere)) for key in self.plan.jobs}
 
     def _manifests(self, keys: list[str]) -> list[str]:
         # Never `ancient`: Snakemake then skips missing jobs below one that it reruns.

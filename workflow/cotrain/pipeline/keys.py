@@ -45,8 +45,14 @@ class Spec(Section):
     unkeyed: ClassVar[dict[str, Any]] = {}  # settings that the job needs and the result ignores
     clash: ClassVar[str] = ""  # the message for two jobs that differ in these alone
 
+    def keyed(self) -> dict[str, Any]:
+        """Return the settings that the result depends on."""
+        task = getattr(self, "task", None)
+        spec = self.model_copy(update={"task": task.keyed()}) if task else self
+        return spec.model_dump(mode="json", exclude_defaults=True, exclude=self.unkeyed)
+
     def key(self) -> str:
-        settings = self.model_dump(mode="json", exclude_defaults=True, exclude=self.unkeyed)
+        settings = self.keyed()
         if self.uses_chat_template():
             settings["chat revision"] = CHAT_REVISION
         if any(ref.adapter and ref.adapter.kind == "file" for ref in find(WeightsRef, self)):

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from cotrain.pipeline.history import plans_in_view
 from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan
 
@@ -10,17 +11,7 @@ from cotrain.pipeline.plan import Plan
 def link_runs(plan: Plan) -> None:
     """Links appear before their jobs run, so that a running job's log can be found."""
     runs = plan.folder / "runs"
-    wanted: dict[Path, Ref] = {}
-    for snapshot in plan.snapshots:
-        folder = runs / snapshot.arm / f"seed-{snapshot.seed}" / f"round-{snapshot.round}"
-        if snapshot.training:
-            wanted[folder / "training"] = snapshot.training
-        for name, weights in snapshot.policies.items():
-            wanted[folder / "policies" / name] = weights.adapter or weights.base
-        for kind in ("generations", "scores", "critiques"):
-            wanted |= {folder / kind / name: ref for name, ref in getattr(snapshot, kind).items()}
-    targets = {link: _target(plan, link, ref) for link, ref in wanted.items() if ref.kind != "hub"}
-
+    targets = {link: to for each in plans_in_view(plan) for link, to in _links(each, runs).items()}
     # A link left from other settings would pass off their weights as this arm's.
     for arm in {snapshot.arm for snapshot in plan.snapshots}:
         for parent, folders, files in os.walk(runs / arm):
@@ -31,6 +22,19 @@ def link_runs(plan: Plan) -> None:
         if not os.path.lexists(link):
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(target)
+
+
+def _links(plan: Plan, runs: Path) -> dict[Path, Path]:
+    wanted: dict[Path, Ref] = {}
+    for snapshot in plan.snapshots:
+        folder = runs / snapshot.arm / f"seed-{snapshot.seed}" / f"round-{snapshot.round}"
+        if snapshot.training:
+            wanted[folder / "training"] = snapshot.training
+        for name, weights in snapshot.policies.items():
+            wanted[folder / "policies" / name] = weights.adapter or weights.base
+        for kind in ("generations", "scores", "critiques"):
+            wanted |= {folder / kind / name: ref for name, ref in getattr(snapshot, kind).items()}
+    return {link: _target(plan, link, ref) for link, ref in wanted.items() if ref.kind != "hub"}
 
 
 def _target(plan: Plan, link: Path, ref: Ref) -> Path:

@@ -1,12 +1,12 @@
 """A study, resolved into jobs. Jobs read a frozen copy of this, and never the study file."""
 
+import hashlib
 import json
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from cotrain.config.retrieval import Retrieval
 from cotrain.config.study import Rule
@@ -18,7 +18,13 @@ from cotrain.errors import DamagedError, UserError
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef
 from cotrain.pipeline.specs import SPECS
 from cotrain.store.atomic import atomic, ensure_json
-from cotrain.store.digests import digest_of, file_digest, input_digest
+from cotrain.store.digests import (
+    digest_of,
+    input_digest,
+    model_digest,
+    possible_digests,
+    save_memos,
+)
 from cotrain.store.entry import Entry
 from cotrain.store.formats import read_versioned, versioned
 from cotrain.store.hub import pinned_commit
@@ -84,10 +90,15 @@ class Plan(BaseModel):
     snapshots: list[Snapshot] = Field(default_factory=list)
     files: dict[str, Path] = Field(default_factory=dict)  # by digest
     redo: dict[str, str] = Field(default_factory=dict)  # by key, the id of the record to replace
+    _copies: dict[str, bytes] = PrivateAttr(default_factory=dict)  # by digest
 
     @property
     def store(self) -> Path:
         return self.workdir / self.results_dir / "store"
+
+    @property
+    def memos(self) -> Path:
+        return self.store / "digests"
 
     @property
     def folder(self) -> Path:
@@ -111,31 +122,39 @@ class Plan(BaseModel):
         return Ref(kind="job", name=key)
 
     def add_file(self, path: Path) -> Ref:
-        digest = input_digest(path, self.store / "digests")
-        self.files[digest] = path
-        return Ref(kind="file", name=digest)
+        """Add a user's file, or a folder with all that lies below it."""
+        return self._add_input(path, input_digest(path, self.memos))
+
+    def add_model(self, folder: Path) -> Ref:
+        return self._add_input(folder, model_digest(folder, self.memos))
 
     def add_copy(self, path: Path) -> Ref:
-        """Of a small file, so that the user can go on editing it while jobs wait in the queue."""
-        digest = file_digest(path)
-        frozen = self.store / "sources" / f"{digest}{path.suffix}"
-        if not frozen.exists() or file_digest(frozen) != digest:
-            with atomic(frozen) as scratch:
-                shutil.copyfile(path, scratch)
-        return self.add_file(frozen)
+        """Add a small file that is frozen with the plan, so that the user can go on editing it."""
+        content = path.read_bytes()
+        digest = hashlib.sha256(content).hexdigest()
+        self._copies[digest] = content
+        return self._add_input(path, digest)
+
+    def _add_input(self, path: Path, digest: str) -> Ref:
+        self.files[digest] = path
+        return Ref(kind="file", name=digest)
 
     def entry(self, key: str) -> Entry:
         return Entry(self.store, self.jobs[key].rule, key)
 
-    def manifest(self, key: str) -> Path:
+    @property
+    def manifests(self) -> Path:
+        return self.results_dir / self.study / "manifests"
+
+    def manifest(self, key: str, elsewhere: Path | None = None) -> Path:
         """The job's declared output."""
-        return self.results_dir / self.study / "manifests" / self.jobs[key].rule / f"{key}.json"
+        return (elsewhere or self.manifests) / self.jobs[key].rule / f"{key}.json"
 
     def path(self, ref: Ref) -> Path:
         if ref.kind == "job":
             return self.entry(ref.name).folder / ref.path
         path = self.files[ref.name]
-        if not path.exists() or input_digest(path, self.store / "digests") != ref.name:
+        if not path.exists() or ref.name not in possible_digests(path, self.memos):
             raise UserError(f"{path} changed after the run started; start the run again")
         return path
 
@@ -156,8 +175,19 @@ class Plan(BaseModel):
         return found
 
     def freeze(self) -> Path:
+        """Write the plan into the study's folder, with the copies and memos that jobs need."""
+        for digest, content in self._copies.items():
+            copy = self.store / "sources" / f"{digest}{self.files[digest].suffix}"
+            if not copy.exists() or copy.read_bytes() != content:
+                with atomic(copy) as scratch:
+                    scratch.write_bytes(content)
+            self.files[digest] = copy
+        save_memos(self.memos)
+        return self.write_into(self.folder / "plans")
+
+    def write_into(self, folder: Path) -> Path:
         content = versioned("plan", self.model_dump(mode="json"))
-        path = self.folder / "plans" / f"{digest_of(content)[:20]}.json"
+        path = folder / f"{digest_of(content)[:20]}.json"
         ensure_json(path, content, indent=None)  # indenting a large plan takes seconds
         return path
 
@@ -166,5 +196,6 @@ class Plan(BaseModel):
         try:
             fields = read_versioned(path, "plan")
         except DamagedError as damage:
-            raise UserError(f"{damage}; start the run again, which writes it anew") from None
+            damage.args = (f"{damage}; start the run again, which writes it anew",)
+            raise
         return cls.model_validate_json(json.dumps(fields))

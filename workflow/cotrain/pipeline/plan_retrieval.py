@@ -58,7 +58,7 @@ def _dense(
 ) -> LocalSearch:
     folder = find_model(settings.encoder, roots, "retrieval.encoder")
     encoder = WeightsRef(
-        base=plan.add_file(folder) if folder else Ref(kind="hub", name=settings.encoder)
+        base=plan.add_model(folder) if folder else Ref(kind="hub", name=settings.encoder)
     )
     prebuilt = _file(plan, settings.index, roots, "index") if settings.index else None
     spec = IndexSpec(

@@ -63,7 +63,7 @@ class StartPlanner:
             return WeightsRef(base=Ref(kind="hub", name=model), revision=revision)
         adapter = adapter_settings(folder)
         if adapter is None:
-            return WeightsRef(base=self.plan.add_file(folder))
+            return WeightsRef(base=self.plan.add_model(folder))
         rank, alpha = adapter.get("r"), adapter.get("lora_alpha")
         if lora and (lora.rank, lora.alpha) != (rank, alpha):
             raise UserError(
@@ -75,7 +75,7 @@ class StartPlanner:
             adapter["base_model_name_or_path"], revision, None, f"{key}: the adapter's base model"
         )
         return WeightsRef(
-            base=base.base, revision=base.revision, adapter=self.plan.add_file(folder)
+            base=base.base, revision=base.revision, adapter=self.plan.add_model(folder)
         )
 
     def _after_sft(self, name: str, sft: Sft) -> WeightsRef:

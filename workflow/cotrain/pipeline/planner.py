@@ -22,9 +22,11 @@ from cotrain.pipeline.plan_task import plan_task
 from cotrain.pipeline.plan_tools import plan_dialogues
 from cotrain.pipeline.resources import resolve_resources
 from cotrain.pipeline.specs import AgentSpec, PolicySpec, ReportSpec, RoundSpec, TablesSpec, Toolbox
+from cotrain.pipeline.sweeps import count_points
 from cotrain.store.atomic import read_json
 from cotrain.tasks.formats import EVALUATOR
 
+MOST_ROUNDS = 10_000
 _PREPARATION = ("prepare_data", "collect_trajectories", "pretrain", "write_critiques", "train_sft")
 
 
@@ -36,6 +38,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         raise UserError("study: 'store' is the name of the folder that studies share")
     if (study.evaluation.judged_samples or 0) > study.evaluation.samples:
         raise UserError("evaluation.judged_samples: cannot exceed evaluation.samples")
+    _check_size(study)
     task = plan_task(study, roots)
     if not (study.evaluation.samples or task.acts):
         raise UserError("evaluation.samples: must be at least 1, except in an environment")
@@ -103,6 +106,16 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         raise UserError("report.notebooks: two notebooks have the same file name")
     plan.add(ReportSpec(study=study.study, tables=tables, notebooks=notebooks), "report")
     return plan
+
+
+def _check_size(study: Study) -> None:
+    """Refuse a study that would take minutes and gigabytes to plan, most likely after a typo."""
+    arms, seeds = count_points(study.arms), len(study.seeds)
+    if arms * seeds * max(study.rounds, 1) > MOST_ROUNDS:
+        raise UserError(
+            f"{arms:,} arms, {seeds} seeds and {study.rounds} rounds are more than the limit of "
+            f"{MOST_ROUNDS:,} rounds in all; split the study, or take fewer and longer rounds"
+        )
 
 
 def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Iterator[Snapshot]:

@@ -8,7 +8,9 @@ import logging
 import os
 import time
 from collections.abc import Iterable
+from pathlib import Path
 
+from cotrain.pipeline.freshness import Freshness, reads_of
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
 from cotrain.store.checkpoints import checkpoints_in, damage_to
 from cotrain.store.entry import Record
@@ -16,13 +18,19 @@ from cotrain.store.entry import Record
 log = logging.getLogger(__name__)
 
 
-def reconcile(plan: Plan, rerun: Iterable[str] = ()) -> list[Job]:
-    """Leave a manifest for each job that is up to date, and return the other jobs."""
-    manifests = {key: plan.workdir / plan.manifest(key) for key in plan.jobs}
+def reconcile(plan: Plan, rerun: Iterable[str] = (), elsewhere: Path | None = None) -> list[Job]:
+    """Leave a manifest for each job that is up to date, and return the other jobs.
+
+    A dry run has its manifests written `elsewhere`, and leaves the results folder as it is.
+    """
+    manifests = {key: plan.workdir / plan.manifest(key, elsewhere) for key in plan.jobs}
     # One that appears after this comes from another run on the same folder, which still needs it.
     earlier = {key for key, manifest in manifests.items() if manifest.exists()}
     records = _records(plan)
     plan.redo = {key: records[key].id for key in rerun if key in records}
+    for key, name in _changed_reads(plan, records).items():
+        log.warning("%s has changed, so %s runs again", name, plan.jobs[key].label)
+        plan.redo[key] = records[key].id
     _redo_rounds_without_state(plan, records)
     pending = _outdated(plan, records)
     now = time.time()
@@ -31,7 +39,8 @@ def reconcile(plan: Plan, rerun: Iterable[str] = ()) -> list[Job]:
             if key in earlier:
                 manifest.unlink(missing_ok=True)
             entry = plan.entry(key)
-            entry.refusal.unlink(missing_ok=True)
+            if not elsewhere:
+                entry.attempt.refusal.unlink(missing_ok=True)
             if key not in records and entry.was_finished() and not entry.record():
                 log.warning("%s is damaged, so its job runs again", entry.folder)
             continue
@@ -39,6 +48,12 @@ def reconcile(plan: Plan, rerun: Iterable[str] = ()) -> list[Job]:
         # All of one age, since Snakemake goes by file times and copying a folder scrambles them.
         os.utime(manifest, (now, now))
     return [job for key, job in plan.jobs.items() if key in pending]
+
+
+def changed_since(plan: Plan) -> dict[str, str]:
+    """Return the `redo` for the entries whose files or server have changed since they were read."""
+    records = _records(plan)
+    return {key: records[key].id for key in _changed_reads(plan, records)}
 
 
 def outdated(plan: Plan) -> set[str]:
@@ -56,6 +71,14 @@ def is_published(plan: Plan, key: str) -> bool:
 
 def _records(plan: Plan) -> dict[str, Record]:
     return {key: record for key in plan.jobs if (record := plan.entry(key).record())}
+
+
+def _changed_reads(plan: Plan, records: dict[str, Record]) -> dict[str, str]:
+    """Name one changed input for each entry that has any."""
+    freshness = Freshness(plan)
+    return {
+        key: name for key, record in records.items() for name in freshness.changed(record.reads)
+    }
 
 
 def _outdated(plan: Plan, records: dict[str, Record]) -> set[str]:
@@ -87,14 +110,16 @@ def _redo_rounds_without_state(plan: Plan, records: dict[str, Record]) -> None:
             continue
         state = plan.entry(previous).state
         if not _has_checkpoint(plan, job, records) and (damage := damage_to(state, quickly=True)):
-            if state.exists():
-                log.warning("%s, so %s runs again", damage, plan.jobs[previous].label)
+            if previous not in plan.redo:
+                cause = damage if state.exists() else "a later round needs its optimiser state"
+                log.warning("%s runs again: %s", plan.jobs[previous].label, cause)
             plan.redo[previous] = records[previous].id
 
 
 def _has_checkpoint(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
     """Of its own, which spares it the state of the round before."""
-    entry = plan.entry(job.key)
+    entry = plan.entry(job.key).attempt
     inputs = {key: records[key].digest for key in job.inputs if key in records}
     whole = (not damage_to(folder, quickly=True) for folder in checkpoints_in(entry.work))
-    return entry.resumes(inputs) and any(whole)
+    is_fresh = not Freshness(plan).changed(reads_of(plan, entry))
+    return entry.resumes(inputs) and is_fresh and any(whole)

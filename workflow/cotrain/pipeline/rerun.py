@@ -25,7 +25,8 @@ class Selection(BaseModel):
             snapshots = [snapshot for snapshot in snapshots if getattr(snapshot, field) == wanted]
             if not snapshots:
                 raise UserError(
-                    f"--{field} {wanted}: not in the study; {suggest(str(wanted), known)}"
+                    f"--{field} {wanted}: not in the study with these settings; "
+                    f"{suggest(str(wanted), known)}"
                 )
         return snapshots
 
@@ -35,11 +36,15 @@ class Selection(BaseModel):
         if len(arms := dict.fromkeys(snapshot.arm for snapshot in snapshots)) > 1:
             raise UserError(f"--arm: choose from {', '.join(arms)}")
         snapshot = [s for s in snapshots if s.seed == snapshots[0].seed][-1]
-        if outdated(plan) & {ref.name for ref in find(Ref, snapshot.policies)}:
+        keys = {ref.name for ref in find(Ref, snapshot.policies) if ref.kind == "job"}
+        if outdated(plan) & keys:
             raise UserError(
                 f"round {snapshot.round} of {snapshot.arm}, seed {snapshot.seed}, is not up to "
                 f"date in {plan.store} with these settings; run the study's `train` target first"
             )
+        for entry in map(plan.entry, keys):
+            if (record := entry.record()) and not entry.is_intact(record):
+                raise UserError(f"{entry.folder} is damaged; recompute it with `cotrain rerun`")
         return snapshot
 
 

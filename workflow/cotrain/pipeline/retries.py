@@ -12,7 +12,7 @@ class RetryPolicy:
 
     def after_failure(self, entry: Entry, allowed: int) -> bool:
         """Retry while attempts save progress, and `allowed` times in a row when none does."""
-        if allowed == 0 or entry.refusal.exists():
+        if allowed == 0 or entry.attempt.refusal.exists():
             return False
         progress = _progress(entry)
         if progress is not None and progress != self._progress.get(entry.key):
@@ -25,6 +25,6 @@ class RetryPolicy:
 
 def _progress(entry: Entry) -> str | None:
     try:
-        return entry.progress.read_text()
+        return entry.attempt.progress.read_text()
     except FileNotFoundError:
         return None

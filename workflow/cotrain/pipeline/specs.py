@@ -28,6 +28,7 @@ from cotrain.store.atomic import read_json
 from cotrain.tasks import TaskSpec
 
 PYTHON_TOOL = "python"
+_UNSAFE = {"toolbox": {"sandbox": {"unsafe"}}}  # it permits a job, and changes no result
 
 
 class UserTool(Section):
@@ -109,8 +110,8 @@ class PretrainSpec(Spec):
 
 class CritiquesSpec(Spec):
     rule = "write_critiques"
-    unkeyed: ClassVar = {"settings": {"teacher": {"url", "api_key_env", "concurrency", "attempts"}}}
-    clash = "two teachers differ in their connection alone; give each model a name of its own"
+    unkeyed: ClassVar = {"settings": {"teacher": {"api_key_env", "concurrency", "attempts"}}}
+    clash = "two teachers at one url differ only in how they connect; give them the same settings"
 
     data: Ref
     task: TaskSpec
@@ -154,6 +155,7 @@ class PolicySpec(Section):
 
 class RoundSpec(Spec):
     rule = "train_round"
+    unkeyed: ClassVar = _UNSAFE
 
     data: Ref
     task: TaskSpec
@@ -215,6 +217,7 @@ class RoundSpec(Spec):
 
 class GenerateSpec(Spec):
     rule = "generate_turns"
+    unkeyed: ClassVar = {"dialogue": _UNSAFE}
 
     problems: Ref
     task: TaskSpec

@@ -25,10 +25,11 @@ class Standing:
 
 def standings(plan: Plan) -> dict[str, Standing]:
     pending = outdated(plan)
-    return {
-        key: Standing(job, plan.entry(key), _state(plan.entry(key), key in pending))
-        for key, job in plan.jobs.items()
-    }
+    found = {}
+    for key, job in plan.jobs.items():
+        entry = plan.entry(key).attempt
+        found[key] = Standing(job, entry, _state(entry, key in pending))
+    return found
 
 
 def _state(entry: Entry, is_pending: bool) -> State:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
+from math import prod
 from typing import Any
 
 from cotrain.config.load import apply_changes
@@ -23,6 +24,10 @@ class Point:
     parent: str
     arm: Arm
     levels: dict[str, str] = field(default_factory=dict)  # by axis
+
+
+def count_points(arms: dict[str, Arm]) -> int:
+    return sum(prod(map(len, arm.sweep.values())) for arm in arms.values())
 
 
 def expand(arms: dict[str, Arm]) -> list[Point]:

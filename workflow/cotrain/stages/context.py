@@ -22,7 +22,7 @@ class Context:
         self.plan = plan
         self.team = team
         self.compute = plan.compute
-        self.entry = plan.entry(key)
+        self.entry = plan.entry(key).attempt
         self.gpus = 0  # that the ranks compute on; the runner sets it for rules that load a model
         # A job that never reaches a checkpoint in its time would never finish.
         self._longest_interval = minutes * 60 / 4 if minutes else math.inf

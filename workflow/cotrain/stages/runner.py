@@ -3,7 +3,6 @@
 import argparse
 import logging
 import os
-import shutil
 import sys
 import traceback
 from collections.abc import Iterator
@@ -12,16 +11,20 @@ from importlib import import_module
 from pathlib import Path
 
 from cotrain.core.team import ALONE, Team
+from cotrain.core.user_code import forget_user_code
 from cotrain.errors import DiskFullError, UserError, one_message
+from cotrain.pipeline.freshness import Freshness, reads_of
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
 from cotrain.pipeline.resources import MODEL_RULES, needs_ranks
 from cotrain.redaction import redact
 from cotrain.stages.context import Context
 from cotrain.stages.gpu_claim import own_gpus
 from cotrain.stages.launcher import is_rank, launch
-from cotrain.store.atomic import atomic, remove, remove_leftovers, write_json
-from cotrain.store.entry import FAILED, Record
+from cotrain.stages.publishing import publish
+from cotrain.store.atomic import remove, write_json
+from cotrain.store.entry import FAILED
 from cotrain.store.lock import exclusive
+from cotrain.store.reads import journal
 from cotrain.store.space import naming_full_disk
 
 log = logging.getLogger("cotrain")
@@ -29,7 +32,7 @@ log = logging.getLogger("cotrain")
 
 def main(rule: str) -> None:
     parser = argparse.ArgumentParser(description=f"Run one {rule} job.")
-    parser.add_argument("plan", type=Path, help="a file in <results_dir>/<study>/plans")
+    parser.add_argument("plan", type=Path, help="as in the commands that --printshellcmds shows")
     parser.add_argument("key", help="the job's key in that plan")
     parser.add_argument("--minutes", type=float, help="the time limit, to checkpoint well before")
     parser.add_argument("--gpus", type=int, help="one rank for each; 0 hides all GPUs from the job")
@@ -39,6 +42,8 @@ def main(rule: str) -> None:
     job = plan.jobs.get(arguments.key)
     if job is None or job.rule != rule:
         parser.error(f"the plan has no {rule} job with the key {arguments.key}")
+    if arguments.plan.parent.name != "plans":  # a dry run's, which `status` and `clean` cannot see
+        plan.freeze()
     request = plan.resources[rule]
     nodes = request.nodes or 1
     gpus = arguments.gpus if nodes == 1 else request.gpu  # see `Driver.resources`
@@ -58,7 +63,7 @@ def main(rule: str) -> None:
         except UserError as error:
             if not error.may_pass():
                 with suppress(DiskFullError):
-                    write_json(plan.entry(job.key).refusal, str(error))
+                    write_json(plan.entry(job.key).attempt.refusal, str(error))
             sys.exit(f"error: {rule} {job.label}: {error}")
 
 
@@ -83,22 +88,27 @@ def _run_as_rank(plan: Plan, job: Job, minutes: float | None) -> None:
 def run_job(plan: Plan, job: Job, minutes: float | None = None, team: Team = ALONE) -> None:
     entry = plan.entry(job.key)
     with naming_full_disk(entry.folder), exclusive(entry.lock):
+        entry.adopt_draft()  # of a job that was killed at its very end
         inputs = _input_digests(plan, job)
         record = entry.record()
         if record and record.inputs == inputs and record.id != plan.redo.get(job.key):
             log.info("already in the store")
             team.broadcast(False)
         else:
-            entry.begin(inputs)
+            if job.rule in MODEL_RULES:
+                _verify_inputs(plan, job)
+            changed = Freshness(plan).changed(reads_of(plan, entry.attempt))
+            attempt = entry.begin(inputs, afresh=bool(changed))
             for later in plan.jobs.values():  # so that it fails now, and not after hours of SFT
                 if job.key in later.inputs:
                     later.spec().check_inputs(plan.path)
             team.broadcast(True)
             _compute(job, Context(plan, job.key, minutes, team))
-            record = entry.commit(inputs, job.settings)
+            record = attempt.commit(inputs, job.settings, reads_of(plan, attempt))
+            entry.adopt_draft()
         remove(entry.work)
         if job.rule in PUBLISHED:
-            _publish(record, entry.folder, plan.folder / PUBLISHED[job.rule])
+            publish(entry, record, plan.folder / PUBLISHED[job.rule])
         record.save(plan.workdir / plan.manifest(job.key))
 
 
@@ -110,6 +120,14 @@ def _input_digests(plan: Plan, job: Job) -> dict[str, str]:
             raise FileNotFoundError(f"the input {plan.entry(key).folder} is missing")
         digests[key] = record.digest
     return digests
+
+
+def _verify_inputs(plan: Plan, job: Job) -> None:
+    """Stop if an input has changed within. Weights would load all the same."""
+    for entry in map(plan.entry, job.inputs):
+        if (record := entry.record()) and not entry.is_intact(record):
+            entry.mark_damaged()
+            raise UserError(f"{entry.folder} is damaged; start the run again to recompute it")
 
 
 def _compute(job: Job, context: Context) -> None:
@@ -131,15 +149,9 @@ def _run_stage(job: Job, context: Context) -> None:
         check_gpu()
         context.gpus = context.team.size if on_gpu() else 0
         log.info("running on %s", "; ".join(context.team.gather(whereabouts())))
-    import_module(f"cotrain.stages.{job.rule}").run(job.spec(), context)
-
-
-def _publish(record: Record, source: Path, public: Path) -> None:
-    remove_leftovers(public)
-    for name in record.files:
-        with atomic(public / name) as scratch:
-            shutil.copyfile(source / name, scratch)
-    log.info("wrote %s", public)
+    forget_user_code()  # or what it reads as it is imported would not reach the journal
+    with journal(context.entry.journal):
+        import_module(f"cotrain.stages.{job.rule}").run(job.spec(), context)
 
 
 @contextmanager

@@ -18,7 +18,9 @@ from cotrain.methods.searching import SEARCH, TOKEN_ENDS
 from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.specs import PYTHON_TOOL, Toolbox, UserTool
 from cotrain.retrieval.access import open_retriever, titles_of
+from cotrain.retrieval.identity import noting_server
 from cotrain.stages.context import Context
+from cotrain.store.reads import watch
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,8 @@ def _tools(
     }
     if toolbox.search:
         retriever = open_retriever(toolbox.search, context.plan, context.team.local_size)
-        tools[SEARCH] = stack.enter_context(retriever).search
+        search, settings = stack.enter_context(retriever).search, context.plan.retrieval
+        tools[SEARCH] = noting_server(search, settings.url) if settings and settings.url else search
     if limits := toolbox.sandbox:
         tools[PYTHON_TOOL] = lambda scripts: [[sandbox.run_script(s, limits)] for s in scripts]
     if toolbox.environment:
@@ -80,7 +83,8 @@ def supporting_titles(
 
 
 def _load(name: str, tool: UserTool, context: Context) -> Tool:
-    function = runpy.run_path(str(context.plan.path(tool.file)))[tool.function]
+    watch(file := str(context.plan.path(tool.file)))
+    function = runpy.run_path(file)[tool.function]
     return lambda arguments: list(map(partial(_documents, name, function), arguments))
 
 

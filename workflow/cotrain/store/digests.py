@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from cotrain.store.formats import memoised
+from cotrain.store.formats import read_memo, write_versioned
 
 LARGE_FILE_BYTES = 8 << 20
-_MODEL_CONFIGS = ("config.json", "adapter_config.json")
-_MODEL_SUFFIXES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".tiktoken", ".txt"}
+_MODEL_SUFFIXES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".tiktoken"}
+_VOCABULARIES = {"merges.txt", "vocab.txt"}
+
+_known: dict[Path, str] = {}  # by memo, the digests that this process has computed
 
 
 def digest_of(value: Any) -> str:
@@ -21,26 +24,62 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def input_digest(path: Path, memo: Path) -> str:
-    """The digest of a user's file, or of the weights, config and tokenizer in a folder.
+def input_digest(path: Path, memos: Path) -> str:
+    """Hash a user's file, or all files below a folder but the hidden ones."""
+    if not path.is_dir():
+        return _memoised([path], memos, lambda: file_digest(path))
+    files = {
+        name.as_posix(): file
+        for file in sorted(path.rglob("*"))
+        for name in [file.relative_to(path)]
+        if file.is_file() and not any(part.startswith((".", "__pycache__")) for part in name.parts)
+    }
+    return _memoised(
+        list(files.values()),
+        memos,
+        lambda: digest_of({name: file_digest(file) for name, file in files.items()}),
+    )
 
-    Any other folder may hold thousands of games, so there only names and sizes count.
-    """
-    if path.is_dir() and not any((path / name).exists() for name in _MODEL_CONFIGS):
-        tree = (file for file in path.rglob("[!.]*") if file.is_file())
-        return digest_of({file.relative_to(path).as_posix(): file.stat().st_size for file in tree})
+
+def model_digest(folder: Path, memos: Path) -> str:
+    """Hash what transformers reads of a model: weights, configs, tokenizer and its own code."""
+    configs = folder.glob("*config.json")
+    has_code = any(b'"auto_map"' in config.read_bytes() for config in configs)
+    return _digest_of_files(folder, _MODEL_SUFFIXES | ({".py"} if has_code else set()), memos)
+
+
+def possible_digests(path: Path, memos: Path) -> Iterator[str]:
+    """Yield each digest that a stored plan may know this path by, the cheapest first."""
     if path.is_dir():
-        files = (
-            file for file in path.iterdir() if file.suffix in _MODEL_SUFFIXES and file.is_file()
-        )
-        return digest_of({file.name: input_digest(file, memo) for file in files})
-    if path.stat().st_size < LARGE_FILE_BYTES:
-        return file_digest(path)
-    remembered = memo / f"{digest_of(file_identity(path))}.json"
-    return memoised(remembered, lambda: {"value": file_digest(path)})["value"]
+        yield model_digest(path, memos)
+        # Plans of the first release count all of a model's text files, and none of its code.
+        yield _digest_of_files(path, _MODEL_SUFFIXES | {".txt"}, memos)
+    yield input_digest(path, memos)
+
+
+def save_memos(memos: Path) -> None:
+    """Write down the large inputs' digests, so that no other process has to compute them."""
+    for memo in [memo for memo in _known if memo.parent == memos]:
+        write_versioned(memo, "memo", {"value": _known.pop(memo)})
 
 
 def file_identity(path: Path) -> list[str | int]:
     """With the change time, because copying tools can set the modification time back."""
     status = path.stat()
     return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _digest_of_files(folder: Path, suffixes: set[str], memos: Path) -> str:
+    files = (f for f in folder.iterdir() if f.suffix in suffixes or f.name in _VOCABULARIES)
+    return digest_of({file.name: input_digest(file, memos) for file in files if file.is_file()})
+
+
+def _memoised(files: Sequence[Path], memos: Path, compute: Callable[[], str]) -> str:
+    if sum(file.stat().st_size for file in files) < LARGE_FILE_BYTES:
+        return compute()
+    memo = memos / f"{digest_of([part for file in files for part in file_identity(file)])}.json"
+    if memo not in _known:
+        if stored := read_memo(memo):
+            return str(stored["value"])
+        _known[memo] = compute()
+    return _known[memo]

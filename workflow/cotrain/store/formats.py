@@ -60,13 +60,19 @@ def read_versioned(path: Path, kind: str) -> Fields:
     return fields
 
 
-def memoised(path: Path, compute: Callable[[], Fields]) -> Fields:
-    """For what is costly to find out, and harmless to find out again."""
+def read_memo(path: Path) -> Fields | None:
     try:
         return read_versioned(path, "memo")
     except FileNotFoundError:
-        pass
+        return None
     except DamagedError as damage:
         log.warning("%s; replacing it", damage)
+        return None
+
+
+def memoised(path: Path, compute: Callable[[], Fields]) -> Fields:
+    """For what is costly to find out, and harmless to find out again."""
+    if (stored := read_memo(path)) is not None:
+        return stored
     write_versioned(path, "memo", fields := compute())
     return fields

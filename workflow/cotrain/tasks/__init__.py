@@ -128,6 +128,11 @@ class TaskSpec(Section):
     def acts(self) -> bool:
         return isinstance(self.build(), AgentTask)
 
+    def keyed(self) -> "TaskSpec":
+        """Return it without `sandbox.unsafe`, which only permits a job and changes no result."""
+        settings = {name: value for name, value in self.settings.items() if name != "unsafe"}
+        return TaskSpec(name=self.name, settings=settings)
+
     def check_ready(self) -> None:
         if not (self.searches or self.acts):
             self.single_turn().check_ready()
