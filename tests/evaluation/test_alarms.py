@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from cotrain.evaluation.alarms import alarms
+from cotrain.evaluation.learning import Run, unlearned
 
 STEPS = 40
 HEALTHY = {
@@ -107,3 +108,38 @@ def test_a_dip_a_gain_or_no_training_is_not_worse_than_the_start():
     assert after_training(start, {"validation": 1.0, "test": 1.0}) == []
     assert after_training(start) == []
     assert after_training({"test": 0.0}, {"test": 0.0}) == []
+
+
+def without_learning(policies, *seeds):
+    """Each seed gives, by role, the gradient's norm and the share of turns with an advantage."""
+    training = pd.DataFrame(
+        {"arm": "a", "seed": seed, "role": role, "step": 1, "metric": metric, "value": value}
+        for seed, roles in enumerate(seeds)
+        for role, values in roles.items()
+        for metric, value in zip(("grad_norm", "with_advantage"), values, strict=False)
+    )
+    metrics = pd.DataFrame([{"arm": "a", "seed": 0, "role": "", "dataset": "d", "metric": ""}])
+    metrics = metrics.assign(round=0, split="test", value=0, n=1)
+    runs = [Run("a", seed, policies, ["generator", "evaluator"]) for seed in range(len(seeds))]
+    found = alarms(metrics, training, runs)
+    return found.role.tolist(), [role for _, role in unlearned(found, len(seeds))]
+
+
+def test_weights_have_learned_if_any_of_their_roles_had_an_advantage():
+    apart, shared = {"generator": "g", "evaluator": "e"}, {"generator": "s", "evaluator": "s"}
+    one_sided = {"generator": (1e-7, 0), "evaluator": (1, 0.5)}  # the first is the KL's rounding
+    assert without_learning(apart, one_sided) == (["generator"], ["generator"])
+    assert without_learning(shared, one_sided) == ([], [])
+    assert without_learning({"evaluator": "e"}, one_sided) == ([], [])  # a frozen generator
+
+
+def test_an_arm_that_learned_in_some_seeds_is_still_compared():
+    assert without_learning({"generator": "g"}, {"generator": (0, 0)}, {"generator": (1, 1)}) == (
+        ["generator"],
+        [],
+    )
+
+
+def test_a_round_that_logged_no_advantages_goes_by_its_gradient():
+    assert without_learning({"generator": "g"}, {"generator": (1,)}) == ([], [])
+    assert without_learning({"generator": "g"}, {"generator": (0,)})[1] == ["generator"]

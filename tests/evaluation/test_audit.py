@@ -4,7 +4,7 @@ import pytest
 
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Completion
-from cotrain.evaluation.audit import Judged, calibration
+from cotrain.evaluation.audit import Judged, calibration, verdict_rates
 from cotrain.evaluation.examine import Response, belief, planted
 from cotrain.evaluation.first_errors import Reviewed, first_errors
 from cotrain.evaluation.metrics import Graded, measure
@@ -30,6 +30,21 @@ def test_the_belief_is_the_probability_of_the_verdicts_word(tokens, expected):
     logprobs = list(map(math.log, tokens.values()))
     critique = Completion("".join(tokens), "stop", logprobs=logprobs, token_ends=ends)
     assert belief(critique) == pytest.approx(expected)
+
+
+def test_a_response_that_the_evaluator_had_no_room_for_is_in_none_of_its_rates():
+    judged = [
+        Judged("a", False, True),
+        Judged("b", True, True),
+        Judged("c", False, None, None, False),
+    ]
+    rates = {metric.metric: metric for metric in verdict_rates(judged)}
+    assert (rates["false_accept_rate"].value, rates["false_accept_rate"].n) == (1, 1)
+    assert rates["balanced_accuracy"].value == 0.5
+    assert list(rates["balanced_accuracy"].per_problem) == ["a", "b", "c"]  # so that arms pair up
+    assert not list(verdict_rates(judged[2:]))
+    reviewed = [Reviewed("a", 1, 0, [False]), Reviewed("b", 1, 0, [], was_read=False)]
+    assert values(first_errors(reviewed)) == {"step_count_agreement": 1, "first_error_accuracy": 1}
 
 
 def test_calibration():

@@ -1,12 +1,15 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from cotrain.evaluation.audit import Judged, verdict_rates
 from cotrain.evaluation.findings import Findings
-from cotrain.evaluation.tables import Sheet, comparisons
+from cotrain.evaluation.tables import Sheet, comparisons, results
 
-TOKENS = {"cheap": [0, 100, 200], "dear": [0, 160, 320], "equal": [0, 205, 205], "sft": [0]}
+SPLITS = ("validation", "test")
+TOKENS = {"cheap": [0, 100, 200], "dear": [0, 202, 320], "equal": [0, 205, 205], "sft": [0]}
 ACCURACY = {
     "cheap": [0.2, 0.4, 0.5],
     "dear": [0.2, 0.3, 0.7],
@@ -29,23 +32,36 @@ def scores_of(seeds):
         }
         for arm, rates in ACCURACY.items()
         for number, rate in enumerate(rates)
-        for split in (("validation",) if number == 1 else ("validation", "test"))
+        for split in (("validation",) if number == 1 else SPLITS)
         for seed in range(seeds)
         for n in range(100)
     )
 
 
-def test_at_equal_tokens_the_costlier_arm_is_taken_between_its_rounds():
-    deltas = (
-        comparisons(scores_of(2), TOKENS).set_index(["basis", "split", "arm", "baseline"]).delta
+def test_equal_tokens_compares_only_rounds_that_were_measured():
+    table = comparisons(scores_of(2), TOKENS).query("basis == 'tokens'")
+    assert table.set_index(["split", "arm", "baseline"]).delta.to_dict() == pytest.approx(
+        {
+            # Both end with about 200 tokens, which `dear` has generated after its first round.
+            **{(split, *pair): 0 for split in SPLITS for pair in permutations(["cheap", "equal"])},
+            **{("validation", "dear", arm): -0.2 for arm in ("cheap", "equal")},
+            **{("validation", arm, "dear"): 0.2 for arm in ("cheap", "equal")},
+        }
     )
-    assert deltas["steps", "test", "dear", "cheap"] == pytest.approx(0.2)
-    # 200 tokens are a quarter of the way from 160 to 320, so from 0.3 to 0.7 they are at 0.4.
-    assert deltas["tokens", "validation", "dear", "cheap"] == pytest.approx(-0.1)
-    assert deltas["tokens", "validation", "cheap", "dear"] == pytest.approx(0.1)
-    on_test = deltas.sort_index()["tokens", "test"]
-    assert on_test.to_dict() == {("cheap", "equal"): 0, ("equal", "cheap"): 0}
-    assert "sft" not in deltas["tokens"].index.get_level_values("arm")
+
+
+@pytest.mark.parametrize("dear", [[0, 1000, 2000], [0, 185, 320], [0, 211, 320]])
+def test_no_figure_is_made_up_between_two_rounds(dear):
+    table = comparisons(scores_of(1), {"cheap": TOKENS["cheap"], "dear": dear})
+    assert set(table.basis) == {"steps"}
+
+
+def test_an_arm_with_one_set_of_weights_counts_as_one_seed():
+    scores = scores_of(3)
+    assert results(scores, ["sft"]).groupby("arm").seeds.max()[["sft", "dear"]].tolist() == [1, 3]
+    table = comparisons(scores, TOKENS, ["sft"])
+    with_sft = (table.arm == "sft") | (table.baseline == "sft")
+    assert set(table.seeds[with_sft]) == {1} and set(table.seeds[~with_sft]) == {3}
 
 
 @pytest.mark.parametrize("seeds", [1, 2])
@@ -61,15 +77,14 @@ def test_findings_say_what_the_intervals_show(seeds):
     assert ("one seed only" in text) is (seeds == 1)
     assert (
         "dear against cheap on d, after 20 steps each, with 1.6 times the tokens: it is 20.0 "
-        "points ahead in greedy accuracy (+12.0 to +28.0). At equal tokens, interpolated on "
-        "validation problems, it is 10.0 points behind"
+        "points ahead in greedy accuracy (+12.0 to +28.0). On validation problems, in rounds "
+        "that end with equal tokens, it is 20.0 points behind"
     ) in text
     assert "it shows no detectable difference in greedy accuracy (+0.0; -3.6 to +3.6)" in text
-    assert "rough guess" not in text
-    spent.loc[(spent.arm == "dear") & (spent["round"] == 1), "generated_tokens"] = 210
-    early = Findings(spent, comparisons(scores_of(seeds), TOKENS), alarms, {}).table().text
-    assert "inside the first round of dear, so it is a rough guess" in " ".join(early)
     assert "after 0 steps against 20: it is 30.0 points behind" in text
+    acting = comparisons(scores_of(seeds).assign(role="executor"), TOKENS)
+    text = " ".join(Findings(spent, acting, alarms, {}).table().text)
+    assert "20.0 points ahead in greedy success" in text and "accuracy" not in text
 
 
 @pytest.mark.parametrize(("seeds", "seed_spread"), [(1, 0), (3, 0.2), (5, 0), (5, 0.2), (5, 0.6)])
@@ -108,9 +123,3 @@ def test_the_same_holds_for_balanced_accuracy_with_several_responses_a_problem(s
         interval = sheet(*ours).minus(sheet(*theirs), same_responses)
         excluded += not interval.low <= 0 <= interval.high
     assert 0.02 <= excluded / 400 <= 0.08
-
-
-def test_test_problems_are_never_interpolated():
-    scores = scores_of(1).query("round != 1").replace({"round": {2: 1}})
-    table = comparisons(scores, {"cheap": [0, 200], "dear": [0, 320]})
-    assert set(table.query("basis == 'tokens'").split) == {"validation"}

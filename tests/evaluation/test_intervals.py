@@ -43,6 +43,12 @@ def test_without_a_true_difference_few_intervals_exclude_zero(seeds, seed_spread
     assert 15 <= excluded <= 80
 
 
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_one_problem_rules_out_nothing(seeds):
+    assert rate_interval(np.ones((seeds, 1))) == (1, 0, 1)
+    assert difference_interval(np.zeros((seeds, 1))) == (0, -1, 1)
+
+
 def test_problems_that_all_agree_leave_some_doubt():
     expected = stats.binomtest(0, 50).proportion_ci(method="exact").high
     assert difference_interval(np.zeros((1, 50)))[1:] == pytest.approx((-expected, expected))

@@ -115,14 +115,13 @@ def test_invalid_and_unparsed_turns_cost_a_step_and_are_counted():
 
 
 @pytest.mark.parametrize(
-    ("last", "steps", "overflow", "lost"),
-    [("wait; True", 4, False, False), ("wait; False", 10, True, False), ("crash", 4, False, True)],
+    ("last", "steps", "overflow"), [("wait; True", 4, False), ("wait; False", 10, True)]
 )
-def test_an_episode_that_is_cut_short_keeps_its_score(last, steps, overflow, lost):
+def test_an_episode_that_is_cut_short_keeps_its_score(last, steps, overflow):
     houses = Houses()
     (row,) = examined(PLAN, [*TAKE, last], 4 if last.endswith("True") else 50, houses)
-    assert facts(row, "score", "correct", "overflow", "lost") == (0.5, False, overflow, lost)
-    assert row["steps"] == steps and row["restarts"] == 2 * lost and not houses.open
+    assert facts(row, "score", "correct", "overflow") == (0.5, False, overflow)
+    assert row["steps"] == steps and row["restarts"] == 0 and not houses.open
 
 
 def test_a_flat_agent_has_the_whole_task_and_no_flag():
@@ -163,13 +162,12 @@ def test_only_a_segment_that_is_cut_off_looks_past_its_end():
     assert context(cut.transition.following).endswith(f"Observation: {TARGET} open\n<action>")
 
 
-@pytest.mark.parametrize(("last", "kept"), [("wait; True", 3), ("crash", 0)])
-def test_unrewarded_segments_and_lost_episodes_are_not_learned_from(last, kept):
+def test_unrewarded_segments_are_not_learned_from():
     method = method_of(online={"max_steps": 5, "keep_unrewarded": 0})
-    turns = played(method, PLAN, [*TAKE, last])
+    turns = played(method, PLAN, [*TAKE, "wait; True"])
     method.credit(turns, STEP)
-    assert sum(turn.transition is not None for turn in turns) == kept
-    assert len(method.state()["executor"]) == bool(kept)
+    assert sum(turn.transition is not None for turn in turns) == 3
+    assert len(method.state()["executor"]) == 1
 
 
 def segment(goal, moves=1, level="low"):

@@ -117,6 +117,29 @@ def test_a_role_and_state_of_its_own_survive_a_kill_and_an_edit(tmp_path, result
     assert keys(edited, "train_round") != keys(plan, "train_round")
 
 
+COUNTING = REVISER.partition("    def state")[0].replace(
+    "self.seen += 1", "turns[0].notes |= {'seen': self.seen, 'never': float('nan')}; self.seen += 1"
+)
+
+
+def test_a_method_without_a_state_remembers_from_round_to_round(results):
+    (results.parent / "mine.py").write_text(COUNTING)
+    plan = plan_of(results, arms={"own": {"method": "mine.py:Reviser"}})
+    run(plan)
+    rows = [row for f in folders(plan, "train_round") for row in read_rows(f / "steps.parquet")]
+    assert [row["value"] for row in rows if row["metric"] == "seen"] == [0, 1, 2, 3, 4, 5]
+    assert "never" not in {row["metric"] for row in rows}
+
+
+def test_a_state_that_cannot_be_saved_costs_one_step(results):
+    plan = planned(
+        results, REVISER.replace('{"seen": self.seen}', '{"seen": {1}}'), method="mine.py:Reviser"
+    )
+    with pytest.raises(UserError, match="of the type set, which JSON cannot hold"):
+        run(plan)
+    assert not list(folders(plan, "train_round")[0].glob("work/steps-*"))
+
+
 def test_an_option_needs_no_default(tmp_path):
     arm = {"method": "mine.py:Gatekeeper", "options": {"fee": 0.5}}
     plan = planned(tmp_path / "results", METHOD.replace("float = 0.1", "float"), **arm)
@@ -213,6 +236,32 @@ def test_mistakes_show_before_any_job(tmp_path, text, arm, named):
             "def nothing(problem, response): ...",
             {"method": "grpo", "rewards": {"generator": "mine.py:nothing"}},
             "must return a finite number, not None",
+        ),
+        (
+            "def vast(problem, response): return 1e200",
+            {"method": "grpo", "rewards": {"generator": "mine.py:vast"}},
+            r"not 1e\+200; the limit is",
+        ),
+        *(
+            (
+                REVISER.replace("place * self.seen", f"{value} if place == 1 else 0"),
+                {"method": "mine.py:Reviser"},
+                "the reward 'bonus' of .*reviser.1 must be a finite number",
+            )
+            for value in ("float('nan')", "None", "1e200", "'1'")
+        ),
+        (
+            METHOD.replace('"retried": not verdict', '"retried": None'),
+            {"method": "mine.py:Gatekeeper"},
+            "the note 'retried'",
+        ),
+        (
+            METHOD.replace(
+                "return advantages |",
+                "return {t: [float('nan')] * len(a) for t, a in advantages.items()} |",
+            ),
+            {"method": "mine.py:Gatekeeper"},
+            "the advantage nan",
         ),
     ],
 )

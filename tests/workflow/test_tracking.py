@@ -11,7 +11,7 @@ from cotrain.store.parquet import read_rows
 from cotrain.tracking.follower import catch_up
 from cotrain.tracking.trackers import TensorBoard, WeightsAndBiases
 from launch import cotrain
-from studies import Killed, folders, kill_after_checkpoint, plan_of, run
+from studies import Killed, folders, keys, kill_after_checkpoint, plan_of, run
 
 CHANGES = {"compute.checkpoint_seconds": 0}
 
@@ -57,6 +57,29 @@ def test_tensorboard(tmp_path, results, monkeypatch):
     steps, values = zip(*curve(folder, "validation/generator/tokens_mean"), strict=True)
     assert steps == (0, 3, 6)
     assert values[-1] == pytest.approx(logged(plan, "metrics", "tokens_mean")[-2])
+
+
+def test_results_that_replace_others_get_a_run_of_their_own(results):
+    def new_runs(plan):
+        before = set(plan.folder.glob("tensorboard/*/*"))
+        catch_up(plan, tracker := TensorBoard(plan.folder))
+        tracker.close()
+        return set(plan.folder.glob("tensorboard/*/*")) - before
+
+    usual, brief = (
+        plan_of(results, changes, only_arms=["grpo"], rounds=1)
+        for changes in ({}, {"evaluation.max_new_tokens": 3})
+    )
+    run(usual, through="evaluate")
+    assert len(new_runs(usual)) == 1
+    run(brief, through="evaluate")
+    (folder,) = new_runs(brief)
+    assert curve(folder, "validation/generator/tokens_mean") == [(0, 3), (3, 3)]
+    assert len(curve(folder, "train/generator/reward")) == 3
+    assert not new_runs(usual) and not new_runs(brief)
+    run(usual, rerun=keys(usual, "train_round"))
+    (folder,) = new_runs(usual)
+    assert [step for step, _ in curve(folder, "train/generator/reward")] == [1, 2, 3]
 
 
 def test_weights_and_biases(tmp_path, results, monkeypatch):

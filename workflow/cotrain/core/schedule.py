@@ -40,7 +40,7 @@ class Schedule:
             learning = self._warmup[number - 1]
         else:
             learning = self._cycle[after_warmup % len(self._cycle)]
-        taken = {role: self._taken(role, number - 1) for role in self._roles}
+        taken = {role: self.taken({role}, number - 1) for role in self._roles}
         seed, place = self._stream(number)
         return Step(number, learning, taken, derive_seed(seed, "step", place))
 
@@ -49,7 +49,7 @@ class Schedule:
 
     def counted(self, steps: int) -> int:
         """How many of the first `steps` count."""
-        return self._taken(self._train.count, steps) if self._train.count else steps
+        return self.taken({self._train.count}, steps) if self._train.count else steps
 
     def round(self, number: int) -> range:
         """Its steps. Those that do not count go with the counted step before them."""
@@ -60,10 +60,12 @@ class Schedule:
         beyond = len(self._warmup) + (counted + 1) * len(self._cycle) + 1
         return number and bisect_right(range(beyond), counted, key=self.counted) - 1
 
-    def _taken(self, role: str, steps: int) -> int:
+    def taken(self, roles: set[str], steps: int) -> int:
+        """Count the steps, among the first `steps`, in which any of these roles is to learn."""
         cycles, rest = divmod(max(steps - len(self._warmup), 0), len(self._cycle))
         once = self._warmup[:steps] + self._cycle[:rest]
-        return sum(role in step for step in once) + cycles * sum(role in s for s in self._cycle)
+        a_cycle = sum(not roles.isdisjoint(step) for step in self._cycle)
+        return sum(not roles.isdisjoint(step) for step in once) + cycles * a_cycle
 
     def _stream(self, number: int) -> tuple[int, int]:
         """The seed of this step's kind, and its place among them."""

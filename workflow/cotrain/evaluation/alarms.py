@@ -1,17 +1,19 @@
 """Signs that a run went wrong. docs/evidence.md states each rule."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
-from cotrain.tasks.formats import EVALUATOR
+from cotrain.evaluation.learning import Run, never_learned
+from cotrain.tasks.formats import EVALUATOR, GENERATOR
 
 RUN_AND_ROLE = ["arm", "seed", "role"]
 COLUMNS = [*RUN_AND_ROLE, "warning", "detail"]
 FEWEST_STEPS = 12  # for a trend
 FEWEST_RESPONSES = 10  # of the class that a one-sided evaluator gets wrong
+MOST_OVERFLOW = 0.01
 
 
 class Alarm(NamedTuple):
@@ -39,8 +41,14 @@ class Trend(NamedTuple):
         return f"from {self.early:.3g} to {self.late:.3g}"
 
 
-def alarms(metrics: pd.DataFrame, training: pd.DataFrame) -> pd.DataFrame:
-    rows = []
+def alarms(metrics: pd.DataFrame, training: pd.DataFrame, runs: Sequence[Run] = ()) -> pd.DataFrame:
+    rows = list(never_learned(runs, training))
+    # In a dialogue or an episode, a full context is the model's own doing.
+    single = metrics[
+        (metrics.metric == "overflow_rate") & metrics.role.isin([GENERATOR, EVALUATOR])
+    ]
+    for names, measured in single.groupby(RUN_AND_ROLE, sort=False):
+        rows += [(*names, *alarm) for alarm in _overflow(measured)]
     # Test problems count too, since a small validation split may hold few right responses.
     evaluated = metrics[metrics.dataset == metrics.dataset.iloc[0]]
     for (*run, role), measured in evaluated.groupby(RUN_AND_ROLE, sort=False):
@@ -72,6 +80,17 @@ def _in_last_round(measured: pd.DataFrame) -> pd.DataFrame:
     return measured[measured["round"] == measured["round"].max()]
 
 
+def _overflow(measured: pd.DataFrame) -> Iterator[Alarm]:
+    worst = measured.iloc[measured.value.argmax()]
+    if worst.value > MOST_OVERFLOW:
+        effect = "are left out of its rates" if worst.role == EVALUATOR else "count as wrong"
+        detail = (
+            f"in round {worst['round']}, {worst.value:.0%} of its prompts on the {worst.split} "
+            f"problems of {worst.dataset} filled the context, and {effect}"
+        )
+        yield Alarm("prompts too long", detail)
+
+
 def _below_start(measured: pd.DataFrame) -> Iterator[Alarm]:
     """A mean over seeds hides one run's collapse, and trends miss one in its first quarter."""
     greedy = measured[measured.metric == "accuracy"]
@@ -90,10 +109,12 @@ def _one_verdict(measured: pd.DataFrame) -> Iterator[Alarm]:
     """By class, since the true verdicts on a very good or very bad generator are one-sided too."""
     counts = _in_last_round(measured).groupby("metric").value.sum()
     sizes = {
-        truth: sum(counts[f"{truth}_{cell}"] for cell in ("accepted", "rejected", "no_verdict"))
+        truth: sum(
+            counts.get(f"{truth}_{cell}", 0) for cell in ("accepted", "rejected", "no_verdict")
+        )
         for truth in ("right", "wrong")
     }
-    accepted = {truth: counts[f"{truth}_accepted"] for truth in sizes}
+    accepted = {truth: counts.get(f"{truth}_accepted", 0) for truth in sizes}
     detail = (
         f"it accepts {accepted['right']:.0f} of {sizes['right']:.0f} right and "
         f"{accepted['wrong']:.0f} of {sizes['wrong']:.0f} wrong responses"

@@ -15,6 +15,7 @@ class Judged(NamedTuple):
     right: bool
     verdict: bool | None
     belief: float | None = None  # the evaluator's probability that the response is right
+    was_read: bool = True  # unless the evaluator's prompt filled its context
 
 
 class Bin(NamedTuple):
@@ -26,9 +27,11 @@ class Bin(NamedTuple):
 
 def verdict_rates(judged: Sequence[Judged]) -> Iterator[Metric]:
     """No verdict is no acceptance, and is a miss for both classes. Rates need their class."""
+    problems = dict.fromkeys(item.problem_id for item in judged)
+    if not (judged := [item for item in judged if item.was_read]):
+        return
     yield mean_of(EVALUATOR, "verdict_accuracy", [item.verdict is item.right for item in judged])
     yield mean_of(EVALUATOR, "acceptance", [item.verdict is True for item in judged])
-    problems = dict.fromkeys(item.problem_id for item in judged)
     recalls = []
     for right, name in ((True, "false_reject_rate"), (False, "false_accept_rate")):
         if members := [item for item in judged if item.right is right]:

@@ -45,7 +45,6 @@ SCHEMA = pa.schema(
         "tokens": pa.int64(),
         "overflow": pa.bool_(),
         "restarts": pa.int64(),
-        "lost": pa.bool_(),
     }
 )
 
@@ -104,7 +103,6 @@ def _record(attempt: Attempt, with_ids: bool) -> Row:
         "tokens": sum(len(deed.turn.completion.token_ids) for deed in deeds),
         "overflow": attempt.overflowed,
         "restarts": session.restarts,
-        "lost": session.lost,
     }
 
 
@@ -136,6 +134,5 @@ def measure(rows: Sequence[Row]) -> Iterator[Metric]:
     for name in ("steps", "invalid_actions", "unparsed_turns"):
         yield mean_of(EXECUTOR, name, [row[name] for row in greedy.values()])
     yield mean_of(EXECUTOR, "tokens_mean", [row["tokens"] for row in greedy.values()])
-    for name in ("overflow", "lost"):
-        yield mean_of(EXECUTOR, f"{name}_rate", [row[name] for row in rows])
+    yield mean_of(EXECUTOR, "overflow_rate", [row["overflow"] for row in rows])
     yield Metric(EXECUTOR, "restarts", sum(row["restarts"] for row in rows), len(rows))

@@ -44,6 +44,12 @@ class Response:
     def completion(self) -> Completion:
         return Completion(self.text, "length" if self.truncated else "stop")
 
+    @property
+    def was_read(self) -> bool:
+        """Whether the evaluator was shown it, and had room in its context to reply."""
+        full = overflowed(self.critique_truncated, self.critique_tokens)
+        return self.critique is not None and not full
+
     def is_among(self, samples: int) -> bool:
         """Whether it is the greedy response, or one of the first `samples` sampled ones."""
         return self.kind == "greedy" or (self.kind == "sample" and self.index < samples)
@@ -110,6 +116,11 @@ class Examiner:
     def _play(self, play: Play, problems: Sequence[Problem]) -> None:
         seed = derive_seed(self.seed, "examination")
         play_all(play, problems, self.roles, self.samplers, temperature=self.temperature, seed=seed)
+
+
+def overflowed(truncated: bool, tokens: int) -> bool:
+    """Return whether a turn's prompt filled the context, so that nothing was generated."""
+    return truncated and not tokens
 
 
 def solvers(roles: Iterable[str]) -> list[str]:

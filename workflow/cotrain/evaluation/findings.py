@@ -1,7 +1,7 @@
 """What a study's tables say, in sentences."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 from typing import Any
 
@@ -9,7 +9,10 @@ import pandas as pd
 
 from cotrain.config.study import START
 from cotrain.evaluation.intervals import Interval
+from cotrain.evaluation.learning import unlearned
 from cotrain.evaluation.tables import ON_START, answered_sets
+from cotrain.tasks.agents import EXECUTOR
+from cotrain.tasks.formats import EVALUATOR
 
 MOST_ARMS_IN_ALL_PAIRS = 6  # beyond this, each arm is set against the first alone
 UNDETECTED = "shows no detectable difference"
@@ -20,6 +23,7 @@ ACCURACIES = {
     "score": "score",
     "agreement": "agreement among its answers",
 }
+IN_AN_ENVIRONMENT = {"accuracy": "greedy success", "sampled_accuracy": "sampled success"}
 JUDGING = {"balanced_accuracy": "balanced accuracy", "first_error_f1": "first-error F1"}
 
 
@@ -30,10 +34,13 @@ class Findings:
     alarms: pd.DataFrame
     selection: dict[str, tuple[int, Interval]]  # by arm: n, and best-of-n minus majority vote
     has_trends: bool = True
+    unseeded: Collection[str] = ()  # the arms whose seeds all have the same weights
+    starts: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # by arm and role
 
     def table(self) -> pd.DataFrame:
         topics = {
             "Scope": self._scope(),
+            "Not compared": self._not_compared(),
             "Warnings": self._warnings(),
             "Between arms": self._between_arms(),
             "Against the start": self._against_start(),
@@ -46,18 +53,37 @@ class Findings:
     def _arms(self) -> list[str]:
         return list(self.metrics.arm.unique())
 
+    @property
+    def _unlearned(self) -> list[tuple[str, str]]:
+        return unlearned(self.alarms, self.metrics.seed.nunique())
+
     def _scope(self) -> Iterator[str]:
+        once = [arm for arm in self._arms if arm in self.unseeded]
         if (seeds := self.metrics.seed.nunique()) == 1:
             yield (
                 "This study has one seed only. Its intervals cover the choice of problems, and "
                 "another run of the same training could fall outside them."
             )
-        else:
+        elif not once:
             yield f"Each arm ran with {seeds} seeds, and intervals cover both seeds and problems."
+        else:
+            yield (
+                f"All {seeds} seeds of {' and '.join(once)} have the same weights, and count as "
+                "one. No interval covers how the training of those weights would vary."
+            )
+            if len(once) < len(self._arms):
+                yield f"Each other arm was trained with {seeds} seeds, which its intervals cover."
         yield (
             "Differences are on test problems unless stated, in percentage points with 95% "
             "intervals. About one in twenty excludes zero by chance."
         )
+
+    def _not_compared(self) -> Iterator[str]:
+        for arm, role in self._unlearned:
+            yield (
+                f"The {role} of {arm} never learned, so its scores say nothing about the method, "
+                "and are compared with no others. The warnings give the cause."
+            )
 
     def _warnings(self) -> Iterator[str]:
         seeds = self.metrics.seed.nunique()
@@ -84,7 +110,13 @@ class Findings:
                 effort += f", with {tokens / other_tokens:.1f} times the tokens"
             for dataset, clauses in self._clauses(arm, baseline, ACCURACIES, "steps", "test"):
                 text = f"{arm} against {baseline} on {dataset}, after {effort}: it {clauses}."
+                if (steps or other_steps) and self._start_apart(arm, baseline):
+                    text += " They differ in their starting weights too, and not only in training."
                 yield text + self._at_equal_tokens(arm, baseline, dataset)
+
+    def _start_apart(self, arm: str, baseline: str) -> bool:
+        ours, theirs = (self.starts.get(name, {}) for name in (arm, baseline))
+        return any(ours[role] != theirs[role] for role in ours.keys() & theirs.keys() - {EVALUATOR})
 
     def _at_equal_tokens(self, arm: str, baseline: str, dataset: str) -> str:
         if dict(self._clauses(arm, baseline, ACCURACIES, "tokens", "test")):
@@ -92,12 +124,9 @@ class Findings:
         found = dict(self._clauses(arm, baseline, ACCURACIES, "tokens", "validation"))
         if dataset not in found:
             return ""
-        text = f" At equal tokens, interpolated on validation problems, it {found[dataset]}."
-        cheaper, costlier = sorted((arm, baseline), key=lambda name: self._spent(name)[1])
-        first = self.metrics[(self.metrics.arm == costlier) & (self.metrics["round"] == 1)]
-        if self._spent(cheaper)[1] < first.generated_tokens.mean():
-            text += f" That point is inside the first round of {costlier}, so it is a rough guess."
-        return text
+        return (
+            f" On validation problems, in rounds that end with equal tokens, it {found[dataset]}."
+        )
 
     def _against_start(self) -> Iterator[str]:
         for arm in self._arms:
@@ -113,7 +142,7 @@ class Findings:
             for dataset, clauses in self._clauses(arm, START, JUDGING, "steps", "test"):
                 own = ", when each judges its own round's generator" * (dataset in answered)
                 yield f"{opening} {clauses} on {dataset}{own}."
-            if arm in self.selection:
+            if arm in self.selection and (arm, EVALUATOR) not in self._unlearned:
                 n, interval = self.selection[arm]
                 clause = _clause(interval, "accuracy")
                 yield f"In {arm}, the evaluator's best of {n} {clause}, against a majority vote."
@@ -130,8 +159,9 @@ class Findings:
         pair = table[(table.arm == arm) & (table.baseline == baseline) & (table.basis == basis)]
         chosen = pair[(pair.split == split) & pair.metric.isin(titles)]
         for dataset, rows in chosen.groupby("dataset", sort=False):
+            named = titles | (IN_AN_ENVIRONMENT if EXECUTOR in set(rows.role) else {})
             clauses = [
-                _clause(Interval(row.delta, row.low, row.high), titles[row.metric])
+                _clause(Interval(row.delta, row.low, row.high), named[row.metric])
                 for row in rows.itertuples()
             ]
             yield dataset, clauses[0] + "".join(_after(*pair) for pair in pairwise(clauses))

@@ -13,6 +13,7 @@ class Reviewed(NamedTuple):
     steps: int
     first_error: int | None
     verdicts: Sequence[bool]
+    was_read: bool = True  # unless the evaluator's prompt filled its context
 
     @property
     def found(self) -> bool:
@@ -22,9 +23,11 @@ class Reviewed(NamedTuple):
 
 
 def first_errors(reviewed: Sequence[Reviewed]) -> Iterator[Metric]:
+    problems = [item.problem_id for item in reviewed]
+    if not (reviewed := [item for item in reviewed if item.was_read]):
+        return
     agreement = [len(item.verdicts) == item.steps for item in reviewed]
     yield mean_of(EVALUATOR, "step_count_agreement", agreement)
-    problems = [item.problem_id for item in reviewed]
     rates = []
     for sound, name in ((False, "first_error_accuracy"), (True, "no_error_accuracy")):
         if hits := [(r.problem_id, r.found) for r in reviewed if (r.first_error is None) is sound]:

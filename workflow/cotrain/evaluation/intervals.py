@@ -2,7 +2,7 @@
 
 Seeds and problems are both random, and crossed: every seed meets the same problems. The variance
 comes from the two-way analysis of variance, with Satterthwaite's degrees of freedom. With one seed,
-only the problems' part can be seen.
+only the problems' part can be seen. A single problem rules out no value.
 """
 
 import math
@@ -24,6 +24,8 @@ class Interval(NamedTuple):
 def difference_interval(differences: Scores, trials: float = math.inf) -> Interval:
     """For paired differences, which may rest on fewer `trials` than there are problems."""
     mean = float(differences.mean())
+    if differences.shape[1] == 1:
+        return Interval(mean, -1.0, 1.0)
     variance, quantile = _spread(differences)
     # Problems that all agree have no variance, yet this share could differ without being drawn.
     unseen = 1 - 0.025 ** (1 / min(differences.shape[1], trials))
@@ -45,6 +47,8 @@ def rate_interval(scores: Scores, trials: float = math.inf) -> Interval:
     `trials` caps that size.
     """
     rate = min(max(float(scores.mean()), 0.0), 1.0)
+    if scores.shape[1] == 1:
+        return Interval(rate, 0.0, 1.0)
     variance, quantile = _spread(scores)
     size = rate * (1 - rate) / variance if variance > 1e-15 else scores.shape[1]
     shrink = quantile**2 / min(size, trials)
@@ -58,8 +62,6 @@ def rate_interval(scores: Scores, trials: float = math.inf) -> Interval:
 def _spread(scores: Scores) -> tuple[float, float]:
     """The variance of the table's mean, and the t quantile that goes with it."""
     seeds, problems = scores.shape
-    if problems < 2:
-        return math.nan, math.nan
     by_problem = float(scores.mean(axis=0).var(ddof=1)) / problems
     if seeds == 1:
         return by_problem, _quantile(problems - 1)

@@ -12,7 +12,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from cotrain.core.credit import group_by
 from cotrain.core.problem import Problem
 from cotrain.evaluation.audit import Judged, calibration, verdict_rates
-from cotrain.evaluation.examine import ANSWERS, Response
+from cotrain.evaluation.examine import ANSWERS, Response, overflowed
 from cotrain.evaluation.games import elo, outcome_name, winner
 from cotrain.evaluation.scores import Metric, mean_of, over_problems
 from cotrain.evaluation.selection import best, majority
@@ -38,7 +38,8 @@ class Graded:
 
     @property
     def judged(self) -> Judged:
-        return Judged(self.problem.id, self.right, self.verdict, self.response.belief)
+        belief, was_read = self.response.belief, self.response.was_read
+        return Judged(self.problem.id, self.right, self.verdict, belief, was_read)
 
 
 def measure(graded: Sequence[Graded], task: Task) -> list[Metric]:
@@ -51,12 +52,15 @@ def measure(graded: Sequence[Graded], task: Task) -> list[Metric]:
     )
     metrics += [_agreement(answers, task)] if len(known) < len(answers) else []
     metrics += [*_failures(answers), *_style(greedy)]
-    if judged := judged_answers(graded):
-        outcomes = [item.judged for item in judged]
+    outcomes = [item.judged for item in judged_answers(graded)]
+    read = [item for item in graded if item.response.was_read]
+    if judged := judged_answers(read):
         metrics += [_retry_accuracy(known), *_verdicts(judged), *_games(judged)]
-        metrics += [*verdict_rates(outcomes), *calibration(outcomes)]
+    metrics += [*verdict_rates(outcomes), *calibration(outcomes)]
+    if outcomes:
+        metrics.append(mean_of(EVALUATOR, "overflow_rate", [not o.was_read for o in outcomes]))
     for kind in ("probe", "planted"):
-        if wrong := [item for item in graded if item.response.kind == kind and not item.right]:
+        if wrong := [item for item in read if item.response.kind == kind and not item.right]:
             accepted = [item.verdict is True for item in wrong]
             metrics.append(mean_of(EVALUATOR, f"{kind}_acceptance", accepted))
     return metrics
@@ -136,7 +140,7 @@ def _selection(answers: Sequence[Graded], task: Task) -> Iterator[Metric]:
     for n in sorted({len(first), judged} - {0, 1}) if task.has_answers else ():
         votes = {problem: vote(items[:n]) for problem, items in sampled.items()}
         yield over_problems(GENERATOR, f"majority@{n}", votes)
-    if judged > 1:
+    if judged > 1 and any(item.response.was_read for item in answers):
         picks = {
             problem: best([(item.response.belief or 0, item.right) for item in items[:judged]])
             for problem, items in sampled.items()
@@ -149,6 +153,8 @@ def _failures(answers: Sequence[Graded]) -> Iterator[Metric]:
     yield mean_of(GENERATOR, "no_answer_rate", [status == "no_answer" for status in statuses])
     yield mean_of(GENERATOR, "grader_failure_rate", [s in ("timeout", "error") for s in statuses])
     yield mean_of(GENERATOR, "truncation_rate", [item.response.truncated for item in answers])
+    full = [overflowed(item.response.truncated, item.response.tokens) for item in answers]
+    yield mean_of(GENERATOR, "overflow_rate", full)
 
 
 def _style(greedy: Sequence[Graded]) -> Iterator[Metric]:

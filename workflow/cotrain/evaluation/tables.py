@@ -4,8 +4,7 @@
 """
 
 import math
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -24,10 +23,10 @@ MEASURE = ["dataset", "split", "role", "metric"]
 RESULT_COLUMNS = ["arm", "round", *MEASURE, "value", "low", "high", "seeds", "problems"]
 COMPARISON_COLUMNS = ["arm", "baseline", "basis", *MEASURE, "delta", "low", "high", "seeds"]
 ON_START = "balanced_accuracy_on_start"
-EQUAL_TOKENS = 0.05  # arms that end within this share of each other count as equal
+EQUAL_TOKENS = 0.05  # token counts within this share of each other count as equal
 
 Tokens = Mapping[str, Sequence[float]]  # by arm, the mean over seeds after each round
-Moment = tuple[str, float]  # an arm, at a round or between two
+Moment = tuple[str, int]  # an arm and a round
 
 
 @dataclass(frozen=True)
@@ -56,34 +55,33 @@ class Sheet:
             return unpaired_interval(self.rate(), other.rate())
         return difference_interval((self.scores - other.scores).to_numpy(), trials)
 
-    def towards(self, later: "Sheet", share: float) -> "Sheet":
-        scores = (1 - share) * self.beside(later).scores + share * later.beside(self).scores
-        return Sheet(scores, min(self.trials, later.trials))
 
-
-def results(scores: pd.DataFrame) -> pd.DataFrame:
+def results(scores: pd.DataFrame, unseeded: Collection[str] = ()) -> pd.DataFrame:
+    """Average over seeds. The `unseeded` arms have the same weights in all, so they count one."""
     sheets = (
         (names, Sheet.of(r)) for names, r in scores.groupby(["arm", "round", *MEASURE], sort=False)
     )
     rows = [(*names, *sheet.rate(), *sheet.scores.shape) for names, sheet in sheets]
-    return pd.DataFrame(rows, columns=RESULT_COLUMNS)
+    table = pd.DataFrame(rows, columns=RESULT_COLUMNS)
+    return table.assign(seeds=table.seeds.mask(table.arm.isin(unseeded), 1))
 
 
-def comparisons(scores: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
+def comparisons(
+    scores: pd.DataFrame, tokens: Tokens, unseeded: Collection[str] = ()
+) -> pd.DataFrame:
     """Each arm against its own start and each other arm, on equal problems."""
-    rows, answered = [], answered_sets(scores)
+    rows, answered, pairs = [], answered_sets(scores), list(_pairs(tokens))
     for measure, group in scores.groupby(MEASURE, sort=False):
-        dataset, split, _, metric = measure
+        dataset, _, _, metric = measure
         fixed = metric == ON_START or dataset not in answered
         sheets = {moment: Sheet.of(part) for moment, part in group.groupby(["arm", "round"])}
-        for arm, baseline, basis, moments in _pairs(tokens):
-            if split == "test" and any(number % 1 for _, number in moments):
-                continue  # a line from the start to the end says too little
-            ours, theirs = (_sheet_at(sheets, *moment) for moment in moments)
+        for arm, baseline, basis, moments in pairs:
+            ours, theirs = map(sheets.get, moments)
             if ours is None or theirs is None:
                 continue  # an arm without this role, or a round that was not measured here
             ours, theirs = ours.beside(theirs), theirs.beside(ours)
             if seeds := len(ours.scores):
+                seeds = 1 if arm in unseeded or baseline in unseeded else seeds
                 rows.append((arm, baseline, basis, *measure, *ours.minus(theirs, fixed), seeds))
     return pd.DataFrame(rows, columns=COMPARISON_COLUMNS)
 
@@ -106,26 +104,23 @@ def best_against_majority(scores: pd.DataFrame) -> dict[str, tuple[int, Interval
     return found
 
 
+def rounds_at_equal_tokens(tokens: Tokens, *arms: str) -> list[Moment] | None:
+    """Return each arm's round that ended with the cheapest arm's tokens, if all have one."""
+    least = min(tokens[arm][-1] for arm in arms)
+    margin, moments = least * EQUAL_TOKENS, []
+    for arm in arms:
+        near = [n for n, spent in enumerate(tokens[arm]) if abs(spent - least) <= margin]
+        if not (least and near):
+            return None
+        moments.append((arm, near[-1]))  # the latest, since only an arm's last round is tested
+    return moments
+
+
 def _pairs(tokens: Tokens) -> Iterator[tuple[str, str, str, list[Moment]]]:
     last = {arm: (arm, len(spent) - 1) for arm, spent in tokens.items()}
     for arm in (arm for arm, spent in tokens.items() if len(spent) > 1):
         yield arm, START, "steps", [last[arm], (arm, 0)]
-    for pair in permutations(tokens, 2):
-        yield *pair, "steps", [last[arm] for arm in pair]
-        least, most = sorted(tokens[arm][-1] for arm in pair)
-        if least:
-            costlier = [a for a in pair if tokens[a][-1] == most > least * (1 + EQUAL_TOKENS)]
-            moments = [(a, _round_at(tokens[a], least)) if a in costlier else last[a] for a in pair]
-            yield *pair, "tokens", moments
-
-
-def _round_at(spent: Sequence[float], budget: float) -> float:
-    after = bisect_left(spent, budget)
-    return after - (spent[after] - budget) / (spent[after] - spent[after - 1])
-
-
-def _sheet_at(sheets: Mapping[Moment, Sheet], arm: str, moment: float) -> Sheet | None:
-    before, after = (sheets.get((arm, near)) for near in (math.floor(moment), math.ceil(moment)))
-    if before is None or after is None:
-        return None
-    return before if before is after else before.towards(after, moment % 1)
+    for arm, baseline in permutations(tokens, 2):
+        yield arm, baseline, "steps", [last[arm], last[baseline]]
+        if moments := rounds_at_equal_tokens(tokens, arm, baseline):
+            yield arm, baseline, "tokens", moments

@@ -122,6 +122,17 @@ class RoundMethod(Method):
                 f"train.labels: {lacking} training problems have no answer; use vote or judge"
             )
 
+    def check_run(self, rounds: int, steps: int) -> None:
+        """Raise if an option rules out learning in a run of this length."""
+
+    def idle_steps(self) -> int:
+        """Return how many steps at the start teach no policy by design."""
+        return 0
+
+    def has_rewards(self) -> bool:
+        """Return whether its own rewards can tell two turns apart, with these options."""
+        return True
+
     def electorate(self, samples: int) -> int:
         """How many solutions it takes to label so many."""
         return max(samples, self.votes) if self.labels == "vote" else samples
@@ -147,8 +158,12 @@ class RoundMethod(Method):
         """Per-token advantages for one step's turns. A turn left out is not trained on."""
 
     def state(self) -> dict[str, Any]:
-        """All that one step leaves for the next, as JSON for the checkpoint."""
+        """Return all that one step leaves for the next, as JSON for the checkpoint.
+
+        Without an override, the checkpoint holds the attributes that have changed.
+        """
         return {}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        assert not state
+        """Take back what `state` returned, unless that was empty."""
+        raise NotImplementedError

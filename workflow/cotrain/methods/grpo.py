@@ -39,6 +39,9 @@ class Grpo(SolvingMethod):
     roles = (GENERATOR,)
     options: Options
 
+    def has_rewards(self) -> bool:
+        return bool(self.options.rewards.right or self.options.rewards.block)
+
     async def play(self, episode: Episode, step: Step) -> None:
         for solution in await self.solve(episode, self.samples):
             solution.rewards = self.options.rewards.score(solution)

@@ -98,6 +98,20 @@ class OfflineRl(AgentMethod, RoundMethod):
     def critics(self) -> dict[str, Critic]:
         return dict.fromkeys(self.learners(), self.options.critic)
 
+    def check_run(self, rounds: int, steps: int) -> None:
+        if self.options.critic_warmup >= steps:
+            raise UserError(
+                f"critic_warmup: it takes all {steps} steps of the run, so no policy would learn"
+            )
+        if self.options.online and self.options.online.after_rounds >= rounds:
+            raise UserError(
+                f"online.after_rounds: it must be below `rounds`, which is {rounds}, "
+                "or no round would be online"
+            )
+
+    def idle_steps(self) -> int:
+        return self.options.critic_warmup
+
     def stock(self, segments: Sequence[Segment]) -> None:
         for role in self.learners():
             own = [segment for segment in segments if segment.level == self.levels[role]]
@@ -135,7 +149,7 @@ class OfflineRl(AgentMethod, RoundMethod):
         for effort in (effort for effort in attempt.efforts if effort.deeds):
             role, rewarded = effort.thread.role, _reward(effort, session.won) > 0
             wanted = rewarded or chance.random() < online.keep_unrewarded
-            if wanted and role in self._replay and not session.lost:
+            if wanted and role in self._replay:
                 await effort.thread.link(self.task.show(effort.sequel) if effort.sequel else None)
                 kept.append((role, as_segment(effort)))
         if attempt.deeds:
@@ -144,7 +158,6 @@ class OfflineRl(AgentMethod, RoundMethod):
                 "score": session.latest.score,
                 "overflow": attempt.overflowed,
                 "restarts": session.restarts,
-                "lost": session.lost,
             }
 
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
@@ -156,7 +169,7 @@ class OfflineRl(AgentMethod, RoundMethod):
                 "no stored segment of the first step fits its role's context; "
                 "raise max_context_tokens, or set environment.observation_words"
             )
-        if step.number <= self.options.critic_warmup:
+        if step.number <= self.idle_steps():
             return {}
         # Every weight is positive, so a turn that could not be read would be taught.
         taught = [

@@ -25,6 +25,7 @@ from cotrain.core.play import Episode
 from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
 from cotrain.core.turns import Turn
+from cotrain.errors import UserError
 from cotrain.methods.base import Anchor
 from cotrain.methods.solving import JUDGE, SolvingMethod, truth_of
 from cotrain.tasks import Task
@@ -53,10 +54,19 @@ class Prime(SolvingMethod):
         voices = super().voices(task)
         return voices | {SCORER: voices[GENERATOR]}
 
+    def check_run(self, rounds: int, steps: int) -> None:
+        if not any(self._keeps(right / self.samples) for right in range(self.samples + 1)):
+            raise UserError(
+                f"min_accuracy: no share of {self.samples} samples lies between it and "
+                "max_accuracy, so no problem would be learned from"
+            )
+
+    def _keeps(self, accuracy: float) -> bool:
+        return self.options.min_accuracy <= accuracy <= self.options.max_accuracy
+
     async def play(self, episode: Episode, step: Step) -> None:
         solutions = await self.solve(episode, self.samples)
-        accuracy = fmean(solution.notes["correct"] for solution in solutions)
-        kept = self.options.min_accuracy <= accuracy <= self.options.max_accuracy
+        kept = self._keeps(fmean(solution.notes["correct"] for solution in solutions))
         for solution in solutions:
             solution.rewards = {"outcome": float(solution.notes["correct"])}
             solution.notes["kept"] = kept

@@ -11,6 +11,7 @@ from cotrain.config.study import Role as RoleSettings
 from cotrain.core.roles import THINKING_SWITCHES, Prompt, Role, Stop, Voice, opens_think, slots
 from cotrain.errors import UserError, suggest
 from cotrain.methods.base import Method
+from cotrain.tasks.formats import EVALUATOR, GENERATOR
 
 LAB_SOURCES = (*GENERATED, HOUSE)
 
@@ -42,6 +43,21 @@ def bind_roles(study: Study, arm: Arm, method: Method, at: str) -> dict[str, Rol
             policy = roles[lender].policy
         roles[name] = _role(study, arm, name, voices, policy, at)
     return roles
+
+
+def common_roles(study: Study, arm: Arm, method: Method, at: str) -> dict[str, Role]:
+    """Return the generator and the evaluator as the task words them, for the generator's SFT.
+
+    Arms then start from one generator, whatever their methods or their evaluators' settings.
+    """
+    if GENERATOR not in method.roles:
+        return {}
+    usual = Method.voices(method.task)
+    own = method.voices(method.task) if GENERATOR in method.own_voices else usual
+    return {
+        GENERATOR: _role(study, arm, GENERATOR, own, SHARED_POLICY, at),
+        EVALUATOR: _role(study, Arm(method=arm.method), EVALUATOR, usual, SHARED_POLICY, at),
+    }
 
 
 def check_prompt(prompt: Prompt, default: str, key: str) -> None:

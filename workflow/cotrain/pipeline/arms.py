@@ -20,8 +20,8 @@ from cotrain.methods.multi2 import AgentMethod
 from cotrain.methods.searching import DialogueMethod
 from cotrain.methods.solving import SolvingMethod
 from cotrain.pipeline.arm_methods import find_method, find_rewards, with_labels
-from cotrain.pipeline.arm_roles import bind_policies, bind_roles, layered
-from cotrain.pipeline.phases import scheduled
+from cotrain.pipeline.arm_roles import bind_policies, bind_roles, common_roles, layered
+from cotrain.pipeline.phases import check_learning, scheduled
 from cotrain.pipeline.sweeps import Point, expand
 from cotrain.tasks import TaskSpec
 
@@ -38,6 +38,7 @@ class ResolvedArm:
     round_roles: dict[str, Role]  # those that also play outside evaluation
     examined_roles: dict[str, Role]  # those that play in evaluation
     known_roles: dict[str, Role]  # all of the task's, since SFT may teach a role that never plays
+    common_roles: dict[str, Role]  # the generator and the evaluator, without the method's wording
     policies: dict[str, Policy]
     train: Train
     rules: dict[str, Any]  # of a method that searches: the options that shape its dialogues
@@ -64,7 +65,7 @@ def resolve_arms(study: Study, task: TaskSpec, roots: Sequence[Path]) -> list[Re
     for name in study.only_arms or ():
         if name not in names:
             raise UserError(f"only_arms: there is no arm '{name}'; {suggest(name, names)}")
-    return [arm for arm in arms if {arm.name, arm.parent} & set(study.only_arms or names)]
+    return [arm for arm in arms if _is_selected(study, arm)]
 
 
 def is_label_free(study: Study) -> bool:
@@ -75,6 +76,10 @@ def is_label_free(study: Study) -> bool:
         if issubclass(kind := METHODS.get(point.arm.method, SolvingMethod), RoundMethod)
     }
     return bool(sources) and "gold" not in sources
+
+
+def _is_selected(study: Study, arm: Point | ResolvedArm) -> bool:
+    return not study.only_arms or arm.name in study.only_arms or arm.parent in study.only_arms
 
 
 def _resolve(study: Study, point: Point, task: TaskSpec, roots: Sequence[Path]) -> ResolvedArm:
@@ -105,6 +110,11 @@ def _resolve(study: Study, point: Point, task: TaskSpec, roots: Sequence[Path]) 
         _check_objectives(method, roles, learners, at)
         train = scheduled(train, method, learners, at)
         _check_batch(train, study.data, at)
+        if not (method.has_rewards() or arm.rewards):
+            raise UserError(f"{at}.options.rewards: all are 0, so nothing would be learned")
+        if study.rounds and _is_selected(study, point):  # a shorter run may suit the others
+            bound = {role: roles[role].policy for role in learners}
+            check_learning(train, method, bound, policies, study.rounds, at)
         critics = [role for role in learners if role in method.critics()]
 
     searcher = method if isinstance(method, DialogueMethod) else None
@@ -120,6 +130,7 @@ def _resolve(study: Study, point: Point, task: TaskSpec, roots: Sequence[Path]) 
         round_roles=in_rounds,
         examined_roles={role: roles[role] for role in roles if role in method.examined()},
         known_roles=known_roles,
+        common_roles=common_roles(study, arm, method, at),
         policies=policies,
         train=train,
         rules=options.model_dump(exclude_defaults=True, include=rules),

@@ -1,11 +1,15 @@
 """An arm's schedule: its method's, unless the study file has one of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cotrain.config.policy import Policy
 from cotrain.config.training import Train
+from cotrain.core.schedule import Schedule
 from cotrain.errors import UserError
 from cotrain.methods.base import RoundMethod
+from cotrain.pipeline.arm_roles import policy_key
+from cotrain.tasks.formats import EVALUATOR
 
 
 def scheduled(train: Train, method: RoundMethod, learners: Sequence[str], at: str) -> Train:
@@ -40,6 +44,50 @@ def scheduled(train: Train, method: RoundMethod, learners: Sequence[str], at: st
             f"{at}.train.count: '{train.count}' never learns in the cycle, so no round would end"
         )
     return train
+
+
+def check_learning(
+    train: Train,
+    method: RoundMethod,
+    learners: Mapping[str, str],
+    policies: Mapping[str, Policy],
+    rounds: int,
+    at: str,
+) -> None:
+    """Refuse a run that ends before a role learns, or goes on once nothing can be learned.
+
+    `learners` gives the policy of each role that plays and is not frozen.
+    """
+    schedule = Schedule(train, list(learners), seed=0)
+    last = schedule.round(rounds)
+    steps = last.stop - 1
+    try:
+        method.check_run(rounds, steps)
+    except UserError as error:
+        raise UserError(f"{at}.options.{error}") from None
+    for role in [role for phase in train.cycle for role in phase.learn] or learners:
+        # A short trial may end before the evaluator's phase, and the findings then say so.
+        if role != EVALUATOR and not schedule.taken({role}, steps):
+            raise UserError(
+                f"{at}: the run ends after {steps} steps, before the first in which '{role}' "
+                "learns; shorten the phases before that one, or train for longer"
+            )
+    decayed = {}  # for each policy that is to learn in the last round
+    for name in dict.fromkeys(learners.values()):
+        roles = {role for role, policy in learners.items() if policy == name}
+        before, horizon = (
+            schedule.taken(roles, last.start - 1),
+            policies[name].optimizer.decay_steps,
+        )
+        if schedule.taken(roles, steps) > before:
+            decayed[name] = horizon is not None and before - method.idle_steps() >= horizon
+    # One policy may come to rest before the others, unless it is the one whose steps count.
+    for name in decayed:
+        if decayed[name] and (all(decayed.values()) or name == learners.get(train.count or "")):
+            raise UserError(
+                f"{policy_key(at, name)}.optimizer.decay_steps: the learning rate is zero before "
+                f"round {rounds} begins; raise it, or lower `rounds`"
+            )
 
 
 def _among(schedule: dict[str, Any], learners: Sequence[str]) -> dict[str, Any]:

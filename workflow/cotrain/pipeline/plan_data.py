@@ -26,6 +26,8 @@ from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import DataSpec
 
 OWN_DATASET = "data"
+# As a data set's name, "train" would make its test results look like results on training problems.
+_SPLIT = re.compile(r"(train(ing)?|dev|val(id(ation)?)?|test)(set)?(?![a-z])", re.IGNORECASE)
 
 
 def plan_datasets(
@@ -41,7 +43,7 @@ def plan_datasets(
         listing = DataSpec(settings=settings, files={}, environment=environment)
         datasets = {name: plan.add(listing, f"data {name}")}
     else:
-        datasets = _training_data(plan, study.data, roots, unlabelled)
+        datasets = _training_data(plan, study.data, roots, unlabelled, study.evaluation.datasets)
     (main,) = datasets.values()
     for name, source in study.evaluation.datasets.items():
         at = f"evaluation.datasets.{name}"
@@ -72,9 +74,9 @@ def plan_labelled_sets(
 
 
 def _training_data(
-    plan: Plan, data: Data, roots: Sequence[Path], unlabelled: bool
+    plan: Plan, data: Data, roots: Sequence[Path], unlabelled: bool, taken: Collection[str]
 ) -> dict[str, Ref]:
-    own, alone = _name(data.source), data.model_copy(update={"merge": {}})
+    own, alone = _name(data.source, {*taken, *data.merge}), data.model_copy(update={"merge": {}})
     parts = {own: plan.add(_spec(plan, alone, roots, "data", unlabelled=unlabelled), f"data {own}")}
     if not data.merge:
         return parts
@@ -97,9 +99,14 @@ def _check_combinable(at: str, *sources: str) -> None:
             raise UserError(f"{at}: {source} cannot be combined with other data sets")
 
 
-def _name(source: str) -> str:
-    stem = re.sub(r"[^\w.+-]+", "-", Path(source).stem).lstrip("+-")  # a sign starts a formula
-    return catalogue_name(source) or stem or OWN_DATASET
+def _name(source: str, taken: Collection[str]) -> str:
+    """Name a data set after its file, or after its folder if the file is named after a split."""
+    path = Path(source)
+    names = (re.sub(r"(?i)[-_. ]train(ing)?$", "", n) for n in (path.stem, *path.parts[-2::-1]))
+    found = next((name for name in names if not _SPLIT.match(name)), "")
+    name = re.sub(r"[^\w.+-]+", "-", found).lstrip("+-.")  # a sign starts a formula
+    is_free = found == path.stem or name not in taken
+    return catalogue_name(source) or (name if name and is_free else OWN_DATASET)
 
 
 def _spec(

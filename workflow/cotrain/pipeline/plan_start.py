@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cotrain.config.policy import LAB_MODEL, Critiques, Lora, Policy, Sft
-from cotrain.core.roles import Prompt
+from cotrain.core.roles import Prompt, Role
 from cotrain.core.weights import adapter_settings
 from cotrain.errors import UserError
+from cotrain.methods.solving import JUDGE
 from cotrain.pipeline.arm_roles import check_prompt, policy_key
 from cotrain.pipeline.arms import ResolvedArm
 from cotrain.pipeline.keys import Ref, WeightsRef
@@ -46,7 +47,7 @@ class StartPlanner:
                 task=self.plan.task,
                 settings=policy.lab,
                 dialogue=self.dialogue and self.dialogue.as_demonstrated(),
-                prompts=self._prompts(self.arm.roles if self.dialogue else ()),
+                prompts=self._prompts(name, self.arm.roles if self.dialogue else ()),
                 experience=self.experience,
             )
             label = f"lab model for {self.arm.method}" if self.dialogue else "lab model"
@@ -91,7 +92,7 @@ class StartPlanner:
             task=self.plan.task,
             settings=sft.model_copy(update=used | ({"epochs": 1.0} if sft.steps else {})),
             start=start,
-            prompts=self._prompts(taught),
+            prompts=self._prompts(name, taught),
             critiques=critiques,
             seed=seed,
             dialogue=self.dialogue and self.dialogue.as_demonstrated(),
@@ -114,11 +115,20 @@ class StartPlanner:
             return str(self.arm.method), list(self.arm.roles)
         return sft.data, _TAUGHT[sft.data]
 
-    def _prompts(self, roles: Iterable[str]) -> dict[str, Prompt]:
-        return {self.arm.agents.get(r, r): self.arm.known_roles[r].prompt for r in roles}
+    def _prompts(self, name: str, roles: Iterable[str]) -> dict[str, Prompt]:
+        return {self.arm.agents.get(r, r): self._as_taught(name, r).prompt for r in roles}
+
+    def _as_taught(self, name: str, role: str) -> Role:
+        """Return a role as this policy's SFT shows it. Only a policy that judges needs its own."""
+        arm = self.arm
+        plays = {played for played, speaker in arm.roles.items() if speaker.policy == name}
+        judges = EVALUATOR in plays or (JUDGE in plays and GENERATOR not in plays)
+        if role == EVALUATOR and judges:
+            return arm.known_roles[role]
+        return (arm.known_roles | arm.common_roles)[role]
 
     def _critiques(self, name: str, settings: Critiques, seed: int) -> Ref:
-        generator = self.arm.roles[GENERATOR]
+        generator, evaluator = self.arm.roles[GENERATOR], self._as_taught(name, EVALUATOR).prompt
         sft = self.arm.policies[generator.policy].sft
         if settings.solver == "sft" and sft:
             solver = self._after_sft(generator.policy, sft.model_copy(update={"data": "generator"}))
@@ -127,9 +137,8 @@ class StartPlanner:
         teacher, local_teacher = settings.teacher, None
         if teacher:
             at = f"{self._key(name)}.sft.critiques.teacher"
-            default = self.arm.known_roles[EVALUATOR].prompt.text
-            changes = {"prompt": teacher.prompt or default}
-            check_prompt(Prompt(changes["prompt"]), default, f"{at}.prompt")
+            changes = {"prompt": teacher.prompt or evaluator.text}
+            check_prompt(Prompt(changes["prompt"]), evaluator.text, f"{at}.prompt")
             if teacher.url is None:
                 local_teacher = self._outside(teacher.model, None, None, f"{at}.model")
                 changes["model"] = ""
@@ -139,9 +148,9 @@ class StartPlanner:
             task=self.plan.task,
             settings=settings.model_copy(update={"solver": "sft", "teacher": teacher}),
             solver=solver,
-            generator=replace(generator, policy=GENERATOR),
+            generator=replace(self._as_taught(name, GENERATOR), policy=GENERATOR),
             teacher=local_teacher,
-            stepwise=not teacher and self.arm.known_roles[EVALUATOR].prompt.stepwise,
+            stepwise=not teacher and evaluator.stepwise,
             seed=seed,
         )
         return self.plan.add(spec, "critiques")

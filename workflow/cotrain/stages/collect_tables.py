@@ -1,6 +1,6 @@
 """Gather a study's results into the tables that the notebooks, and users, read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pandas as pd
 import pyarrow as pa
@@ -9,12 +9,15 @@ from cotrain.data.spreadsheet import as_text
 from cotrain.evaluation.alarms import alarms, has_trends
 from cotrain.evaluation.examine import ANSWERS
 from cotrain.evaluation.findings import Findings
+from cotrain.evaluation.learning import Run, unlearned, without
 from cotrain.evaluation.scores import Metric, problem_rows, total_rows
 from cotrain.evaluation.tables import ON_START, best_against_majority, comparisons, results
+from cotrain.pipeline.keys import WeightsRef
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import Measurement, Meeting, Place, TablesSpec
+from cotrain.pipeline.specs import GenerateSpec, Measurement, Meeting, Place, RoundSpec, TablesSpec
 from cotrain.stages.context import Context
 from cotrain.stages.judged_tables import audit_metrics, meeting_metrics
+from cotrain.stages.score_turns import WITHIN_SUBSETS
 from cotrain.store.atomic import atomic, read_json
 from cotrain.store.formats import TABLES_RECORD, write_versioned
 from cotrain.store.parquet import read_table, write_table
@@ -38,21 +41,29 @@ def run(spec: TablesSpec, context: Context) -> None:
     ]
     totals = [_read(plan, m, "metrics.parquet") for m in measurements]
     totals += [_placed(pd.DataFrame(total_rows(found)), place) for place, found in further]
-    parts = [_read(plan, m, "per_problem.parquet") for m in measurements]
+    parts = [part for m in measurements for part in _problem_scores(plan, m)]
     parts += [_placed(pd.DataFrame(problem_rows(found)), place) for place, found in further]
     scores, positions = pd.concat(parts), _positions(plan, measurements)
 
     metrics = pd.concat(totals).merge(positions, how="left")[METRIC_COLUMNS]
     spent = positions.groupby(["arm", "round"], sort=False).generated_tokens.mean()
-    differences = comparisons(scores, spent.groupby("arm", sort=False).agg(list).to_dict())
-    training = _training(plan, measurements)
-    warnings = alarms(metrics, training)
+    tokens = spent.groupby("arm", sort=False).agg(list).to_dict()
+    training, starts = _training(plan, measurements), _starts(plan, measurements)
+    # Without a round, only SFT can tell an arm's seeds apart.
+    unseeded = [
+        arm
+        for arm, start in starts.items()
+        if len(tokens[arm]) == 1 and all(len(set(weights)) == 1 for weights in start.values())
+    ]
+    warnings = alarms(metrics, training, _runs(plan, measurements, starts))
+    untrained = unlearned(warnings, metrics.seed.nunique())
+    differences = without(comparisons(scores, tokens, unseeded), untrained)
+    selection, trends = best_against_majority(scores), has_trends(training)
+    findings = Findings(metrics, differences, warnings, selection, trends, unseeded, starts)
     tables = {
-        "findings": Findings(
-            metrics, differences, warnings, best_against_majority(scores), has_trends(training)
-        ).table(),
+        "findings": findings.table(),
         "metrics": metrics,
-        "results": results(scores),
+        "results": results(scores, unseeded),
         "comparisons": differences,
         "warnings": warnings,
         "crossplay": _crossplay(meetings),
@@ -84,6 +95,44 @@ def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
 
 def _read(plan: Plan, measurement: Measurement, file: str) -> pd.DataFrame:
     return _placed(read_table(plan.path(measurement.scores / file)).to_pandas(), measurement)
+
+
+def _problem_scores(plan: Plan, measurement: Measurement) -> Iterator[pd.DataFrame]:
+    whole = _read(plan, measurement, "per_problem.parquet")
+    if plan.path(measurement.scores / WITHIN_SUBSETS).exists():
+        yield whole.assign(dataset=measurement.dataset)
+        yield _read(plan, measurement, WITHIN_SUBSETS)
+    else:  # there are no subsets, or an earlier cotrain has put their rows into the same file
+        yield whole
+
+
+def _starts(
+    plan: Plan, measurements: Sequence[Measurement]
+) -> dict[str, dict[str, list[WeightsRef]]]:
+    """Return each seed's weights at round 0, by arm and examined role."""
+    starts: dict[str, dict[str, list[WeightsRef]]] = {}
+    for first in (m for m in measurements if m.round == 0 and m.split == "validation"):
+        spec = GenerateSpec.model_validate(plan.jobs[first.generations.name].settings)
+        for role, weights in spec.weights.items():
+            starts.setdefault(first.arm, {}).setdefault(role, []).append(weights)
+    return starts
+
+
+def _runs(
+    plan: Plan, measurements: Sequence[Measurement], examined: Mapping[str, Iterable[str]]
+) -> list[Run]:
+    runs = []
+    for (arm, seed), entry in {(m.arm, m.seed): m.training for m in measurements}.items():
+        if entry:
+            spec = RoundSpec.model_validate(plan.jobs[entry.name].settings)
+            bound = {name: role.policy for name, role in spec.roles.items()}
+            phases = [*spec.train.warmup, *spec.train.cycle] if spec.train.cycle else []
+            active = {bound[role] for role in [r for p in phases for r in p.learn] or bound}
+            learning = {
+                r: p for r, p in bound.items() if p in active and not spec.policies[p].frozen
+            }
+            runs.append(Run(arm, seed, learning, list(examined[arm])))
+    return runs
 
 
 def _placed(table: pd.DataFrame, place: Place) -> pd.DataFrame:

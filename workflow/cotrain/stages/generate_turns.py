@@ -17,6 +17,7 @@ from cotrain.evaluation.examine import Examiner, planted, probes
 from cotrain.pipeline.specs import DialogueSpec, GenerateSpec
 from cotrain.stages.context import Context
 from cotrain.stages.generate_episodes import add_values, play_episodes
+from cotrain.stages.round_room import check_room
 from cotrain.stages.shards import in_shards
 from cotrain.stages.toolbox import open_tools
 from cotrain.store.atomic import write_json
@@ -40,6 +41,8 @@ SCHEMA = pa.schema(
 
 
 def run(spec: GenerateSpec, context: Context) -> None:
+    problems = context.problems(spec.problems)[: spec.limit]
+    check_room(context.plan, spec.roles, spec.weights, problems)
     players = {name: Player(context.plan.weights(ref)) for name, ref in spec.weights.items()}
     toolbox = many_turns.toolbox if (many_turns := spec.dialogue or spec.agent) else None
     with (

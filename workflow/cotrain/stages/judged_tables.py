@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cotrain.evaluation.audit import Judged, verdict_rates
-from cotrain.evaluation.examine import ANSWERS
+from cotrain.evaluation.examine import ANSWERS, overflowed
 from cotrain.evaluation.first_errors import Reviewed, first_errors
 from cotrain.evaluation.scores import Metric, mean_of
 from cotrain.pipeline.plan import Plan
@@ -17,13 +17,13 @@ def meeting_metrics(plan: Plan, meeting: Meeting, problems: int) -> list[Metric]
     """On the responses that the generator's own round judged, so that a column's cells compare."""
     graded = _judged_answers(plan.path(meeting.scores / "responses.parquet"), problems)
     judged = read_rows(plan.path(meeting.critiques)) if meeting.critiques else graded
-    verdicts = {_identity(row): parse_verdict(row["critique"]) for row in judged}
+    critiques = {_identity(row): row for row in judged}
     outcomes = [
-        Judged(row["problem_id"], row["correct"], verdicts[_identity(row)])
+        _judged(critiques[_identity(row)], row["correct"])
         for row in graded
         if row["correct"] is not None
     ]
-    return list(verdict_rates(outcomes)) if outcomes else []
+    return list(verdict_rates(outcomes))
 
 
 def audit_metrics(plan: Plan, audit: StepAudit) -> Iterator[Metric]:
@@ -31,15 +31,22 @@ def audit_metrics(plan: Plan, audit: StepAudit) -> Iterator[Metric]:
     task, reviewed, judged = plan.task.single_turn(), [], []
     critiques = read_rows(plan.path(audit.critiques))
     for row in critiques:
-        name, critique = row["problem_id"], row["critique"]
+        name, verdicts = row["problem_id"], task.review(row["critique"]).verdicts
         steps, first_error = labels[name]["steps"], labels[name]["first_error"]
-        judged.append(Judged(name, first_error is None, parse_verdict(critique)))
-        reviewed.append(Reviewed(name, steps, first_error, task.review(critique).verdicts))
+        judged.append(_judged(row, first_error is None))
+        reviewed.append(Reviewed(name, steps, first_error, verdicts, judged[-1].was_read))
     yield from verdict_rates(judged)
-    yield mean_of(EVALUATOR, "no_verdict_rate", [item.verdict is None for item in judged])
-    yield mean_of(EVALUATOR, "truncation_rate", [row["critique_truncated"] for row in critiques])
+    if read := [(item, row) for item, row in zip(judged, critiques, strict=True) if item.was_read]:
+        yield mean_of(EVALUATOR, "no_verdict_rate", [item.verdict is None for item, _ in read])
+        yield mean_of(EVALUATOR, "truncation_rate", [row["critique_truncated"] for _, row in read])
+    yield mean_of(EVALUATOR, "overflow_rate", [not item.was_read for item in judged])
     if audit.stepwise:
         yield from first_errors(reviewed)
+
+
+def _judged(row: Row, right: bool) -> Judged:
+    was_read = not overflowed(row["critique_truncated"], row["critique_tokens"])
+    return Judged(row["problem_id"], right, parse_verdict(row["critique"]), was_read=was_read)
 
 
 def _judged_answers(file: Path, problems: int) -> list[Row]:

@@ -1,5 +1,6 @@
 """What a round records of each step: its turns, and a summary for each role."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -92,12 +93,13 @@ def _version(turn: Turn, versions: Mapping[str, int]) -> int:
 
 def _summary(turns: Sequence[Turn]) -> dict[str, float]:
     entropies = [value for turn in turns for value in turn.completion.uncertainties]
-    notes = dict.fromkeys(name for turn in turns for name in turn.notes)
+    notes = [note for turn in turns for note in turn.notes.items() if not math.isnan(note[1])]
+    by_name = group_by(notes, lambda note: note[0])
     return {
         "reward": fmean(sample_rewards(turns).values()),
         "entropy": fmean(entropies) if entropies else 0,
         "length": fmean(len(turn.completion.token_ids) for turn in turns),
         "tokens": sum(turn.completion.generated_tokens for turn in turns),
         "truncated": fmean(turn.truncated for turn in turns),
-        **{name: fmean(t.notes[name] for t in turns if name in t.notes) for name in notes},
+        **{own[0][0]: fmean(value for _, value in own) for own in by_name},
     }

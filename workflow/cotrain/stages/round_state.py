@@ -11,6 +11,7 @@ from cotrain.engines.learning.learner import Learner
 from cotrain.errors import UserError
 from cotrain.methods.base import RoundMethod
 from cotrain.stages.context import Context
+from cotrain.stages.round_memory import MethodMemory
 from cotrain.store.atomic import link_tree, remove
 from cotrain.store.checkpoints import (
     checkpoint_at,
@@ -19,10 +20,8 @@ from cotrain.store.checkpoints import (
     new_checkpoint,
     read_position,
 )
-from cotrain.store.formats import read_versioned, write_versioned
 from cotrain.store.parquet import read_table
 
-METHOD_STATE = "method.json"
 PARTS = ("rollouts", "steps")  # each step writes one of each
 
 
@@ -47,7 +46,7 @@ class Checkpoints:
         critics: Mapping[str, Critic],
     ) -> None:
         self._context = context
-        self._method = method
+        self.memory = MethodMemory(method)
         self._learners = learners
         self._critics = critics
         self._earlier: list[Path] = []  # the states of earlier rounds, latest first
@@ -104,8 +103,8 @@ class Checkpoints:
         return {**asdict(position), "versions": versions}
 
     def _save(self, scratch: Path | None, with_weights: bool) -> None:
-        if scratch and (state := self._method.state()):
-            write_versioned(scratch / METHOD_STATE, "method state", state)
+        if scratch:
+            self.memory.save(scratch)
         for name, learner in self._learners.items():
             learner.save(scratch and scratch / "policies" / name, with_weights)
         if scratch:
@@ -125,6 +124,5 @@ class Checkpoints:
             learner.restore(folder / "policies" / name, versions[name], with_weights)
         for role, critic in self._critics.items():
             critic.restore(folder / "critics" / role)
-        if (folder / METHOD_STATE).exists():
-            self._method.restore(read_versioned(folder / METHOD_STATE, "method state"))
+        self.memory.restore(folder)
         return Position(**saved)

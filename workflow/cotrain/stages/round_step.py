@@ -1,13 +1,15 @@
 """One training step: play, give credit, and learn."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from cotrain.core.credit import Advantages
 from cotrain.core.play import Episode, Tool, play_all
 from cotrain.core.problem import Problem
-from cotrain.core.rewards import Reward, add_rewards
+from cotrain.core.rewards import LARGEST, Reward, add_rewards, is_number
 from cotrain.core.roles import Role
 from cotrain.core.schedule import Step
 from cotrain.core.team import ALONE, Team
@@ -20,6 +22,7 @@ from cotrain.evaluation.labels import audit_labels
 from cotrain.methods.base import RoundMethod
 
 ROUNDING_GAP = 0.1  # more suggests that the sampler is serving other weights than the learner's
+LARGEST_ADVANTAGE = 1e15  # the gradient's norm squares it, in float32
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +45,8 @@ class Training:
     tools: Mapping[str, Tool] | None = None
     critics: Mapping[str, Critic] = field(default_factory=dict)  # by role
     rewards: Mapping[str, Reward] = field(default_factory=dict)  # by role
+    mask_truncated: bool = False
+    _seen: set[str] = field(default_factory=set)  # the policies that were to learn in this job
 
     def play(self, step: Step, problems: Sequence[Problem]) -> Played:
         """The leader alone runs the method, so that all ranks learn from the same grades."""
@@ -68,7 +73,9 @@ class Training:
         turns = self._appraised(self.pool.lead(lead) or [])
         advantages: Advantages = {}
         if self.team.leads:
+            _check_turns(turns)
             advantages = self.method.credit(turns, step)
+            _check_turns(turns)  # since credit may add rewards and notes
             _check_credit(advantages, self.method.cast())
             audit_labels(turns, problems, self.method.is_right)
         return self.team.broadcast(Played(turns, advantages, versions))
@@ -100,7 +107,11 @@ class Training:
             }
             idle = {role: batch for role, batch in batches.items() if role not in active}
             learned |= {role: learner.measure(batch) for role, batch in idle.items()}
-            learned |= learner.learn({r: batch for r, batch in batches.items() if r in active})
+            taught = {role: batch for role, batch in batches.items() if role in active}
+            shares = {role: self._with_advantage(batch) for role, batch in taught.items()}
+            for role, statistics in learner.learn(taught).items():
+                learned[role] = statistics | {"with_advantage": shares[role]}
+            self._warn_if_idle(name, shares, step)
         for role, statistics in learned.items():
             if (gap := statistics.get("sampler_gap", 0)) > ROUNDING_GAP:
                 log.warning(
@@ -109,12 +120,50 @@ class Training:
         moving = {role for role in active if self.roles[role].policy in self.learners}
         return {role: values | {"learns": role in moving} for role, values in learned.items()}
 
+    def _with_advantage(self, batch: Advantages) -> float:
+        """Return the share of a role's credited turns that bring an advantage into the loss."""
+        masked = self.mask_truncated
+        return fmean([any(batch[t]) and not (masked and t.truncated) for t in batch] or [0])
+
+    def _warn_if_idle(self, policy: str, shares: Mapping[str, float], step: Step) -> None:
+        """Say so at once if a policy's first step in this job has nothing to teach it."""
+        if not shares or policy in self._seen or step.number <= self.method.idle_steps():
+            return
+        self._seen.add(policy)
+        if not any(shares.values()):
+            log.warning(
+                "step %d: no turn of %s has an advantage, as when all rewards in each group are "
+                "equal. Nothing is learned while this lasts; `cotrain show` prints the turns.",
+                step.number,
+                " or ".join(shares),
+            )
+
+
+def _check_turns(turns: Sequence[Turn]) -> None:
+    """A method may be a user's, and a group's comparison would pass over a reward that is NaN."""
+    for turn in turns:
+        for name, value in turn.rewards.items():
+            if not is_number(value):
+                raise UserError(
+                    f"the reward '{name}' of {turn.id} must be a finite number, not "
+                    f"{value!r:.60}; the limit is ±{LARGEST:g}"
+                )
+        for name, value in turn.notes.items():
+            if not is_number(value, math.inf) and value == value:  # NaN stands for no value
+                raise UserError(f"the note '{name}' of {turn.id} is no number: {value!r:.60}")
+
 
 def _check_credit(advantages: Advantages, roles: Sequence[str]) -> None:
-    """A method may be a user's, and either of these faults would quietly skew the gradient."""
+    """A method may be a user's, and any of these faults would quietly skew the gradient."""
     for turn, values in advantages.items():
         if turn.role not in roles:
             raise UserError(f"credit must leave out the turns of '{turn.role}', which only label")
         tokens = len(turn.completion.token_ids)
         if not isinstance(values, Sized) or len(values) != tokens:
             raise UserError(f"credit must give {turn.id} a list of {tokens} values, one a token")
+        for value in values:
+            if not is_number(value, LARGEST_ADVANTAGE):
+                raise UserError(
+                    f"credit gives {turn.id} the advantage {value!r:.60} for the reward "
+                    f"{turn.reward!r:.60}; it must be a number within ±{LARGEST_ADVANTAGE:g}"
+                )

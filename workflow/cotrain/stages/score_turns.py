@@ -23,6 +23,8 @@ from cotrain.tasks.qa import QaTask
 
 T = TypeVar("T")
 
+# A rate within a class gives a problem another score in its subset than in the whole set.
+WITHIN_SUBSETS = "within_subsets.parquet"
 BIN_SCHEMA = pa.schema(
     {"low": pa.float64(), "belief": pa.float64(), "right": pa.float64(), "n": pa.int64()}
 )
@@ -46,9 +48,18 @@ def run(spec: ScoreSpec, context: Context) -> None:
         metrics = _by_subset(partial(measure, task=task), answers, subsets)
         bins = calibration_bins([item.judged for item in judged_answers(answers)])
     write_rows(context.output("calibration.parquet"), [part._asdict() for part in bins], BIN_SCHEMA)
-    for file, rows_of in (("metrics", total_rows), ("per_problem", problem_rows)):
-        table = [row | {"subset": name} for name, own in metrics.items() for row in rows_of(own)]
-        write_rows(context.output(f"{file}.parquet"), table)
+    write_rows(context.output("metrics.parquet"), _with_subset(total_rows, metrics))
+    scores = _with_subset(problem_rows, {"": metrics.pop("")})
+    if metrics:
+        write_rows(context.output(WITHIN_SUBSETS), _with_subset(problem_rows, metrics))
+        scores = [row | {"subset": problems[row["problem_id"]].subset or ""} for row in scores]
+    write_rows(context.output("per_problem.parquet"), scores)
+
+
+def _with_subset(
+    rows_of: Callable[[Sequence[Metric]], list[Row]], metrics: Mapping[str, list[Metric]]
+) -> list[Row]:
+    return [row | {"subset": name} for name, own in metrics.items() for row in rows_of(own)]
 
 
 def _by_subset(

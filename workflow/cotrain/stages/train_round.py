@@ -16,6 +16,7 @@ from cotrain.pipeline.specs import RoundSpec
 from cotrain.stages.context import Context
 from cotrain.stages.round_log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_rows
 from cotrain.stages.round_players import load_players
+from cotrain.stages.round_room import check_round
 from cotrain.stages.round_state import Checkpoints, step_part
 from cotrain.stages.round_step import Training
 from cotrain.stages.toolbox import open_tools
@@ -37,6 +38,7 @@ def run(spec: RoundSpec, context: Context) -> None:
         _stand_still(previous, context)
         return
 
+    check_round(spec, context)
     problems = context.problems(spec.data / "train.parquet")
     loader = ModelLoader(context.compute.sharding)
     samples = method.generates()
@@ -58,7 +60,16 @@ def run(spec: RoundSpec, context: Context) -> None:
     ):
         rewards = {role: code.load() for role, code in spec.rewards.items()}
         training = Training(
-            method, roles, train.temperature, learners, pool, team, tools, critics, rewards
+            method,
+            roles,
+            train.temperature,
+            learners,
+            pool,
+            team,
+            tools,
+            critics,
+            rewards,
+            train.loss.mask_truncated,
         )
         progress = Progress("step", len(steps), position.step - before)
         while position.step + 1 in steps and position.generated_tokens < budget:
@@ -70,6 +81,8 @@ def run(spec: RoundSpec, context: Context) -> None:
             position.step = step.number
             position.generated_tokens += sum(t.completion.generated_tokens for t in played.turns)
             if team.leads:
+                if step.number == 1:  # so that a state which cannot be saved costs no whole round
+                    checkpoints.memory.state()
                 summary = step_rows(step.number, played.turns, learned)
                 rows = rollout_rows(step.number, played.turns, played.advantages, played.versions)
                 write_part(step_part(context, "rollouts", step.number), rows, ROLLOUT_SCHEMA)

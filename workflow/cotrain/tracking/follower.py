@@ -4,6 +4,8 @@ import select
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from cotrain.core.credit import group_by
@@ -13,7 +15,7 @@ from cotrain.pipeline.reconcile import outdated
 from cotrain.store.digests import digest_of
 from cotrain.store.formats import read_versioned, write_versioned
 from cotrain.store.lock import exclusive
-from cotrain.tracking.points import new_points
+from cotrain.tracking.points import new_points, sources_of
 from cotrain.tracking.trackers import Run, TensorBoard, Tracker, WeightsAndBiases
 
 SECONDS_BETWEEN_LOOKS = 30
@@ -51,13 +53,22 @@ def catch_up(plan: Plan, tracker: Tracker) -> None:
 def _catch_up_run(
     plan: Plan, snapshots: Sequence[Snapshot], pending: Collection[str], tracker: Tracker
 ) -> None:
-    run = _run(plan, snapshots)
-    notes = tracker.folder(run) / "sent.json"
-    with exclusive(plan.store / "locks" / f"{run.id}.lock"):
-        sent = set(read_versioned(notes, "sent points")["points"]) if notes.exists() else set()
+    first, sources = _run(plan, snapshots), sources_of(plan, snapshots, pending)
+    with exclusive(plan.store / "locks" / f"{first.id}.lock"):
+        # A tracker cannot take a point back, so results that replace others get a new run.
+        for number in count():
+            run = replace(first, id=digest_of([first.id, number])[:20]) if number else first
+            file = tracker.folder(run) / "sent.json"
+            notes = read_versioned(file, "sent points") if file.exists() else {}
+            sent, shown = set(notes.get("points", ())), notes.get("sources", {})
+            if all(sources.get(place, source) == source for place, source in shown.items()):
+                break
         if points := list(new_points(plan, snapshots, pending, sent)):
             tracker.send(run, points)
-            write_versioned(notes, "sent points", {"points": sorted(sent | {p.id for p in points})})
+        finished = shown | {place: source for place, source in sources.items() if source}
+        if points or (sent and finished != shown):
+            ids = sorted(sent | {point.id for point in points})
+            write_versioned(file, "sent points", {"points": ids, "sources": finished})
 
 
 def _run(plan: Plan, snapshots: Sequence[Snapshot]) -> Run:

@@ -18,6 +18,23 @@ class Point:
     values: dict[str, float]
 
 
+def sources_of(plan: Plan, run: Sequence[Snapshot], pending: Collection[str]) -> dict[str, str]:
+    """Identify the result behind each part of a run's curves. One that is still to come has ""."""
+    jobs = {
+        f"start of {name}": weights.adapter or weights.base
+        for name, weights in run[0].policies.items()
+    }
+    for snapshot in run:
+        if snapshot.training:
+            jobs[f"round {snapshot.round}"] = snapshot.training
+        for name, scores in snapshot.scores.items():
+            if name.endswith("-validation"):
+                jobs[f"validation of round {snapshot.round}"] = scores
+    keys = {place: ref.name for place, ref in jobs.items() if ref.kind == "job"}
+    records = {key: plan.entry(key).record() for key in keys.values() if key not in pending}
+    return {place: record.id if (record := records.get(key)) else "" for place, key in keys.items()}
+
+
 def new_points(
     plan: Plan, run: Sequence[Snapshot], pending: Collection[str], sent: Collection[str]
 ) -> Iterator[Point]:

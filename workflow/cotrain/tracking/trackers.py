@@ -12,7 +12,7 @@ from cotrain.tracking.points import Point
 
 @dataclass(frozen=True)
 class Run:
-    id: str  # the same in every round and after a restart, but not with other settings
+    id: str  # the same in every round and after a restart, but not with other settings or results
     study: str
     arm: str
     seed: int
