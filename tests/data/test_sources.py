@@ -59,10 +59,9 @@ def test_catalogue_names():
 
 def test_every_file_has_a_checksum_or_a_pinned_address():
     for entry in CATALOGUE.values():
-        assert entry.checksums.keys() == entry.files.keys()
-        for identity in entry.checksums.values():
-            for part in identity.split("+"):
-                assert re.fullmatch(r"[0-9a-f]{64}|unverified https://.*/[0-9a-f]{40}/.*", part)
+        for file in entry.files.values():
+            assert file.sha256 or re.match(r"https://.*/[0-9a-f]{40}\b", entry.address)
+            assert re.fullmatch(r"(\+?[0-9a-f]{64})*", file.sha256 or "")
 
 
 def test_the_index_is_as_large_as_its_vectors():

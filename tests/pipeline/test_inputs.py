@@ -1,15 +1,22 @@
 """Whatever a job reads makes it run again when it changes, and nothing else does."""
 
 import json
+import os
 import shutil
 import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
+import datasets
+import huggingface_hub
 import pytest
 
+from cotrain.config.data import Source
 from cotrain.config.retrieval import Retrieval
 from cotrain.core.passages import Passage, Query
+from cotrain.data.hub import load_hub
+from cotrain.data.parquet import read_problems
 from cotrain.errors import UserError
 from cotrain.pipeline.reconcile import reconcile
 from cotrain.retrieval import client
@@ -215,8 +222,47 @@ def test_weights_that_changed_within_are_never_used(results):
         ({"train.steps_per_round": 10**9}, "steps_per_round"),
         ({"train.warmup": [{"learn": ["generator"], "steps": 10**9}]}, "steps"),
         ({"train.samples": 10**6}, "samples"),
+        ({"data.arithmetic": {"problems": 10**9, "steps": 20}}, "problems"),
     ],
 )
 def test_a_count_past_its_limit_is_refused(tmp_path, settings, named):
     with pytest.raises(UserError, match=named):
         plan_of(tmp_path, settings)
+
+
+def test_a_local_hub_data_set_counts_by_its_content(tmp_path):
+    def answers():
+        plan = plan_of(tmp_path / "results", data={"source": f"hf:{file.parent}"}, **policy)
+        run(plan, "data")
+        problems = read_problems(folders(plan, "prepare_data")[0] / "train.parquet")
+        return {problem.answer for problem in problems}
+
+    policy = {"policy": {"model": "owner/name"}, "train.problems_per_step": 2}
+    (file := tmp_path / "set" / "train.csv").parent.mkdir()
+    for answer in "78":
+        file.write_text("question,answer\n" + "".join(f"Why {n}?,{answer}\n" for n in range(12)))
+        os.utime(file, (0, 0))
+        assert answers() == {answer}
+
+
+def test_a_hub_data_set_keeps_the_commit_that_the_store_first_saw(tmp_path, monkeypatch):
+    def refuse(name, subset, revision, cache_dir):
+        raise OSError(f"at {revision}")
+
+    pushes = (SimpleNamespace(sha=commit) for commit in ("first", "second"))
+    monkeypatch.setattr(huggingface_hub, "dataset_info", lambda *_, **__: next(pushes))
+    monkeypatch.setattr(datasets, "load_dataset_builder", refuse)
+    for _ in range(2):
+        with pytest.raises(UserError, match="at first"):
+            load_hub(Source(source="hf:owner/name"), tmp_path)
+
+
+def test_a_copy_that_the_catalogue_cannot_verify_counts_by_its_content(tmp_path, monkeypatch):
+    def key(content):
+        copy.write_text(content)
+        plan = plan_of(tmp_path, data={"source": "eurus2"}, policy={"model": "owner/name"})
+        return keys(plan, "prepare_data")
+
+    monkeypatch.setenv("COTRAIN_DATA", str(tmp_path))
+    (copy := tmp_path / "eurus2" / "train.parquet").parent.mkdir()
+    assert key("one") != key("two") == key("two")

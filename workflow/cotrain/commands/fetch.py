@@ -34,7 +34,7 @@ def fetch(plan: Plan) -> None:
     }
     for spec in find(DataSpec, unprepared):
         source = spec.settings.source
-        if source.startswith(HUB_PREFIX):
+        if source.startswith(HUB_PREFIX) and "source" not in spec.files:
             from cotrain.data.hub import load_hub  # datasets takes seconds to import
 
             load_hub(spec.settings, folder)

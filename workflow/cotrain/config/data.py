@@ -65,7 +65,7 @@ class Source(Section):
 
 
 class Arithmetic(Section):
-    problems: PositiveInt = 20_000
+    problems: int = Field(20_000, gt=0, le=10_000_000)
     """How many distinct problems to generate, before splitting."""
     steps: int = Field(4, ge=1, le=26)
     """Additions and subtractions in a problem."""

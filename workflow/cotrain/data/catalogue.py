@@ -1,5 +1,6 @@
 """Public data sets known by name. Building the DAG imports this, so it must stay light."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -27,6 +28,11 @@ CATALOGUE = TypeAdapter(dict[str, Entry]).validate_python(
 def catalogue_name(source: str) -> str | None:
     """The catalogue's key for a spelling such as `MATH-500`, or None for any other source."""
     return next((name for name in CATALOGUE if _plain(name) == _plain(source)), None)
+
+
+def local_copy(relative: Path) -> Path | None:
+    path = Path(folder := os.environ.get(LOCAL_FOLDER, "")).expanduser() / relative
+    return path.absolute() if folder and path.is_file() else None
 
 
 def names_of(kind: Kind) -> list[str]:

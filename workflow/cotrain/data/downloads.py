@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from cotrain.data.catalogue import CATALOGUE, LOCAL_FOLDER
+from cotrain.data.catalogue import CATALOGUE, LOCAL_FOLDER, local_copy
 from cotrain.data.entries import File, JoinedFile
 from cotrain.data.transfer import advance, may_pass
 from cotrain.errors import UserError
@@ -85,10 +85,7 @@ def _parts(file: File | JoinedFile) -> list[tuple[int, File]]:
 
 
 def _local_copy(relative: Path, file: File | JoinedFile, downloads: Path) -> Path | None:
-    folder = os.environ.get(LOCAL_FOLDER)
-    if not folder or not (local := Path(folder).expanduser() / relative).is_file():
-        return None
-    if fault := _fault(local, file, downloads):
+    if (local := local_copy(relative)) and (fault := _fault(local, file, downloads)):
         raise UserError(f"{local}: {fault}; {USE_ANYWAY}")
     return local
 

@@ -41,11 +41,3 @@ class Entry:
 
     def parts(self, test_only: bool) -> list[str]:
         return ["test"] if test_only and "test" in self.files else list(self.files)
-
-    @property
-    def checksums(self) -> dict[str, str]:
-        """What identifies each split in a job's key; an unverified file has only its address."""
-        return {
-            split: file.sha256 or f"unverified {self.address}/{file.name}"
-            for split, file in self.files.items()
-        }

@@ -9,6 +9,7 @@ from cotrain.config.data import HUB_PREFIX, Source
 from cotrain.data.parquet import BATCH_ROWS, arrow_rows
 from cotrain.data.table import Fields, Table, narrowed, table_of
 from cotrain.errors import UserError
+from cotrain.store.hub import pinned_commit
 
 CSV_COLUMNS = 10_000  # that stay text; pandas needs a converter for each
 VALIDATION = ("dev", "val", "valid", "validation")  # of several, the last is read
@@ -16,11 +17,11 @@ SPLITS = {"train": "train", **dict.fromkeys(VALIDATION, "validation"), "test": "
 
 
 def load_hub(source: Source, downloads: Path) -> datasets.DatasetDict:
-    repository, cache = source.source.removeprefix(HUB_PREFIX), str(downloads / "hub")
+    name, cache = source.source.removeprefix(HUB_PREFIX), str(downloads / "hub")
     try:
-        builder = datasets.load_dataset_builder(
-            repository, source.subset, revision=source.revision, cache_dir=cache
-        )
+        is_local = Path(name).is_dir()
+        pin = None if is_local else pinned_commit(downloads, name, source.revision, "dataset")
+        builder = datasets.load_dataset_builder(name, source.subset, revision=pin, cache_dir=cache)
         # As arguments, these would change the cache's name, which an offline job could not find.
         if is_untyped := builder.name == "csv" and not builder.config.features:
             builder.config.converters = dict.fromkeys(range(CSV_COLUMNS), str)
@@ -31,7 +32,7 @@ def load_hub(source: Source, downloads: Path) -> datasets.DatasetDict:
     except Exception as error:  # the library's failures have no common base class
         raise UserError(
             f"{source.source}: cannot load the data set ({error}); check its name, `subset`, "
-            "`revision` and the network, and set HF_TOKEN if it is private"
+            "`revision` and HF_TOKEN, or run `cotrain fetch` where there is a network"
         ) from error
 
 

@@ -1,7 +1,8 @@
 """A spec says what a job's result depends on, and nothing else. Its hash is the store key.
 
 Values at their default stay out of the hash, so that a new setting retrains nothing. Raise a
-spec's `revision` whenever its stage's results change, as they do when a default changes.
+spec's `revision` whenever its stage's results change, as they do when a default changes. It may
+depend on the settings, so that jobs whose results stay the same keep their keys.
 """
 
 from collections.abc import Callable, Iterator
@@ -41,9 +42,12 @@ class WeightsRef(Section):
 
 class Spec(Section):
     rule: ClassVar[Rule]
-    revision: ClassVar[int] = 1
     unkeyed: ClassVar[dict[str, Any]] = {}  # settings that the job needs and the result ignores
     clash: ClassVar[str] = ""  # the message for two jobs that differ in these alone
+
+    @property
+    def revision(self) -> int:
+        return 1
 
     def keyed(self) -> dict[str, Any]:
         """Return the settings that the result depends on."""

@@ -17,11 +17,11 @@ from cotrain.config.data import (
     Facts,
 )
 from cotrain.config.study import Study
-from cotrain.data.catalogue import CATALOGUE, Kind, catalogue_name, check_kind, names_of
+from cotrain.data.catalogue import CATALOGUE, Kind, catalogue_name, check_kind, local_copy, names_of
 from cotrain.errors import UserError
 from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.keys import Ref
-from cotrain.pipeline.locations import find_file
+from cotrain.pipeline.locations import find, find_file
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import DataSpec
 
@@ -71,6 +71,19 @@ def plan_labelled_sets(
         spec = _spec(plan, Data(source=settings.source), roots, at, kind="labelled_steps")
         sets[name] = plan.add(spec, f"data {name}")
     return sets
+
+
+def checksums_of(plan: Plan, name: str) -> dict[str, str]:
+    """Identify each file of a catalogue entry for a job's key.
+
+    Without a published checksum, a local copy counts by its content, and a download by its address.
+    """
+    entry, found = CATALOGUE[name], {}
+    for part, file in entry.files.items():
+        copy = None if file.sha256 else local_copy(Path(entry.folder or name, file.name))
+        unverified = plan.add_file(copy).name if copy else f"unverified {entry.address}/{file.name}"
+        found[part] = file.sha256 or unverified
+    return found
 
 
 def _training_data(
@@ -128,7 +141,7 @@ def _spec(
     source, checksums = data.source, {}
     if name := catalogue_name(source):
         check_kind(name, kind)
-        source, checksums = name, CATALOGUE[name].checksums
+        source, checksums = name, checksums_of(plan, name)
     elif source in GENERATED:
         if files:
             raise UserError(f"{at}.{min(files)}_file: {source} makes all of its own problems")
@@ -139,6 +152,8 @@ def _spec(
         hint = f"; other sources are {', '.join(others)}"
         files["source"] = plan.add_file(find_file(source, roots, f"{at}.source", hint))
         source = ""
+    elif (folder := find(source.removeprefix(HUB_PREFIX), roots)) and folder.is_dir():
+        source, files["source"] = HUB_PREFIX, plan.add_file(folder)
     if not source.startswith(HUB_PREFIX) and (data.subset or data.revision):
         raise UserError(f"{at}.{'subset' if data.subset else 'revision'}: only for hf: sources")
     settings = data.model_copy(

@@ -5,11 +5,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from cotrain.config.retrieval import Method, Retrieval
-from cotrain.data.catalogue import CATALOGUE, Kind, catalogue_name, check_kind, names_of
+from cotrain.data.catalogue import Kind, catalogue_name, check_kind, names_of
 from cotrain.errors import UserError, missing_extra
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.locations import find_file, find_model
 from cotrain.pipeline.plan import Plan
+from cotrain.pipeline.plan_data import checksums_of
 from cotrain.pipeline.retrieval_specs import (
     CorpusRef,
     CorpusSpec,
@@ -81,7 +82,7 @@ def _dense(
 def _file(plan: Plan, name: str, roots: Sequence[Path], kind: Kind) -> Ref | Published:
     if known := catalogue_name(name):
         check_kind(known, kind)
-        return Published(name=known, checksums=CATALOGUE[known].checksums)
+        return Published(name=known, checksums=checksums_of(plan, known))
     hint = f"; the catalogue has {', '.join(names_of(kind))}"
     return plan.add_file(find_file(name, roots, f"retrieval.{kind}", hint))
 

@@ -19,6 +19,11 @@ class CorpusSpec(Spec):
 
     source: Ref | Published
 
+    @property
+    def revision(self) -> int:
+        """2 keeps a title that stands beside `contents`, and BM25 keeps combining marks."""
+        return 1 if isinstance(self.source, Ref) and self.source.kind == "job" else 2
+
 
 class CorpusRef(Section):
     prepared: Ref

@@ -9,7 +9,7 @@ from pydantic import Field
 from cotrain import sandbox
 from cotrain.config.base import Section
 from cotrain.config.credentials import read_key
-from cotrain.config.data import Data
+from cotrain.config.data import GENERATED, Data
 from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
 from cotrain.config.sandbox import Sandbox
 from cotrain.config.training import Train
@@ -22,7 +22,7 @@ from cotrain.methods import METHODS, method_class
 from cotrain.methods.base import RoundMethod
 from cotrain.methods.searching import DialogueMethod
 from cotrain.pipeline.environment_specs import EnvironmentSpec
-from cotrain.pipeline.keys import Ref, Spec, WeightsRef
+from cotrain.pipeline.keys import Ref, Spec, WeightsRef, find
 from cotrain.pipeline.retrieval_specs import SearchSpec
 from cotrain.store.atomic import read_json
 from cotrain.tasks import TaskSpec
@@ -96,6 +96,11 @@ class DataSpec(Spec):
     parts: dict[str, Ref] = Field(default_factory=dict)  # prepared sets to merge, by name
     environment: EnvironmentSpec | None = None  # whose variations are the problems
 
+    @property
+    def revision(self) -> int:
+        """2 stands for today's readers, splits and graders. All later jobs' keys hold this one."""
+        return 1 if self.environment or self.settings.source in GENERATED else 2
+
 
 class PretrainSpec(Spec):
     rule = "pretrain"
@@ -144,6 +149,11 @@ class SftSpec(Spec):
     dialogue: DialogueSpec | None = None
     experience: Ref | None = None
 
+    @property
+    def revision(self) -> int:
+        """2 demonstrates dialogues until the usable ones fill all steps."""
+        return 2 if self.dialogue and self.settings.steps else 1
+
 
 class PolicySpec(Section):
     start: WeightsRef
@@ -171,6 +181,11 @@ class RoundSpec(Spec):
     toolbox: Toolbox | None = None
     experience: Ref | None = None
     offline: Ref | None = None  # the last earlier round that sampled nothing, where KL starts
+
+    @property
+    def revision(self) -> int:
+        """2 keeps the attributes of a user's method, and notes the files that user code reads."""
+        return 2 if any(find(UserCode, self)) or any(find(UserTool, self)) else 1
 
     def build(self) -> RoundMethod:
         kind = method_class(self.method)
@@ -232,6 +247,11 @@ class GenerateSpec(Spec):
     dialogue: DialogueSpec | None = None
     agent: AgentSpec | None = None
 
+    @property
+    def revision(self) -> int:
+        """2 holds no episode that a crashed environment cut short."""
+        return 2 if self.agent else 1
+
     def check_ready(self) -> None:
         """Every study has such a job, so this speaks for its rounds too."""
         self.task.check_ready()
@@ -260,6 +280,7 @@ class JudgeSpec(Spec):
 
 class ScoreSpec(Spec):
     rule = "score_turns"
+    revision: ClassVar = 2
 
     problems: Ref
     task: TaskSpec
@@ -296,6 +317,7 @@ class StepAudit(Place):
 
 class TablesSpec(Spec):
     rule = "collect_tables"
+    revision: ClassVar = 2
 
     measurements: list[Measurement]
     meetings: list[Meeting]

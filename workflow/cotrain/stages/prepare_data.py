@@ -4,7 +4,7 @@ import json
 import logging
 from functools import partial
 
-from cotrain.config.data import ARITHMETIC, FACTS, Data, Source
+from cotrain.config.data import ARITHMETIC, FACTS, HUB_PREFIX, Data, Source
 from cotrain.core.problem import Problem
 from cotrain.core.seeds import rng
 from cotrain.data.labelled_steps import read_labelled
@@ -123,12 +123,16 @@ def _read(spec: DataSpec, context: Context, skipped: list[str]) -> dict[str, lis
     settings = spec.settings
     if settings.source == ARITHMETIC:
         return {"train": ArithmeticTask(settings.arithmetic).problems(settings.seed)}
+    named, downloads = dict(spec.files), context.plan.store / "downloads"
+    if settings.source == HUB_PREFIX:  # a folder, of which `datasets` might keep a stale copy
+        folder, downloads = context.plan.path(named.pop("source")), context.entry.work
+        settings = settings.model_copy(update={"source": f"{HUB_PREFIX}{folder}"})
 
     def read(source: Source, unlabelled: bool) -> dict[str, list[Problem]]:
         attempt = partial(
             read_source,
             source,
-            context.plan.store / "downloads",
+            downloads,
             qa=spec.qa,
             code=spec.code,
             verbatim=spec.verbatim,
@@ -151,7 +155,7 @@ def _read(spec: DataSpec, context: Context, skipped: list[str]) -> dict[str, lis
             settings.model_copy(update={"source": str(context.plan.path(file))}),
             spec.unlabelled and name == "source",
         )["train"]
-        for name, file in spec.files.items()
+        for name, file in named.items()
     }
     if "source" in files:
         return {"train": files.pop("source")} | files
