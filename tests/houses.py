@@ -19,7 +19,7 @@ def variation(source_closed, target_closed=False):
 
 
 class Houses:
-    """What the pool does, without processes. It loses an environment at the action "crash"."""
+    """What the pool does, without processes."""
 
     def __init__(self, capacity=99):
         self.capacity, self.open, self.most = capacity, {}, 0
@@ -31,8 +31,6 @@ class Houses:
         if call.method == "release":
             del self.open[call.session]
             return Reply()
-        if call.argument == "crash":
-            return Reply(restarts=2, lost=True)
         method = getattr(self.open.setdefault(call.session, House()), call.method)
         self.most = max(self.most, len(self.open))
         return Reply(method() if call.method == "distractions" else method(call.argument))

@@ -136,8 +136,8 @@ def test_sft_starts_again_after_a_damaged_checkpoint(results, monkeypatch, warni
     kill_after_checkpoint(monkeypatch, 2)
     with pytest.raises(Killed):
         run(plan, "sft", rerun=[key])
-    halve(next(plan.entry(key).work.rglob("*.safetensors")))
-    run(plan, "sft")
+    halve(next(plan.entry(key).attempt.work.rglob("*.safetensors")))
+    run(plan, "sft", rerun=[key])
     assert digests(plan, "train_sft") == expected
     assert "going back to this job's start" in warnings()
 
@@ -151,8 +151,8 @@ def test_a_damaged_shard_is_computed_again(results, monkeypatch, warnings):
     kill_after_checkpoint(monkeypatch, 48)
     with pytest.raises(Killed):
         run(plan, "sft", rerun=[key])
-    halve(plan.entry(key).work / "shard-16.parquet")
-    run(plan, "sft")
+    halve(plan.entry(key).attempt.work / "shard-16.parquet")
+    run(plan, "sft", rerun=[key])
     assert digests(plan, "write_critiques") == expected
     assert "shard-16.parquet is damaged" in warnings()
 
@@ -189,8 +189,10 @@ def test_a_damaged_memo_is_replaced_and_a_bare_one_is_believed(tmp_path, monkeyp
     monkeypatch.setattr(hashing, "LARGE_FILE_BYTES", 1)
     (file := tmp_path / "input").write_text("content")
     expected = hashing.input_digest(file, tmp_path / "memos")
+    hashing.save_memos(tmp_path / "memos")
     halve(memo := next(tmp_path.glob("memos/*")))
     assert hashing.input_digest(file, tmp_path / "memos") == expected
+    hashing.save_memos(tmp_path / "memos")
     memo.write_text('"remembered"')
     assert hashing.input_digest(file, tmp_path / "memos") == "remembered"
 

@@ -113,7 +113,7 @@ def test_each_input_reruns_exactly_the_jobs_that_depend_on_it(project):
 def test_a_round_is_not_resumed_once_a_file_that_it_read_has_changed(project, monkeypatch):
     def rewards(plan):
         rows = read_rows(folders(plan, "train_round")[0] / "rollouts.parquet")
-        return [dict(row["rewards"])["bonus"] for row in rows]
+        return [dict(row["rewards"])["own"] for row in rows]
 
     kill_after_checkpoint(monkeypatch, 2)
     with pytest.raises(Killed):
@@ -174,7 +174,7 @@ def test_permitting_unsafe_code_changes_no_key(tmp_path):
     code = {"data": {"source": str(file), "task": "code"}, "arms": {"a": {"method": "grpo"}}}
     code["policy"] = {"model": "owner/name", "sft": {"steps": 1}}
     search = {"data": {"source": "facts"}, "policy": {"model": "owner/name"}, "roles": {}}
-    search["arms"] = {"a": {"method": "mars", "options": {"tools": ["python"]}}}
+    search["arms"] = {"a": {"method": "mars", "options": {"tools": {"python": "a script"}}}}
     for study in (code, search):
         safe, unsafe = (plan_of(tmp_path, sandbox={"unsafe": u}, **study) for u in (False, True))
         assert safe.jobs.keys() == unsafe.jobs.keys() and safe.jobs != unsafe.jobs
@@ -237,7 +237,7 @@ def test_a_local_hub_data_set_counts_by_its_content(tmp_path):
         problems = read_problems(folders(plan, "prepare_data")[0] / "train.parquet")
         return {problem.answer for problem in problems}
 
-    policy = {"policy": {"model": "owner/name"}, "train.problems_per_step": 2}
+    policy = {"policy": {"model": "owner/name"}, "train": {"problems_per_step": 2}}
     (file := tmp_path / "set" / "train.csv").parent.mkdir()
     for answer in "78":
         file.write_text("question,answer\n" + "".join(f"Why {n}?,{answer}\n" for n in range(12)))

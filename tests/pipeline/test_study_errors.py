@@ -143,15 +143,13 @@ def test_every_shipped_study_is_valid(tmp_path, monkeypatch, file):
     assert bool(keys(plan, "train_sft")) is ("sft:" in file.read_text())
 
 
-def test_two_teachers_of_one_name_are_not_taken_for_one(tmp_path):
+def test_two_connections_to_one_teacher_are_refused(tmp_path):
+    teacher = {"model": "m", "url": "http://127.0.0.1:8"}
     changes = {
-        f"arms.{arm}.policy.sft.critiques.teacher": {
-            "model": "m",
-            "url": f"http://127.0.0.1:{port}",
-        }
-        for arm, port in (("grpo", 8), ("selfplay", 9))
+        f"arms.{arm}.policy.sft.critiques.teacher": teacher | {"attempts": attempts}
+        for arm, attempts in (("grpo", 1), ("selfplay", 2))
     }
-    with pytest.raises(UserError, match="give each model a name of its own"):
+    with pytest.raises(UserError, match="give them the same settings"):
         plan_of(tmp_path, changes)
 
 

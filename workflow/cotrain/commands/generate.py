@@ -133,7 +133,7 @@ def _describe(cast: Cast, problem: Problem, response: Response) -> dict[str, Any
         "response": text,
         "truncated": truncated,
         GENERATED_COLUMN: cast.task.answer(problem, text, truncated),
-        "correct": grade.correct if grade and grade.status not in ("timeout", "error") else None,
+        "correct": grade.correct if grade and grade.status != "timeout" else None,
         "critique": response.critique,
         "verdict": _VERDICTS[parse_verdict(response.critique or "")],
     }

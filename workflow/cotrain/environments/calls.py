@@ -19,4 +19,3 @@ class Call:
 class Reply:
     value: Any = None  # what the method returns
     restarts: int = 0  # of workers that crashed or hung on this call
-    lost: bool = False  # it failed again after a restart, so the episode cannot go on

@@ -10,37 +10,36 @@ from cotrain.environments.protocol import Outcome, Subtask
 
 @dataclass
 class Session:
-    """An environment that is lost ends the episode, which keeps the score that it had."""
+    """It calls the environment for one episode, and keeps the latest outcome."""
 
     name: str
     use: Callable[[str, Any], Awaitable[Any]]
     goal: str = ""
     latest: Outcome = field(default=Outcome("", 0, False))
     restarts: int = 0
-    lost: bool = False
 
     async def reset(self, variation: str) -> None:
-        self.goal, observation = await self._call("reset", variation) or ("", "")
+        self.goal, observation = await self._call("reset", variation)
         self.latest = Outcome(observation, 0, False)
 
     async def step(self, action: str) -> float:
         """Returns the change in score."""
         before = self.latest
-        self.latest = await self._call("step", action) or before
+        self.latest = await self._call("step", action)
         return self.latest.score - before.score
 
     async def solve(self, variation: str) -> list[Subtask]:
-        return await self._call("solve", variation) or []
+        return await self._call("solve", variation)
 
     async def distractions(self) -> list[str]:
-        return await self._call("distractions") or []
+        return await self._call("distractions")
 
     async def release(self) -> None:
         await self.use(ENVIRONMENT, Call(self.name, "release"))
 
     @property
     def over(self) -> bool:
-        return self.latest.done or self.lost
+        return self.latest.done
 
     @property
     def won(self) -> bool:
@@ -51,5 +50,4 @@ class Session:
     ) -> Any:
         reply = await self.use(ENVIRONMENT, Call(self.name, method, argument))
         self.restarts += reply.restarts
-        self.lost = reply.lost
         return reply.value

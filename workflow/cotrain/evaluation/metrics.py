@@ -151,7 +151,7 @@ def _selection(answers: Sequence[Graded], task: Task) -> Iterator[Metric]:
 def _failures(answers: Sequence[Graded]) -> Iterator[Metric]:
     statuses = [item.grade.status for item in answers]
     yield mean_of(GENERATOR, "no_answer_rate", [status == "no_answer" for status in statuses])
-    yield mean_of(GENERATOR, "grader_failure_rate", [s in ("timeout", "error") for s in statuses])
+    yield mean_of(GENERATOR, "grader_failure_rate", [status == "timeout" for status in statuses])
     yield mean_of(GENERATOR, "truncation_rate", [item.response.truncated for item in answers])
     full = [overflowed(item.response.truncated, item.response.tokens) for item in answers]
     yield mean_of(GENERATOR, "overflow_rate", full)

@@ -56,7 +56,7 @@ class SolvingMethod(RoundMethod):
             solution.notes = {
                 "correct": grade.correct,
                 "parse_failure": unread or not all(blocks(solution.text, tag) for tag in required),
-                "grader_failure": grade.status in ("timeout", "error"),
+                "grader_failure": grade.status == "timeout",
             }
             solution.labelled = None if self.labels == "gold" else solution.completion
         return grades
