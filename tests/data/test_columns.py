@@ -1,9 +1,9 @@
 import pytest
 
 from cotrain.config.data import Columns
-from cotrain.data.columns import find_column, to_problems
+from cotrain.data.columns import to_problems
 from cotrain.data.files import read_table
-from cotrain.data.table import Table
+from cotrain.data.table import Table, find_column
 from cotrain.errors import UserError
 
 

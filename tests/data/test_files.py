@@ -12,7 +12,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from cotrain.data.columns import cell_text
+from cotrain.data.cells import cell_text
 from cotrain.data.files import read_table
 from cotrain.errors import UserError
 

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from cotrain.config.data import Source
+from cotrain.data.cells import parse_list
 from cotrain.data.labelled_steps import LabelledSolution, read_labelled
-from cotrain.data.list_cells import parse_list
 from cotrain.data.sources import read_source
 from cotrain.errors import UserError
 

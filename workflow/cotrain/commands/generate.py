@@ -14,11 +14,13 @@ from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
 from cotrain.core.progress import Progress
 from cotrain.core.turns import Sampler
-from cotrain.data.columns import cell_text, find_column, named_columns, to_problems
+from cotrain.data.cells import cell_text
+from cotrain.data.columns import named_columns, to_problems
 from cotrain.data.files import read_table
 from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices, to_multiple_choice
 from cotrain.data.reading import one_row_a_question, to_reading
 from cotrain.data.spreadsheet import GENERATED_COLUMN, as_text
+from cotrain.data.table import find_column
 from cotrain.data.verbatim import to_verbatim
 from cotrain.errors import UserError
 from cotrain.evaluation.examine import Examiner, Response, solvers

@@ -7,11 +7,11 @@ from typing import Any
 
 from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
+from cotrain.data.cells import cell_text
 from cotrain.data.choice_cells import find_choices
-from cotrain.data.columns import cell_text, find_column
 from cotrain.data.files import read_table
 from cotrain.data.multiple_choice import to_multiple_choice
-from cotrain.data.table import ANSWER, QUESTION, Table
+from cotrain.data.table import ANSWER, QUESTION, Table, find_column
 from cotrain.errors import UserError
 from cotrain.grading import check_gold
 from cotrain.tasks.math import MathTask

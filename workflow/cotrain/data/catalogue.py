@@ -20,8 +20,9 @@ CONTENTS: dict[Kind, str] = {
     "index": "vectors of passages",
 }
 NEEDS_RETRIEVAL = f"holds {CONTENTS['questions']}, so the study needs a `retrieval` section"
+_WRITTEN = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 CATALOGUE = TypeAdapter(dict[str, Entry]).validate_python(
-    tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    {name: _WRITTEN[entry.get("like", name)] | entry for name, entry in _WRITTEN.items()}
 )
 
 

@@ -8,9 +8,8 @@ from functools import partial
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
-from cotrain.data.columns import cell_text, column_text, find_column, one_text
-from cotrain.data.list_cells import parse_cell
-from cotrain.data.table import ANSWER, Row, Table, name_key
+from cotrain.data.cells import cell_text, column_text, one_text, parse_cell
+from cotrain.data.table import ANSWER, Row, Table, find_column, name_key
 from cotrain.errors import UserError
 
 LISTS = ("choices", "options", "answer_choices")

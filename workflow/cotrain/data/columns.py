@@ -1,22 +1,18 @@
 """From a table's columns to problems."""
 
-import json
-import math
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 
 from cotrain.config.data import Columns
-from cotrain.core import limits
 from cotrain.core.problem import Problem
+from cotrain.data.cells import column_text, distinct_texts, one_text, refuse_spreadsheet_error
 from cotrain.data.ids import question_id, with_ids_by_content
-from cotrain.data.list_cells import LIST_START, parse_cell
 from cotrain.data.solutions import marks_answer, plain_solution, tidy_numbers, worked_equation
-from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, DoubtfulCell, Row, Table, name_key
+from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, Row, Table, find_column, name_key
 from cotrain.errors import UserError, suggest
 from cotrain.grading import check_gold, gold_answer
 
@@ -25,9 +21,7 @@ GENERIC = re.compile("(final|possible)?answers?")  # names that a model's attemp
 GOLD = re.compile("gold|truth|target|expected|correctanswer|answers")
 QUESTION_IN_PARTS = (("body", "question"), ("instruction", "input"))  # SVAMP's and Alpaca's
 DECIMAL_COMMA = re.compile(r"[-−]?(0,\d+|\d[\d.\s]*,(?!\d{3}$)\d+)")  # but not 1,000
-SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 NO_ANSWERS_NEEDED = "arms with `train.labels: vote` or `judge` need none"
-LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -40,83 +34,14 @@ class Layout:
     id: str | None
     rivals: list[str]  # further answer columns that say something else
 
+    def question_in(self, row: Row) -> str:
+        question = " ".join(filter(None, (column_text(row, column) for column in self.question)))
+        if not question:
+            raise UserError(f"the question in '{self.question[-1]}' is empty")
+        return question
+
     def problem(self, row: Row, question: str, **fields: Any) -> Problem:
         return Problem(column_text(row, self.id) or question_id(question), question, **fields)
-
-
-def find_column(table: Table, names: Sequence[str]) -> str | None:
-    """The column for the first of `names` that the table has, whatever its case and spacing."""
-    for name in names:
-        matches = [column for column in table.columns if name_key(column) == name_key(name)]
-        if len(matches) > 1:
-            raise UserError(f"{table.name}: the columns {matches} all mean '{name}'; keep one")
-        if matches:
-            return matches[0]
-    return None
-
-
-def cell_text(value: Any) -> str:
-    """A cell as trimmed text with Unix line ends; a missing value is the empty string."""
-    if isinstance(value, DoubtfulCell):
-        raise UserError(value.doubt)
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if type(value) is float:
-        # A binary number has no spelling to preserve, so it gets the plainest one.
-        return format(Decimal(repr(value)).normalize(), "f")
-    if isinstance(value, Decimal):
-        return format(value, "f")
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
-    return unix_lines(str(value)).strip()
-
-
-def unix_lines(text: str) -> str:
-    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
-
-
-def one_text(value: Any, column: str) -> str:
-    """A cell that must hold a single text or number, perhaps in a list or chat of its own."""
-    if isinstance(value, list) and len(value) <= 1:
-        value = value[0] if value else None
-    if isinstance(value, dict) and value.get("role") == "user":
-        value = value.get("content")
-    if isinstance(value, list | dict):
-        raise UserError(f"'{column}' must hold one text or number, not {cell_text(value)[:60]}")
-    text = cell_text(value)
-    if len(text) > limits.TEXT_CHARACTERS:
-        raise UserError(f"'{column}' {limits.TOO_LONG}")
-    if not text.isascii() and LONE_SURROGATE.search(text):
-        raise UserError(f"'{column}' holds half of a Unicode character; the text was cut badly")
-    return text
-
-
-def column_text(row: Row, column: str | None) -> str:
-    return one_text(row[column], column) if column else ""
-
-
-def distinct_texts(cell: Any, column: str) -> tuple[str, ...]:
-    """Return the texts of a list or an answer object, or a single text, without blank ones."""
-    parsed = parse_cell(cell)
-    if isinstance(parsed, str) and LIST_START.match(text := parsed.strip()) and text[0] == "[":
-        raise UserError(f'\'{column}\' must hold a text, or a list as ["a", "b"], not {text!r:.60}')
-    items = parsed if isinstance(parsed, list) else answers_in(parsed) or [cell]
-    texts = (one_text(text, column) for item in items for text in answers_in(item) or [item])
-    return tuple(dict.fromkeys(filter(None, texts)))
-
-
-def answers_in(item: Any) -> list[Any]:
-    """Return the answers in an object of TriviaQA or SQuAD, and nothing for any other value."""
-    fields = {name_key(str(key)): item[key] for key in item} if isinstance(item, dict) else {}
-    parts = (fields[key] for key in ("value", "text", "aliases") if key in fields)
-    return [text for part in parts for text in (part or [""] if isinstance(part, list) else [part])]
-
-
-def refuse_spreadsheet_error(answer: str) -> None:
-    if SPREADSHEET_ERROR.fullmatch(answer):
-        raise UserError(f"the answer '{answer}' is a spreadsheet's error; repair its formula")
 
 
 def to_problems(
@@ -246,15 +171,8 @@ def no_column(table: Table, role: str) -> UserError:
     )
 
 
-def question_text(row: Row, layout: Layout) -> str:
-    question = " ".join(filter(None, (column_text(row, column) for column in layout.question)))
-    if not question:
-        raise UserError(f"the question in '{layout.question[-1]}' is empty")
-    return question
-
-
 def _problem(row: Row, layout: Layout) -> Problem:
-    question = question_text(row, layout)
+    question = layout.question_in(row)
     answer = column_text(row, layout.answer)
     solution = solution_text(row, layout.solution, answer)
     if layout.solution and name_key(layout.solution) == EQUATION:

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from cotrain.config.validation import validate
 from cotrain.core.segments import Move, Segment, View
 from cotrain.core.text_files import TextFile
+from cotrain.data.cells import parse_list
 from cotrain.data.json_rows import json_values
-from cotrain.data.list_cells import parse_list
 from cotrain.data.table import Table
 from cotrain.data.unpacking import open_unpacked
 from cotrain.errors import UserError

@@ -8,16 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cotrain.config.data import Columns, Source
-from cotrain.data.columns import (
-    cell_text,
-    column_text,
-    find_layout,
-    named_column,
-    one_text,
-    question_text,
-)
+from cotrain.data.cells import cell_text, column_text, one_text, parse_cell
+from cotrain.data.columns import find_layout, named_column
 from cotrain.data.ids import question_id, unique_ids
-from cotrain.data.list_cells import parse_cell
 from cotrain.data.sources import source_tables
 from cotrain.data.table import Row, Table
 from cotrain.errors import UserError
@@ -53,7 +46,7 @@ def _solutions(table: Table) -> list[LabelledSolution]:
     listed, label = named_column(table, STEPS), named_column(table, LABEL)
 
     def read_row(row: Row) -> LabelledSolution:
-        question, steps = question_text(row, layout), _steps(row[listed], listed)
+        question, steps = layout.question_in(row), _steps(row[listed], listed)
         name = column_text(row, layout.id) or _content_id(question, steps)
         return LabelledSolution(name, question, steps, _first_error(row[label], len(steps)))
 

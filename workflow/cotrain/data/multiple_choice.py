@@ -6,20 +6,12 @@ from string import ascii_uppercase as LETTERS
 
 from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
+from cotrain.data.cells import column_text
 from cotrain.data.choice_cells import LISTS, ChoiceColumns, Choices, find_choices, shuffled
 from cotrain.data.choice_keys import Key, Reading
-from cotrain.data.columns import (
-    column_text,
-    find_column,
-    find_layout,
-    no_column,
-    question_text,
-    read_rows,
-    solution_text,
-    unnamed,
-)
+from cotrain.data.columns import find_layout, no_column, read_rows, solution_text, unnamed
 from cotrain.data.solutions import plain_solution
-from cotrain.data.table import ANSWER, QUESTION, Row, Table, name_key
+from cotrain.data.table import ANSWER, QUESTION, Row, Table, find_column, name_key
 from cotrain.errors import UserError
 
 STEM = "question_stem"
@@ -47,7 +39,7 @@ def to_multiple_choice(table: Table, columns: Columns, need_answers: bool) -> li
         raise no_column(table, "answer")
 
     def read_row(row: Row) -> Problem:
-        stem, choices = question_text(row, layout), found.read(row)
+        stem, choices = layout.question_in(row), found.read(row)
         position = _position(row, choices, keys)
         if found.first_is_right:
             right, choices = choices.texts[0], shuffled(choices, stem)

@@ -10,20 +10,10 @@ from typing import Any
 
 from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
-from cotrain.data.columns import (
-    Layout,
-    cell_text,
-    column_text,
-    find_column,
-    find_layout,
-    one_text,
-    question_text,
-    read_rows,
-    unix_lines,
-)
+from cotrain.data.cells import cell_text, column_text, one_text, parse_list, unix_lines
+from cotrain.data.columns import Layout, find_layout, read_rows
 from cotrain.data.ids import question_id
-from cotrain.data.list_cells import parse_list
-from cotrain.data.table import ID, QUESTION, Table
+from cotrain.data.table import ID, QUESTION, Table, find_column
 from cotrain.errors import UserError
 from cotrain.sandbox.suite import prepare
 
@@ -89,7 +79,7 @@ def _mbpp(row: Row, layout: Layout, asserts: str, setup: list[str | None]) -> Pr
     # Fixtures may use the program's own classes, which only a test can reach.
     whole = tuple(f"{fixtures}\n{test}" if fixtures else test for test in tests)
     wanted = _check_runnable(imports, whole, None)
-    question = f"{question_text(row, layout)}\n{_example(tests, wanted)}"
+    question = f"{layout.question_in(row)}\n{_example(tests, wanted)}"
     return Problem(
         id=column_text(row, layout.id) or question_id(question),
         question=question,

@@ -6,20 +6,17 @@ from typing import Any
 from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
 from cotrain.data import search_r1
-from cotrain.data.columns import (
+from cotrain.data.cells import (
     answers_in,
     column_text,
     distinct_texts,
-    find_column,
-    find_layout,
-    no_column,
-    read_rows,
+    parse_cell,
     refuse_spreadsheet_error,
 )
+from cotrain.data.columns import find_layout, no_column, read_rows
 from cotrain.data.ids import question_id
-from cotrain.data.list_cells import parse_cell
 from cotrain.data.support import read_support
-from cotrain.data.table import ANSWER, MAY_SKIP_IF_UNCLEAN, Row, Table, name_key
+from cotrain.data.table import ANSWER, MAY_SKIP_IF_UNCLEAN, Row, Table, find_column, name_key
 from cotrain.errors import UserError
 
 GOLDEN = "golden_answers"

@@ -8,22 +8,12 @@ from typing import Any
 
 from cotrain.config.data import Columns, Passages
 from cotrain.core.problem import Problem
-from cotrain.data.columns import (
-    column_text,
-    find_column,
-    find_layout,
-    named_column,
-    no_column,
-    question_text,
-    read_rows,
-    refuse_spreadsheet_error,
-    unnamed,
-)
+from cotrain.data.cells import column_text, parse_cell, refuse_spreadsheet_error
+from cotrain.data.columns import find_layout, named_column, no_column, read_rows, table_of, unnamed
 from cotrain.data.ids import question_id
-from cotrain.data.list_cells import parse_cell
 from cotrain.data.questions import ALIASES, ANSWERS, gold_answers
 from cotrain.data.sentences import sentences_around
-from cotrain.data.table import Row, Table, table_of
+from cotrain.data.table import Row, Table, find_column
 from cotrain.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -81,7 +71,7 @@ def to_reading(
     title_column, alias_column = find_column(free, TITLE), find_column(free, ALIASES)
 
     def read_row(row: Row) -> Problem:
-        passage, question = column_text(row, passage_column), question_text(row, layout)
+        passage, question = column_text(row, passage_column), layout.question_in(row)
         if not passage:
             raise UserError(f"the passage in '{passage_column}' is empty")
         cell = row.get(layout.answer or "")

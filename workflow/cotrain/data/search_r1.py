@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cotrain.data.columns import one_text
+from cotrain.data.cells import one_text
 from cotrain.data.table import Table
 from cotrain.errors import UserError
 

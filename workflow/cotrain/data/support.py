@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from cotrain.data.columns import cell_text, distinct_texts
-from cotrain.data.list_cells import parse_cell
+from cotrain.data.cells import cell_text, distinct_texts, parse_cell
 from cotrain.errors import UserError
 
 METADATA = "metadata"

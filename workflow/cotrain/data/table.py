@@ -105,6 +105,17 @@ def narrowed(row: Row, fields: Fields) -> Row:
     return row
 
 
+def find_column(table: Table, names: Sequence[str]) -> str | None:
+    """Return the column for the first of `names` that the table has, in any case and spacing."""
+    for name in names:
+        matches = [column for column in table.columns if name_key(column) == name_key(name)]
+        if len(matches) > 1:
+            raise UserError(f"{table.name}: the columns {matches} all mean '{name}'; keep one")
+        if matches:
+            return matches[0]
+    return None
+
+
 def name_key(name: str) -> str:
     """Return what `Final Answer`, `final_answer` and `finalAnswer` have in common."""
     return re.sub(r"[\W_]+", "", name).casefold() or name.strip()

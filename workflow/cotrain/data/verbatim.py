@@ -2,7 +2,8 @@
 
 from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
-from cotrain.data.columns import column_text, find_layout, no_column, question_text, read_rows
+from cotrain.data.cells import column_text
+from cotrain.data.columns import find_layout, no_column, read_rows
 from cotrain.data.table import Row, Table
 from cotrain.errors import UserError
 
@@ -13,7 +14,7 @@ def to_verbatim(table: Table, columns: Columns, need_answers: bool) -> list[Prob
         raise no_column(table, "answer")
 
     def read_row(row: Row) -> Problem:
-        question, answer = question_text(row, layout), column_text(row, layout.answer)
+        question, answer = layout.question_in(row), column_text(row, layout.answer)
         if need_answers and not answer:
             raise UserError(f"the answer in '{layout.answer}' is empty")
         solution = column_text(row, layout.solution) or None

@@ -8,9 +8,10 @@ from typing import IO, Any
 
 from cotrain.core import limits
 from cotrain.core.text_files import TextFile
-from cotrain.data.columns import cell_text, find_column
+from cotrain.data.cells import cell_text
 from cotrain.data.files import BINARY_FORMATS, table_in
 from cotrain.data.json_rows import is_json_lines
+from cotrain.data.table import find_column
 from cotrain.errors import UserError
 from cotrain.retrieval.documents import KEYS, as_document
 from cotrain.store.atomic import atomic
