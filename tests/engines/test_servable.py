@@ -50,10 +50,10 @@ def test_a_new_adapter_is_judged_alike_before_and_after_saving(tmp_path, targets
     assert adapter_obstacle(Weights(weights.base, str(tmp_path / "tuned")), None) == reason
 
 
-def test_options_are_typed_change_no_key_and_cannot_change_the_model(tmp_path):
-    given = {"enforce_eager": "true", "max_num_seqs": "8", "attention_backend": "FLASH_ATTN"}
+def test_options_change_no_key_and_cannot_change_the_model(tmp_path):
+    given = {"enforce_eager": True, "max_num_seqs": 8, "attention_backend": "FLASH_ATTN"}
     plan = plan_of(tmp_path, {"compute.vllm.options": given})
-    assert plan.compute.vllm.options == given | {"enforce_eager": True, "max_num_seqs": 8}
+    assert plan.compute.vllm.options == given
     assert plan.jobs.keys() == plan_of(tmp_path).jobs.keys()
     with pytest.raises(UserError, match="sets quantization itself"):
         plan_of(tmp_path, {"compute.vllm.options.quantization": "fp8"})

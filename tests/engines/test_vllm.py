@@ -201,7 +201,7 @@ def test_two_ranks_share_one_engine_or_have_one_each(tmp_path, span, sharding):
     arm = TWO_ADAPTERS | {"policies": {"solver": {"lora": {"rank": 4}}, "judge": {}}}
     changes = WIDE_ENOUGH | {
         "arms.selfplay": arm,
-        "policy.sft": "null",
+        "policy.sft": None,
         "compute.vllm.tensor_parallel": span,
         "compute.sharding": sharding,
         "resources.train_round.gpu": 2,

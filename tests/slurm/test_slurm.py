@@ -235,7 +235,7 @@ def test_the_sites_slurm_conf_reaches_sbatch_and_srun(folder, start, arguments, 
 
 
 def test_a_configuration_error_is_submitted_once(folder):
-    wrong = {"policy.lora.targets": ["no_such_layer"], "policy.sft": "null"}
+    wrong = {"policy.lora.targets": ["no_such_layer"], "policy.sft": None}
     call(command(folder, "train", changes=wrong), folder, succeeds=False)
     assert [job["JobState"] for job in jobs(folder)] == ["FAILED"]
 

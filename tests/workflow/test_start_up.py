@@ -7,6 +7,8 @@ import zipfile
 
 import pytest
 
+from cotrain.pipeline.history import started_plans
+from cotrain.pipeline.plan import Plan
 from cotrain.reference import generated_files
 from launch import call, cotrain, jobs_in, snakemake, snakemake_command
 from studies import ROOT, SMOKE
@@ -73,6 +75,17 @@ def test_a_wheel_runs_the_workflow_without_a_checkout(tmp_path):
 @pytest.mark.parametrize(("name", "text"), generated_files().items(), ids=["schema", "settings"])
 def test_generated_files_are_current(name, text):
     assert (ROOT / name).read_text() == text, "run `make reference`"
+
+
+def test_config_on_the_command_line_reads_like_the_study_file(tmp_path, model_folder):
+    """Snakemake's own parser leaves nested values strings, and a template takes 'false' as true."""
+    options = "{enable_thinking: false, budget: 8, label: '8', effort: null}"
+    settings = [f"set={{roles.generator.template_options: {options}}}", "rounds=0"]
+    settings += ["set={roles.generator.chat: true}", f"policy={{model: {model_folder}, sft: null}}"]
+    snakemake(tmp_path, "data", "--config", *settings)
+    plan = Plan.thaw(started_plans(tmp_path / "results/smoke")[-1])
+    read = plan.snapshots[0].roles["generator"].prompt.template_options
+    assert read == {"enable_thinking": False, "budget": 8, "label": "8", "effort": None}
 
 
 def test_a_model_that_is_nowhere_stops_the_run_before_any_job(tmp_path):

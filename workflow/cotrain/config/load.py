@@ -1,7 +1,7 @@
 """Read study files and command-line overrides strictly.
 
-Snakemake has read them too, but it accepts duplicate keys and leaves list items as strings, so
-its result is not used.
+Snakemake has read them too, but it accepts duplicate keys, and leaves every nested value of
+`--config` a string, even `false`. So its result is not used.
 """
 
 import logging
@@ -27,7 +27,7 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
     settings: Settings = {}
     for file in files:
         settings = merge(settings, _read(file))
-    overrides = _restore_nulls(dict(overrides or {}))
+    overrides = dict(overrides or {})
     nested = [settings.pop("set", {}), overrides.pop("set", {})]
     if "arms" in overrides:
         settings.pop("arms", None)
@@ -40,13 +40,13 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
 
 
 def parse_overrides(pairs: Sequence[str]) -> Settings:
-    """The `key=value` arguments of `--config`, for commands that run without Snakemake."""
-    overrides = {}
+    """Read the `key=value` arguments of `--config`."""
+    overrides: Settings = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")
         if not equals:
             raise UserError(f"--config {pair}: write it as key=value")
-        overrides[key] = parse_yaml(value, f"--config {key}")
+        overrides = merge(overrides, {key: parse_yaml(value, f"--config {key}")})
     return overrides
 
 
@@ -84,12 +84,3 @@ def apply_changes(settings: Settings, changes: Any) -> Settings:
             value = {key: value}
         settings = merge(settings, value)
     return settings
-
-
-def _restore_nulls(value: Any) -> Any:
-    """Validation turns `--config`'s strings into numbers and booleans, but not into null."""
-    if isinstance(value, Mapping):
-        return {key: _restore_nulls(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_restore_nulls, value))
-    return None if value in ("null", "~") else value

@@ -1,7 +1,5 @@
 """What happens in a round, and what it may cost."""
 
-import json
-import re
 from typing import Annotated, Literal
 
 from pydantic import (
@@ -98,18 +96,7 @@ class Vllm(Section):
     def _check_options(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
         if fixed := options.keys() & _FIXED_VLLM_OPTIONS:
             raise ValueError(f"cotrain sets {min(fixed)} itself, to sample as its learner computes")
-        return {name: _typed(value) for name, value in options.items()}
-
-
-def _typed(value: JsonValue) -> JsonValue:
-    """Restore the numbers and booleans that Snakemake's `--config` passes as strings."""
-    if isinstance(value, dict):
-        return {name: _typed(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_typed, value))
-    if isinstance(value, str) and re.fullmatch(r"true|false|-?\d+(\.\d+)?", value.lower()):
-        return json.loads(value.lower())
-    return value
+        return options
 
 
 class Compute(Section):

@@ -14,7 +14,7 @@ from typing import Any
 from snakemake.jobs import Job as SnakemakeJob
 
 from cotrain.config.credentials import read_key
-from cotrain.config.load import load_study
+from cotrain.config.load import load_study, parse_overrides
 from cotrain.errors import one_message
 from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.history import note_start, only_run
@@ -76,7 +76,7 @@ class Driver:
 
     def _plan(self, files: list[Path]) -> None:
         """Plan the study, and write nothing yet: --unlock, --dag and the like start nothing."""
-        overrides = self._workflow.config_settings.config
+        overrides = parse_overrides(self._workflow.config_settings.config_args)
         chosen = make_plan(load_study(files, overrides), files)
         self.plan = with_finished_runs(chosen, files, overrides)
         if request := os.environ.get(RERUN_VARIABLE):
