@@ -13,7 +13,7 @@ MARK = "\ufeff"  # joined files have a byte-order mark at the start of each part
 END_OF_FILE = "\x1a"  # as DOS tools write it
 # Decoders read ahead, so their own error does not tell the line. No valid text has this character.
 INVALID = "\udcff"
-codecs.register_error("cotrain.mark", lambda error: (INVALID, error.end))  # type: ignore[attr-defined]
+codecs.register_error("cotrain.mark", lambda error: (INVALID, error.end))
 
 
 def not_in_encoding(encoding: str) -> str:

@@ -100,7 +100,7 @@ def _segment(entry: LowEntry, level: Level, has_final_observation: bool) -> Segm
         )
     if not (goal := re.split(entry.goal_marker, entry.goal, maxsplit=1)[-1].strip()):
         raise UserError(f"{entry.goal!r:.60} names no goal")
-    views, moves = [_view(text, level) for text in entry.obs], []
+    views, moves = [_view(text, level) for text in entry.obs], list[Move]()
     for view, text, reward, done in zip(
         views, entry.outputs, entry.reward, entry.done, strict=False
     ):

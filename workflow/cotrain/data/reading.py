@@ -9,11 +9,11 @@ from typing import Any
 from cotrain.config.data import Columns, Passages
 from cotrain.core.problem import Problem
 from cotrain.data.cells import column_text, parse_cell, refuse_spreadsheet_error
-from cotrain.data.columns import find_layout, named_column, no_column, read_rows, table_of, unnamed
+from cotrain.data.columns import find_layout, named_column, no_column, read_rows, unnamed
 from cotrain.data.ids import question_id
 from cotrain.data.questions import ALIASES, ANSWERS, gold_answers
 from cotrain.data.sentences import sentences_around
-from cotrain.data.table import Row, Table, find_column
+from cotrain.data.table import Row, Table, find_column, table_of
 from cotrain.errors import UserError
 
 logger = logging.getLogger(__name__)

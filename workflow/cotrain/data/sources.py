@@ -95,7 +95,8 @@ def source_tables(
     """
     path, may_skip = Path(source.source).expanduser(), MAY_SKIP
     if name := catalogue.catalogue_name(source.source):
-        entry, read = catalogue.CATALOGUE[name], partial(read_table, fields=NEEDED_FIELDS)
+        entry = catalogue.CATALOGUE[name]
+        read: Callable[[Path], Table] = partial(read_table, fields=NEEDED_FIELDS)
         catalogue.check_kind(name, entry.kind if entry.kind in kinds else kinds[0])
         if entry.layout == "eurus":
             from cotrain.data.eurus import read_eurus as read  # pyarrow is slow to import

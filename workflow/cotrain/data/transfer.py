@@ -17,7 +17,7 @@ MEGABYTE = 10**6
 CONNECTION_ERRORS = (httpx.TimeoutException, httpx.NetworkError, httpx.ProtocolError)
 
 
-def may_pass(error: BaseException) -> bool:
+def may_pass(error: BaseException | None) -> bool:
     if isinstance(error, httpx.HTTPStatusError):
         return is_outage(error.response.status_code)
     return isinstance(error, CONNECTION_ERRORS)

@@ -47,7 +47,8 @@ def make_app(searcher: Searcher, token: str | None = None) -> FastAPI:
         search = _parse(await _read_body(request))
         reply = asyncio.wrap_future(worker.submit(_answer, searcher, search))
         hang_up = asyncio.ensure_future(request.receive())  # nothing else follows the body
-        await asyncio.wait([reply, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [reply, hang_up]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         hang_up.cancel()
         if reply.cancel():  # which takes it out of the worker's queue
             raise HTTPException(400, "the client has hung up")

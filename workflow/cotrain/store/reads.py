@@ -108,7 +108,8 @@ def _is_users(frame: FrameType | None) -> bool:
 
 
 def _is_no_input(path: Path) -> bool:
-    is_system = any(map(path.is_relative_to, _NO_INPUTS)) and not path.is_relative_to(Path.cwd())
+    is_system = any(path.is_relative_to(folder) for folder in _NO_INPUTS)
+    is_system = is_system and not path.is_relative_to(Path.cwd())
     return is_system or any(map(path.is_relative_to, _installation()))
 
 

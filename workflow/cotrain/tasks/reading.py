@@ -1,6 +1,7 @@
 """Reading comprehension: a question on a passage, graded by SQuAD's exact match and F1."""
 
 import re
+from collections.abc import Mapping
 
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Completion
@@ -22,7 +23,7 @@ _LABEL = re.compile(r"\A(?:the )?(?:final )?answer(?: is\b:?|:)\s*", re.IGNORECA
 
 class ReadingTask(MathTask):
     has_one_right_answer = False
-    openings = OPENING | {GENERATOR: "<answer>"}
+    openings: Mapping[str, str] = OPENING | {GENERATOR: "<answer>"}
 
     def prompts(self, stepwise: bool = False) -> dict[str, str]:
         return super().prompts(stepwise) | {GENERATOR: _READ}

@@ -157,7 +157,8 @@ class Channel:
                 for place, contents in changes:
                     _refill(sent[place], contents)
                 return outcome
-            self._answer(*message, containers)
+            operation, operands = message
+            self._answer(operation, operands, containers)
 
     def _answer(self, operation: str, operands: tuple[Any, ...], given: list[Any]) -> None:
         before = list(map(_contents, given))
