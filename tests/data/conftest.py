@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from cotrain.config.data import Columns, Source
-from cotrain.data.catalogue import CATALOGUE
-from cotrain.data.entries import File
+from cotrain.data.catalogue import CATALOGUE, File
 from cotrain.data.sources import read_source
 from cotrain.data.transfer import advance
 

@@ -13,8 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from cotrain.data import downloads
-from cotrain.data.catalogue import CATALOGUE
-from cotrain.data.entries import Entry, File, JoinedFile
+from cotrain.data.catalogue import CATALOGUE, Entry, File, JoinedFile
 from cotrain.errors import UserError
 
 FIRST, SECOND = (random.Random(seed).randbytes(100) for seed in (0, 1))
@@ -138,7 +137,7 @@ def test_a_later_call_asks_only_for_the_rest(site, fetch, interrupt, tmp_path):
 def test_a_killed_process_is_resumed(site, fetch, tmp_path):
     site.faults = [None, "stall"]
     code = (
-        "from pathlib import Path; from cotrain.data.entries import *;"
+        "from pathlib import Path; from cotrain.data.catalogue import *;"
         "from cotrain.data.downloads import CATALOGUE, fetch;"
         f"CATALOGUE['toy'] = {CATALOGUE['toy']!r}; fetch('toy', 'joined', Path({str(tmp_path)!r}))"
     )

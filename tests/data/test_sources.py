@@ -8,8 +8,7 @@ import pytest
 
 from cotrain.config.data import Columns, Source
 from cotrain.config.validation import validate
-from cotrain.data.catalogue import CATALOGUE, catalogue_name
-from cotrain.data.entries import Entry, File
+from cotrain.data.catalogue import CATALOGUE, Entry, File, catalogue_name
 from cotrain.data.sources import read_source
 from cotrain.errors import UserError
 

@@ -30,10 +30,10 @@ def tarred(*members):
     return buffer.getvalue()
 
 
-def read(folder, content, name="corpus.jsonl"):
+def read(folder, content, name="corpus.jsonl", encoding=None):
     folder.mkdir(exist_ok=True)
     (source := folder / name).write_bytes(content)
-    prepare_corpus(source, folder / "prepared")
+    prepare_corpus(source, folder / "prepared", encoding)
     return Corpus(folder / "prepared", source)
 
 
@@ -90,7 +90,11 @@ TABLES = {
 
 @pytest.mark.parametrize("name", TABLES)
 def test_other_encodings_and_tables_give_the_same_passages(tmp_path, name):
-    corpus = read(tmp_path / "other", TABLES[name], name)
+    encoding = "cp1252" if name in ("windows.jsonl", "excel.csv") else None
+    if encoding:
+        with pytest.raises(UserError, match=r"line \d: .* encoding"):
+            read(tmp_path / "refused", TABLES[name], name)
+    corpus = read(tmp_path / "other", TABLES[name], name, encoding)
     expected = [Passage("007", "Zoë", "A, b."), Passage("3", "1984", "NA")]
     assert [as_passage(document) for document in corpus] == expected
     assert corpus.digest == read(tmp_path / "plain", LINES.encode()).digest

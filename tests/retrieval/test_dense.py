@@ -15,8 +15,7 @@ from cotrain.commands.serve import build, plan_alone
 from cotrain.config.retrieval import Retrieval
 from cotrain.core.passages import Query
 from cotrain.core.weights import Weights
-from cotrain.data.catalogue import CATALOGUE
-from cotrain.data.entries import File
+from cotrain.data.catalogue import CATALOGUE, File
 from cotrain.errors import UserError
 from cotrain.retrieval.dense import DenseIndex, set_breadth
 from cotrain.retrieval.encoder import Encoder

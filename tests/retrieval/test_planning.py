@@ -102,7 +102,7 @@ def test_a_generated_corpus_is_indexed_again_when_it_changes(tmp_path, write_cor
     for word in ("ka", "do"):  # of one length, so the passages' places stay the same
         plan.entry(maker.key).begin({})
         write_corpus(plan.path(generated), [f"title\n{word}"])
-        plan.entry(maker.key).commit({}, {})
+        plan.entry(maker.key).commit({}, {}, {})
         for job in reconcile(plan):
             run_job(plan, job)
         with open_retriever(search, plan) as retriever:

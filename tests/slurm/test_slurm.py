@@ -1,5 +1,6 @@
 """The shipped profile against a real SLURM, which `.ci/slurm up` starts."""
 
+import json
 import os
 import shutil
 import signal
@@ -31,7 +32,9 @@ def command(folder, target, *arguments, changes=None, study=SMOKE):
     if not (folder / "slurm").exists():
         (folder / "slurm").symlink_to(ROOT / "slurm")
     hurry = ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
-    one_round = ["--config", "rounds=1", "only_arms=grpo", f"set={changes}"] if changes else []
+    one_round = (
+        ["--config", "rounds=1", "only_arms=grpo", f"set={json.dumps(changes)}"] if changes else []
+    )
     flags = ["--profile", "slurm", *hurry, *arguments, *one_round]
     return snakemake_command(target, *flags, study=study, cores=None)
 

@@ -169,11 +169,14 @@ def data(
 
 
 @app.command()
-def grade(file: Annotated[Path, Argument(help="Rows with `response` and `answer`.")]) -> None:
+def grade(
+    file: Annotated[Path, Argument(help="Rows with `response` and `answer`.")],
+    encoding: Encoding = None,
+) -> None:
     """Grade each row's response, and print JSON Lines in the same order."""
     from cotrain.commands.grade import grade_file
 
-    _print_rows(grade_file(file))
+    _print_rows(grade_file(file, encoding))
 
 
 @app.command()
@@ -194,6 +197,7 @@ def generate(
     ] = None,
     question_column: Column = None,
     answer_column: Column = None,
+    encoding: Encoding = None,
 ) -> None:
     """Answer a question file, or judge its `response` column, into a new CSV file."""
     from cotrain.commands.cast import cast_of_model, cast_of_study
@@ -209,12 +213,13 @@ def generate(
     else:
         cast = cast_of_study(configfile, config or [], Selection(arm=arm, seed=seed, round=round_))
     columns = Columns(question=question_column, answer=answer_column)
-    generate_file(file, output, cast.limited(max_new_tokens), columns, samples, judge)
+    generate_file(file, output, cast.limited(max_new_tokens), columns, samples, judge, encoding)
 
 
 @app.command()
 def serve_retriever(
     corpus: Annotated[str, Option(help="A file of passages, or wiki-18.")],
+    encoding: Encoding = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     host: Annotated[str, Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     token_env: Annotated[
@@ -234,6 +239,7 @@ def serve_retriever(
 
     options = {
         "corpus": corpus,
+        "encoding": encoding,
         "method": method,
         "encoder": encoder,
         "index": index,

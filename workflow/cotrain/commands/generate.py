@@ -35,9 +35,15 @@ _VERDICTS = {True: "correct", False: "wrong", None: ""}
 
 
 def generate_file(
-    file: Path, output: Path, cast: Cast, columns: Columns, samples: int, judge: bool
+    file: Path,
+    output: Path,
+    cast: Cast,
+    columns: Columns,
+    samples: int,
+    judge: bool,
+    encoding: str | None = None,
 ) -> None:
-    table = read_table(file, (*named_columns(columns), *CHOICE_HEADER))
+    table = read_table(file, (*named_columns(columns), *CHOICE_HEADER), encoding=encoding)
     read: Callable[..., list[Problem]] = (
         to_multiple_choice if has_choices(table, columns) else to_problems
     )

@@ -20,9 +20,9 @@ RESPONSE = ("response", "completion")
 _FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
 
 
-def grade_file(file: Path) -> Iterator[dict[str, Any]]:
+def grade_file(file: Path, encoding: str | None = None) -> Iterator[dict[str, Any]]:
     """Grade each row as a study would, by its question, choices and truncation if it has them."""
-    table = read_table(file, RESPONSE)
+    table = read_table(file, RESPONSE, encoding=encoding)
     responses = column_texts(table, RESPONSE)
     for attempt in zip(_problems(table), responses, _truncated(table), strict=True):
         result = MathTask().grade(*attempt)

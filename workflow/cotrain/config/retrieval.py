@@ -6,6 +6,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from cotrain.config.base import Section
 from cotrain.config.credentials import KeyVariable, ServerUrl
+from cotrain.config.data import Encoding
 
 Method = Literal["dense", "bm25"]
 IndexKind = Literal["flat", "hnsw", "ivf-pq"]
@@ -16,6 +17,8 @@ DEFAULT_ENCODER = "intfloat/e5-base-v2"
 class Retrieval(Section):
     corpus: str | None = None
     """A JSON Lines file, plain or gzipped, or `wiki-18`. With `url`, a name for what is served."""
+    encoding: Encoding | None = None
+    """The corpus's encoding, if it is not UTF-8 or UTF-16."""
     method: Method = "dense"
     """`dense` searches E5 vectors, and `bm25` words. The lab's corpus defaults to `bm25`."""
     encoder: str = DEFAULT_ENCODER

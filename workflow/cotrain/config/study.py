@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from cotrain.config.base import Name, Section
-from cotrain.config.data import Data, Source
+from cotrain.config.data import Data, Encoding, Source
 from cotrain.config.environment import Environment
 from cotrain.config.policy import Policy
 from cotrain.config.retrieval import Retrieval
@@ -116,6 +116,8 @@ class TestSet(Source):
 class LabelledSet(Section):
     source: str
     """A file in ProcessBench's layout, or a catalogue name such as `processbench-gsm8k`."""
+    encoding: Encoding | None = None
+    """The file's encoding, if it is not UTF-8 or UTF-16."""
     problems: PositiveInt | None = None
     """Judge this many of its solutions only."""
 

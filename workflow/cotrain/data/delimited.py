@@ -28,6 +28,7 @@ def read_delimited(file: TextFile, expected: Sequence[str] = ()) -> Table:
     records = _records(file, separator, header)
     header = header._replace(cells=next(records, (1, []))[1][: len(header.cells)])
     if any(cell.endswith(GENERATED_COLUMN) for cell in header.cells):
+        header = header._replace(cells=list(map(as_written, header.cells)))
         records = ((line, list(map(as_written, cells))) for line, cells in records)
     return grid_table(records, header, file.name, separator)
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from cotrain.data.catalogue import CATALOGUE, LOCAL_FOLDER, local_copy
-from cotrain.data.entries import File, JoinedFile
+from cotrain.data.catalogue import CATALOGUE, LOCAL_FOLDER, File, JoinedFile, local_copy
 from cotrain.data.transfer import advance, may_pass
 from cotrain.errors import UserError
 from cotrain.store.atomic import sync, write_json

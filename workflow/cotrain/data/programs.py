@@ -12,8 +12,7 @@ from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
 from cotrain.data.cells import cell_text, column_text, one_text, parse_list, unix_lines
 from cotrain.data.columns import Layout, find_layout, read_rows
-from cotrain.data.ids import question_id
-from cotrain.data.table import ID, QUESTION, Table, find_column
+from cotrain.data.table import ID, QUESTION, Row, Table, find_column
 from cotrain.errors import UserError
 from cotrain.sandbox.suite import prepare
 
@@ -26,8 +25,6 @@ PROGRAM_HEADER = (TEST_LIST, ENTRY_POINT, "task_id")
 SHOULD_PASS = "Your code should pass this test:"
 WILL_BE_USED = "Your code will be used like this:"
 
-Row = dict[str, Any]
-
 
 def has_tests(table: Table) -> bool:
     """Whether it has the layout of MBPP or HumanEval."""
@@ -37,7 +34,7 @@ def has_tests(table: Table) -> bool:
 
 
 def to_programs(table: Table, columns: Columns) -> list[Problem]:
-    """One problem a row, in order. A row that cannot be used is an error."""
+    """Return one problem a row, in order."""
     if columns.answer:
         raise UserError(f"{table.name}: programs are graded by tests; remove `columns.answer`")
     asserts, test, entry = (find_column(table, [name]) for name in (TEST_LIST, TEST, ENTRY_POINT))
@@ -80,13 +77,8 @@ def _mbpp(row: Row, layout: Layout, asserts: str, setup: list[str | None]) -> Pr
     whole = tuple(f"{fixtures}\n{test}" if fixtures else test for test in tests)
     wanted = _check_runnable(imports, whole, None)
     question = f"{layout.question_in(row)}\n{_example(tests, wanted)}"
-    return Problem(
-        id=column_text(row, layout.id) or question_id(question),
-        question=question,
-        solution=_column_code(row, layout.solution) or None,
-        tests=whole,
-        test_setup=imports or None,
-    )
+    solution = _column_code(row, layout.solution) or None
+    return layout.problem(row, question, solution=solution, tests=whole, test_setup=imports or None)
 
 
 def _humaneval(row: Row, layout: Layout, test: str, entry: str) -> Problem:
@@ -105,9 +97,9 @@ def _humaneval(row: Row, layout: Layout, test: str, entry: str) -> Problem:
         raise UserError(f"'{layout.solution}' has lost the indentation of its first line")
     tests = (f"{checks.rstrip()}\n\ncheck({name})",)
     _check_runnable(prompt, tests, name)
-    return Problem(
-        id=column_text(row, layout.id) or question_id(prompt),
-        question=prompt,
+    return layout.problem(
+        row,
+        prompt,
         solution=prompt + body if body else None,
         tests=tests,
         test_setup=prompt,

@@ -9,9 +9,9 @@ from typing import Any
 from cotrain.config.data import HUB_PREFIX, Passages, Source
 from cotrain.core.problem import Problem
 from cotrain.data import catalogue
+from cotrain.data.catalogue import Kind
 from cotrain.data.columns import named_columns, to_problems
 from cotrain.data.downloads import fetch
-from cotrain.data.entries import Kind
 from cotrain.data.files import read_table
 from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices, to_multiple_choice
 from cotrain.data.programs import PROGRAM_HEADER, has_tests, to_programs

@@ -46,3 +46,4 @@ class CollectSpec(Spec):
     environment: EnvironmentSpec | None  # unless the files are all
     settings: Trajectories  # without file names
     files: dict[str, Ref] = Field(default_factory=dict)  # by level
+    encoding: str | None = None  # of the files

@@ -68,7 +68,8 @@ def plan_labelled_sets(
         _check_combinable(at, settings.source, study.data.source)
         if plan.task.searches:
             raise UserError(f"{at}: the methods that search have no evaluator")
-        spec = _spec(plan, Data(source=settings.source), roots, at, kind="labelled_steps")
+        data = Data(source=settings.source, encoding=settings.encoding)
+        spec = _spec(plan, data, roots, at, kind="labelled_steps")
         sets[name] = plan.add(spec, f"data {name}")
     return sets
 

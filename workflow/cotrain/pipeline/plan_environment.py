@@ -68,6 +68,7 @@ def plan_trajectories(
         environment=environment if collects else None,
         settings=settings.model_copy(update={"files": None}) if collects else Trajectories(),
         files=files,
+        encoding=study.data.encoding if files else None,
     )
     return plan.add(spec, "trajectories")
 

@@ -38,14 +38,18 @@ def plan_search(
         wanted = "a name for what the server holds" if settings.url else "a file of passages"
         raise UserError(f"retrieval.corpus: this key is required; give {wanted}")
     if settings.url:
-        _refuse(settings, ["method", *_DENSE_KEYS], "with retrieval.url, the server decides this")
+        _refuse(
+            settings,
+            ["encoding", "method", *_DENSE_KEYS],
+            "with retrieval.url, the server decides this",
+        )
         return SearchSpec(served=settings.corpus or GENERATED)
     chosen = "method" in settings.model_fields_set
     method: Method = "bm25" if generated and not chosen else settings.method
     _check_local(settings, method)
     source = generated or _file(plan, str(settings.corpus), roots, "corpus")
     corpus = CorpusRef(
-        prepared=plan.add(CorpusSpec(source=source), "corpus"),
+        prepared=plan.add(CorpusSpec(source=source, encoding=settings.encoding), "corpus"),
         source=source if isinstance(source, Ref) else None,
     )
     if method == "bm25":

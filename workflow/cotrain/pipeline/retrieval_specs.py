@@ -18,6 +18,7 @@ class CorpusSpec(Spec):
     rule = "prepare_corpus"
 
     source: Ref | Published
+    encoding: str | None = None
 
     @property
     def revision(self) -> int:

@@ -64,12 +64,12 @@ class Corpus:
         return status.st_size, status.st_mtime_ns
 
 
-def prepare_corpus(source: Path, folder: Path) -> int:
+def prepare_corpus(source: Path, folder: Path, encoding: str | None = None) -> int:
     """Check every line, and return the number of passages. Blank lines hold none."""
     copy = folder / "unpacked.jsonl"
     file = _unpacked(source, copy)
     if not _is_archive(file):
-        file = as_json_lines(file, source, copy)
+        file = as_json_lines(file, source, copy, encoding)
     spans, digest = array("q"), hashlib.sha256()
     progress = Progress("byte", file.stat().st_size)
     for number, (start, line) in enumerate(_lines(file, source), 1):

@@ -19,11 +19,11 @@ from cotrain.store.atomic import atomic
 OLD_MAC_LINE_END = re.compile(r"\r(?=[^\r\n])")
 
 
-def as_json_lines(file: Path, source: Path, target: Path) -> Path:
+def as_json_lines(file: Path, source: Path, target: Path, encoding: str | None) -> Path:
     """`file`, which holds the unpacked bytes of `source`, or else its conversion in `target`."""
     with file.open("rb") as stream:
         is_binary = stream.peek().startswith(BINARY_FORMATS)
-        text = None if is_binary else TextFile(stream, str(source))
+        text = None if is_binary else TextFile(stream, str(source), encoding)
         lines: Iterator[str]
         if text and is_json_lines(text):
             if text.encoding == "utf-8" and not OLD_MAC_LINE_END.search(text.start()):
@@ -31,14 +31,14 @@ def as_json_lines(file: Path, source: Path, target: Path) -> Path:
             lines = (line.rstrip("\r\n") for line in text.lines())
         else:
             limits.check_size(file.stat().st_size, limits.TABLE_BYTES, str(source))
-            lines = _passage_lines(stream, source)
+            lines = _passage_lines(stream, source, encoding)
         with atomic(target) as scratch, scratch.open("w", encoding="utf-8") as converted:
             converted.writelines(f"{line}\n" for line in lines)
     return target
 
 
-def _passage_lines(stream: IO[bytes], source: Path) -> Iterator[str]:
-    table = table_in(stream, source, KEYS, {})
+def _passage_lines(stream: IO[bytes], source: Path, encoding: str | None) -> Iterator[str]:
+    table = table_in(stream, source, KEYS, {}, encoding)
     columns = {key: column for key in KEYS if (column := find_column(table, [key]))}
     if not columns.keys() & {"contents", "text"}:
         found = ", ".join(repr(column[:40]) for column in table.columns)

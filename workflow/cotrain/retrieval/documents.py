@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from cotrain.core.passages import Passage
+from cotrain.core.text_files import not_in_encoding
 from cotrain.data.json_rows import parse_json
 from cotrain.data.table import name_key
 
@@ -17,7 +18,7 @@ def parse_document(line: bytes) -> Document:
     try:
         row = parse_json(line.decode())
     except UnicodeDecodeError:
-        raise ValueError("this is not UTF-8 text; save the file as UTF-8") from None
+        raise ValueError(not_in_encoding("utf-8")) from None
     except json.JSONDecodeError as error:
         raise ValueError(
             f"expected one JSON object on each line ({error.msg}: column {error.colno})"

@@ -60,7 +60,7 @@ def check(bench: Bench) -> None:
 def _plain_copy(policy: LoadedPolicy, start: Weights, saved: str) -> Any:
     """Load the saved policy with transformers and peft alone."""
     base = start.base if policy.has_adapter else saved
-    model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32, trust_remote_code=False)
     if policy.has_adapter:
         model = PeftModel.from_pretrained(model, saved, is_trainable=True, torch_device="cpu")
     return model.eval()

@@ -42,7 +42,8 @@ def save_random_model(folder: Path, family: str, **shape: Any) -> Weights:
     ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("eos", "pad")}
     settings = {"vocab_size": 320, "max_position_embeddings": 1024, "bos_token_id": None, **ids}
     torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **settings | shape))
+    config = AutoConfig.for_model(family, **settings | shape)
+    model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
     model.to(torch.bfloat16).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return Weights(str(folder))

@@ -35,7 +35,7 @@ def run(spec: CollectSpec, context: Context) -> None:
         segment_row(segment)
         for level in ("high", "low")
         if level in spec.files
-        for segment in read_expert_file(context.plan.path(spec.files[level]), level)
+        for segment in read_expert_file(context.plan.path(spec.files[level]), level, spec.encoding)
     ]
     counts: Counter[str] = Counter()
     if spec.environment:

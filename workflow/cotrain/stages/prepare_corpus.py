@@ -15,4 +15,4 @@ def run(spec: CorpusSpec, context: Context) -> None:
         source = fetch(spec.source.name, "corpus", context.plan.store / "downloads")
     else:
         source = context.plan.path(spec.source)
-    log.info("%d passages", prepare_corpus(source, context.entry.folder))
+    log.info("%d passages", prepare_corpus(source, context.entry.folder, spec.encoding))
