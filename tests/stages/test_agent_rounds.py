@@ -177,6 +177,7 @@ def test_a_users_own_environment_and_trajectory_files(finished, tmp_path):
         (tmp_path / f"{level}_data/expert.json").write_text(json.dumps(content | obs | steps))
     changes = {
         "data.source": f"{tmp_path}/corridor.py:Corridor",
+        "arms.multi2.options.online.after_rounds": 0,
         "environment.unseen_tasks": [],
         "evaluation.samples": 0,
         "environment.options": {"length": 2},

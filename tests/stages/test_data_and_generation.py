@@ -39,7 +39,7 @@ def test_killed_generation_goes_on_from_its_last_shard(results, monkeypatch):
     kill_after_checkpoint(monkeypatch, 10)
     with pytest.raises(Killed):
         run(plan, through="generate", rerun=[first])
-    run(plan, through="generate")
+    run(plan, through="generate", rerun=[first])
     assert "resuming after problem 10 of 16" in plan.entry(first).log.read_text()
     assert digests(plan, "generate_turns") == expected
 

@@ -49,7 +49,7 @@ def test_a_killed_round_resumes_bit_for_bit(results, monkeypatch, arm):
     kill_after_checkpoint(monkeypatch, 5)
     with pytest.raises(Killed):
         run(plan, rerun=keys(plan, "train_round"))
-    run(plan)
+    run(plan, rerun=keys(plan, "train_round"))
 
     assert "resuming after step 2 of 3" in plan.entry(keys(plan, "train_round")[1]).log.read_text()
     assert digests(plan, "train_round") == expected[0]

@@ -245,10 +245,10 @@ def test_a_tool_is_an_input_of_the_arms_that_call_it(tmp_path):
         plan = search_plan(tmp_path, changes)
         return plan, keys(plan, "train_round")
 
+    edited, after = rounds("def add(text): return 'edited'")
     plan, before = rounds(
         "def add(text):\n    return text and str(sum(map(int, text.split()))) or 0"
     )
-    edited, after = rounds("def add(text): return 'edited'")
     assert before[:2] == after[:2] and before[2] != after[2]
     assert keys(plan, "pretrain") == keys(edited, "pretrain")
 

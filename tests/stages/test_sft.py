@@ -56,8 +56,8 @@ def test_killed_tuning_resumes_bit_for_bit(results, monkeypatch, rule, changes):
     with pytest.raises(Killed):
         run(plan, through="sft", rerun=keys(plan, rule))
     entry = plan.entry(keys(plan, rule)[0])
-    (entry.work / ".partial-6").mkdir()  # as a kill in the middle of saving leaves it
-    run(plan, through="sft")
+    (entry.attempt.work / ".partial-6").mkdir()  # as a kill in the middle of saving leaves it
+    run(plan, through="sft", rerun=keys(plan, rule))
     assert "resuming after step 5 of 8" in entry.log.read_text()
     assert digests(plan, rule) == expected
 

@@ -61,7 +61,7 @@ def test_the_other_rules_that_load_a_model_stop_too(results, gpus, rule):
     plan = plan_of(results, rounds=0, only_arms="selfplay")
     with pytest.raises(UserError, match=REFUSAL):
         run(plan, through="generate", rerun=keys(plan, rule))
-    assert "cannot use" in plan.entry(keys(plan, rule)[0]).log.read_text()
+    assert "cannot use" in plan.entry(keys(plan, rule)[0]).attempt.log.read_text()
 
 
 @pytest.mark.skipif(torch.version.cuda is not None, reason="needs a CPU build of torch")

@@ -198,12 +198,14 @@ def test_clean_lists_first_and_spares_what_any_study_uses(results):
         load_file(model / "model.safetensors")["model.norm.weight"]
     )
 
-    # Neither settings that have trained nothing yet, nor a recomputation that was killed.
+    # Settings that have trained nothing yet supersede nothing, and a killed rerun only its draft.
     started(results, {rate: 0.4}, rounds=1)
     entry = whole.entry(keys(whole, "train_round")[1])
     entry.begin(entry.record().inputs)
-    assert command("clean") == "Nothing is superseded.\n"
-    run(whole)
+    (listed,) = command("clean").splitlines()[:-1]
+    assert listed.endswith(f"drafts/train_round/{entry.key}  of a rerun that did not finish")
+    command("clean", "--yes")
+    assert stands(whole) and not entry.attempt.is_draft
 
     shutil.rmtree(results / "other")
     command("clean", "--yes")

@@ -65,7 +65,8 @@ def test_a_wheel_runs_the_workflow_without_a_checkout(tmp_path):
     (tmp_path / "rows.csv").write_text(
         "question,answer\n" + "".join(f"{n}?,{n}\n" for n in range(20))
     )
-    command += ["--config", "data={source: rows.csv}", "policy={model: owner/name}"]
+    data = "data={source: rows.csv, validation_size: 2, test_size: 4}"
+    command += ["--config", data, "policy={model: owner/name}"]
     output = call(command, tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
     assert f"{bundle}/scripts/prepare_data.py" in output and "read 20, train 14" in output
     assert (bundle / "slurm" / "config.yaml").exists()

@@ -96,7 +96,7 @@ def _outdated(plan: Plan, records: dict[str, Record]) -> set[str]:
 
 def _is_current(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
     """Whether the entry stands, as far as can be told before its missing inputs are recomputed."""
-    if job.key not in records or job.key in plan.redo:
+    if job.key not in records or plan.redo.get(job.key) == records[job.key].id:
         return False
     read = records[job.key].inputs
     return all(records[name].digest == read[name] for name in job.inputs if name in records)
