@@ -1,4 +1,5 @@
 import asyncio
+import signal
 
 import pytest
 
@@ -55,3 +56,21 @@ def test_a_failing_episode_fails_the_step():
 def test_braces_in_templates_and_questions_stay_as_they_are():
     prompt = Prompt(r"\boxed{} {question} {response}").fill(question="{response}", response=r"\1")
     assert prompt.text == r"\boxed{} {response} \1"
+
+
+def test_ctrl_c_interrupts_the_batch_that_is_being_sampled():
+    finished = []
+
+    def reply(request):
+        signal.raise_signal(signal.SIGINT)
+        finished.append(request)
+        return ""
+
+    samplers = dict.fromkeys("ge", ScriptedSampler(reply))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            play_all(dialogue, PROBLEMS, ROLES, samplers, temperature=1, seed=0)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert not finished

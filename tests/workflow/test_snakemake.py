@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from transformers import AutoModelForCausalLM
 
+from cotrain.pipeline.history import all_plans
 from launch import AWKWARD_NAME, BIN, call, cotrain, jobs_in, snakemake
 from studies import ROOT, SMOKE
 
@@ -193,6 +194,13 @@ def test_a_command_that_starts_nothing_changes_nothing(folder, commands):
     for command in commands:
         cotrain(folder, *(word.replace(":", ": ") for word in command.split()))
         assert contents() == before, command
+
+
+def test_a_run_with_nothing_to_do_takes_the_place_of_a_damaged_plan(folder):
+    all_plans(folder / "results/smoke")[-1].write_text("{")
+    assert "start the run again" in cotrain(folder, "clean", succeeds=False)
+    assert NOTHING in snakemake(folder, "data", "--config", "rounds=3")
+    assert "Nothing is superseded" in cotrain(folder, "clean")
 
 
 def test_rerun_recomputes_one_round_and_keeps_the_old_entry(folder):

@@ -149,7 +149,8 @@ def play_all(
     # Tools go first, so that the episodes which wait for them still join the next sampling batch.
     batcher = _Batcher([calling, sampling])
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(batcher)) as runner:
-        runner.run(play_together())
+        # `runner.run` would hold Ctrl-C back until the batch that is being served has ended.
+        runner.get_loop().run_until_complete(play_together())
     return [turn for episode in episodes for turn in episode.turns]
 
 

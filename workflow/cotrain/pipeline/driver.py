@@ -17,7 +17,7 @@ from cotrain.config.credentials import read_key
 from cotrain.config.load import load_study, parse_overrides
 from cotrain.errors import one_message
 from cotrain.pipeline.environment_specs import EnvironmentSpec
-from cotrain.pipeline.history import note_start, only_run
+from cotrain.pipeline.history import has_damaged_latest_plan, note_start, only_run
 from cotrain.pipeline.keys import find
 from cotrain.pipeline.links import link_runs
 from cotrain.pipeline.partial_runs import with_finished_runs
@@ -100,10 +100,12 @@ class Driver:
                     stack.enter_context(only_run(self.plan))
                 pending = self._prepare(starts_jobs)
             execute(executor_plugin=executor_plugin, **more)
-            is_trained = not any(job.rule == "train_round" for job in pending)
-            if starts_jobs and is_trained and not self._has_started:  # settings were changed back
+            if starts_jobs and not self._has_started:
+                # A run with nothing to do counts if settings were changed back, or as a repair.
+                is_trained = not any(job.rule == "train_round" for job in pending)
                 with one_message():
-                    self._note_start()
+                    if is_trained or has_damaged_latest_plan(self.plan.folder):
+                        self._note_start()
 
     def _prepare(self, starts_jobs: bool) -> list[Job]:
         plan, workflow = self.plan, self._workflow

@@ -72,6 +72,15 @@ def latest_plan(study_folder: Path) -> Plan:
     return read_plan(plans[-1])
 
 
+def has_damaged_latest_plan(study_folder: Path) -> bool:
+    try:
+        for frozen in started_plans(study_folder)[-1:]:
+            Plan.thaw(frozen)
+    except DamagedError:
+        return True
+    return False
+
+
 def plans_in_view(latest: Plan) -> Iterator[Plan]:
     """Yield this plan, and then each earlier one with the snapshots that it alone has.
 
