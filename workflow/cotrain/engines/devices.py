@@ -84,5 +84,11 @@ def whereabouts() -> str:
     return f"{_node()}, {device()}, {torch.get_num_threads()} threads"
 
 
+def peak_memory() -> str:
+    """Describe the most that torch has held on this process's GPU. vLLM's share is not in it."""
+    used, held = torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()
+    return f"{used / 1e9:.1f} GB in tensors, {held / 1e9:.1f} GB reserved"
+
+
 def _node() -> str:
     return os.environ.get("SLURMD_NODENAME") or socket.gethostname()

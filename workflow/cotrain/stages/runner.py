@@ -152,6 +152,10 @@ def _run_stage(job: Job, context: Context) -> None:
     forget_user_code()  # or what it reads as it is imported would not reach the journal
     with journal(context.entry.journal):
         import_module(f"cotrain.stages.{job.rule}").run(job.spec(), context)
+    if context.gpus:
+        from cotrain.engines.devices import peak_memory
+
+        log.info("peak GPU memory: %s", peak_memory())
 
 
 @contextmanager
