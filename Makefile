@@ -57,6 +57,7 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 reference: setup
 	$(BIN)/python -m cotrain.reference

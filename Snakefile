@@ -2,7 +2,8 @@ from pathlib import Path
 
 from snakemake.utils import min_version
 
-from cotrain.pipeline.driver import Driver
+from cotrain.driver import Driver
+from cotrain.pipeline.resources import DATASET_JOBS
 
 min_version("9.27")
 

@@ -16,7 +16,8 @@ from importlib import import_module
 import torch
 
 from cotrain.pipeline.plan import STAGES, Job, Plan
-from cotrain.stages import runner
+from cotrain.pipeline.resources import rule_of
+from cotrain.runtime import runner
 
 # What the stages import only when they come to need it.
 LATE_IMPORTS = (
@@ -29,7 +30,7 @@ PATIENCE_SECONDS = 600
 
 
 def import_libraries() -> None:
-    stages = [f"cotrain.stages.{rule}" for rules in STAGES.values() for rule in rules]
+    stages = [f"cotrain.stages.{rule_of(rule)}" for rules in STAGES.values() for rule in rules]
     for module in (*stages, *LATE_IMPORTS):
         import_module(module)
     gc.freeze()  # or each fork's first collection would copy all of their pages
@@ -82,6 +83,6 @@ def start_job(plan: Plan, job: Job, file_limit: int | None = None) -> Fork:
 
     def main() -> None:
         sys.argv[1:] = arguments
-        runner.main(job.rule)
+        runner.main(rule_of(job.rule))
 
     return Fork(main, file_limit)

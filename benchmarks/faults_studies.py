@@ -8,9 +8,10 @@ from transformers import BertConfig, BertModel, BertTokenizer
 
 from cotrain.config.data import Facts
 from cotrain.config.load import load_study
+from cotrain.config.policy import LabModel
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.planner import make_plan
-from cotrain.tasks.facts import FactsTask
+from cotrain.tasks.search.facts import FactsTask
 
 ROOT = Path(__file__).parents[1]
 SMOKE = "config/smoke.yaml"
@@ -101,7 +102,9 @@ def plan_of(family: str, results: Path) -> Plan:
 def save_encoder(folder: Path) -> None:
     """A BERT with random weights, whose vectors reflect which words a text has."""
     special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    words = sorted({word.lower() for word in FactsTask(Facts(people=PEOPLE)).vocabulary()})
+    words = sorted(
+        {word.lower() for word in FactsTask(Facts(people=PEOPLE)).vocabulary(LabModel())}
+    )
     vocabulary = {token: number for number, token in enumerate(special + words)}
     BertTokenizer(vocab=vocabulary).save_pretrained(folder)
     torch.manual_seed(0)

@@ -15,8 +15,8 @@ from typing import Any, get_args
 from cotrain.commands.serve import build
 from cotrain.config.retrieval import IndexKind, Retrieval
 from cotrain.core.passages import Query
-from cotrain.retrieval.stored import open_searcher
-from cotrain.stages.runner import quieten_libraries
+from cotrain.runtime.indexes import open_searcher
+from cotrain.runtime.runner import quieten_libraries
 
 
 def recall(

@@ -40,7 +40,7 @@ def prompts(workload: Workload, steps: int, model: str) -> list[dict[str, Any]]:
     from transformers import AutoTokenizer
 
     from cotrain.config.data import Source
-    from cotrain.data.sources import read_source
+    from cotrain.tasks.sources import read_source
 
     tokenizer = AutoTokenizer.from_pretrained(model)
     downloads = Path("results", "store", "downloads")

@@ -14,22 +14,6 @@ rule prepare_data:
         "{study.commands[prepare_data]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"
 
 
-rule collect_trajectories:
-    """Play an environment's expert, and worse imitations of it."""
-    input:
-        study.inputs,
-    output:
-        study.manifest("collect_trajectories"),
-    priority: BEFORE_EVALUATION
-    threads: study.threads("collect_trajectories")
-    resources:
-        **study.resources("collect_trajectories"),
-    message:
-        "{rule}: {study.labels:{wildcards.key}}"
-    shell:
-        "{study.commands[collect_trajectories]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"
-
-
 rule pretrain:
     """Train the lab's tiny model from scratch."""
     input:

@@ -1,21 +1,23 @@
-rule write_critiques:
-    """Make the evaluator's SFT data from the generator's samples."""
+rule generate_dataset:
+    """Generate a data set: an expert's trajectories, critiques, or a stage of a method."""
     input:
         study.inputs,
     output:
-        study.manifest("write_critiques"),
+        study.manifest("{kind}"),
+    wildcard_constraints:
+        kind="|".join(DATASET_JOBS),
     priority: BEFORE_EVALUATION
-    threads: study.threads("write_critiques")
+    threads: lambda wildcards: study.threads(wildcards.kind)
     resources:
-        **study.resources("write_critiques"),
+        **study.dataset_resources(),
     message:
-        "{rule}: {study.labels:{wildcards.key}}"
+        "{wildcards.kind}: {study.labels:{wildcards.key}}"
     shell:
-        "{study.commands[write_critiques]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"
+        "{study.commands[generate_dataset]} {wildcards.key} --minutes {resources.runtime} --gpus {resources.gpu}"
 
 
 rule train_sft:
-    """Tune a policy on worked solutions, critiques or both."""
+    """Fit a policy to worked solutions, demonstrations or generated data sets."""
     input:
         study.inputs,
     output:

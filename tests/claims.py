@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 
-from cotrain.stages.gpu_claim import own_gpus
+from cotrain.runtime.gpu_claim import own_gpus
 
 logging.basicConfig(stream=sys.stdout, level="INFO", format="%(message)s")
 with own_gpus(int(sys.argv[1])):

@@ -1,11 +1,11 @@
 """The lab's world in this process, and agents that follow a script."""
 
-from cotrain.core.play import DICTATE
+from cotrain.core.play import FORCE
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.turns import Completion
 from cotrain.environments.calls import ENVIRONMENT, Reply
 from cotrain.environments.house import House
-from cotrain.tasks.agents import HouseTask
+from cotrain.tasks.agents.task import HouseTask
 
 TASK = HouseTask()
 
@@ -69,5 +69,5 @@ class Speaker:
 def tools_of(houses=None):
     return {
         ENVIRONMENT: houses or Houses(),
-        DICTATE: lambda batch: [_completion(request, text, True) for _, request, text in batch],
+        FORCE: lambda batch: [_completion(request, text, True) for request, text in batch],
     }

@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 from cotrain.config.training import Train
-from cotrain.core.play import DICTATE, play_all
+from cotrain.core.batches import gradient_of
+from cotrain.core.play import FORCE
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.schedule import Step
 from cotrain.core.turns import Completion
-from cotrain.evaluation.labels import audit_labels
 from cotrain.methods import METHODS
-from cotrain.tasks.math import MathTask
-from scripted import ScriptedSampler, in_turn
+from cotrain.tasks.answers.math import MathTask
+from cotrain.training.labels import audit_labels
+from scripted import ScriptedSampler, in_turn, played_episodes
 
 PROBLEM = Problem("p", "3 + 4?", "7", "3 + 4 = 7")
 
@@ -34,9 +35,8 @@ class Play:
     def step(self, problems=(PROBLEM,), ratios=None, learning=None, **scripts):
         """A script is a list of texts, or a function of the request. `ratios` takes a turn."""
         method = self.method
-        step = Step(1, learning or method.cast(), {"generator": 0}, seed=1)
-        voices = method.voices(self.task)
-        voices |= {name: voices[original] for name, original in method.trailing.items()}
+        step = Step(1, learning or method.active_roles(), {"generator": 0}, seed=1)
+        voices = method.voices()
         roles = {n: Role(Prompt(v.template, v.opening), v.stop, n, 99) for n, v in voices.items()}
         samplers = {
             name.replace("_", "-"): ScriptedSampler(script)
@@ -45,20 +45,22 @@ class Play:
             for name, script in scripts.items()
         }
         shown = [p if method.labels == "gold" else p.without_gold() for p in problems]
-        self.turns = play_all(
+        episodes = played_episodes(
             lambda episode: method.play(episode, step),
-            method.agenda(shown, step),
+            method.select_problems(shown, step),
             roles,
             samplers,
             temperature=1,
             seed=0,
-            tools={DICTATE: lambda batch: [_dictated(text) for _, _, text in batch]},
+            tools={FORCE: lambda batch: [_dictated(text) for _, text in batch]},
         )
+        self.turns = [turn for episode in episodes for turn in episode.turns]
+        self.losses = [term for episode in episodes for term in episode.losses]
         for turn in self.turns:
-            if turn.role in method.objectives:
+            if turn.role in voices and voices[turn.role].reference:
                 turn.log_ratios = ratios(turn)
-        self.advantages = method.credit(self.turns, step)
-        audit_labels(self.turns, problems, method.is_right)
+        self.advantages = method.credit(self.turns, step) | gradient_of(self.losses)
+        audit_labels(self.turns, problems, self.task)
         return self
 
     def of(self, role):

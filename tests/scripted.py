@@ -2,9 +2,10 @@
 
 import re
 
+from cotrain.core.play import play_all
 from cotrain.core.roles import Prompt, Role
+from cotrain.core.tags import CLOSING, OPENING
 from cotrain.core.turns import Completion, Request, Turn
-from cotrain.tasks.formats import CLOSING, OPENING
 
 ROLES = {
     "generator": Role(Prompt("{question}", OPENING["generator"]), CLOSING["generator"], "g", 9),
@@ -37,3 +38,15 @@ def turn(tokens=(5,), *, prompt=(4,), reward=0, problem="p", finish="stop"):
     request = Request("g", Prompt(""), "</answer>", len(tokens), 1.0, 0)
     completion = Completion("", finish, list(prompt), list(tokens), [0.0] * len(tokens))
     return Turn("t", problem, "generator", request, completion, rewards={"outcome": reward})
+
+
+def played_episodes(play, *arguments, **more):
+    async def keep(episode):
+        await play(episode)
+        return episode
+
+    return play_all(keep, *arguments, **more)
+
+
+def played_turns(*arguments, **more):
+    return [turn for episode in played_episodes(*arguments, **more) for turn in episode.turns]

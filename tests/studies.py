@@ -6,8 +6,8 @@ from cotrain.config.load import load_study
 from cotrain.pipeline.plan import STAGES
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.reconcile import reconcile
-from cotrain.stages.context import Context
-from cotrain.stages.runner import run_job
+from cotrain.runtime.context import Context
+from cotrain.runtime.runner import run_job
 
 ROOT = Path(__file__).parents[1]
 SMOKE = ROOT / "config" / "smoke.yaml"

@@ -3,16 +3,16 @@
 import re
 from dataclasses import dataclass, field
 
-from cotrain.core.dialogue import Dialogue
 from cotrain.core.passages import Passage
-from cotrain.core.play import play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.schedule import Step
 from cotrain.core.turns import Completion
 from cotrain.methods import METHODS
-from cotrain.methods.searching import SEARCH, TOKEN_ENDS
-from cotrain.tasks.qa import QaTask
+from cotrain.methods.searching import TOKEN_ENDS
+from cotrain.tasks.search.dialogue import SEARCH
+from cotrain.tasks.search.task import QaTask
+from scripted import played_turns
 
 PROBLEM = Problem("p", "Where was Ada born?", "Old Town", aliases=("Altstadt",))
 CORPUS = [
@@ -78,8 +78,8 @@ class Talk:
 
     def conclude(self, **scripts):
         async def hold(episode):
-            await self.method.converse(dialogue := Dialogue(episode))
-            self.answer = await self.method.conclude(dialogue)
+            response = await self.method.respond(episode.branch())
+            self.answer = self.method.task.answer(self.problem, response.text)
 
         self._run(hold, scripts)
         return self
@@ -88,7 +88,7 @@ class Talk:
         return [turn for turn in self.turns if turn.role == role]
 
     def heard(self, role):
-        return [turn.request.prompt.heard.strip() for turn in self.of(role)]
+        return [turn.request.prompt.observation.strip() for turn in self.of(role)]
 
     def credit(self, step=STEP):
         return self.method.credit(self.turns, step)
@@ -100,11 +100,11 @@ class Talk:
     def _run(self, play, scripts):
         roles = {
             role: Role(Prompt(voice.template, voice.opening), voice.stop, role, 99)
-            for role, voice in self.method.voices(QaTask()).items()
+            for role, voice in self.method.voices().items()
         }
         self.speakers = {role: Speaker(scripts.get(role, ()), self.entropies) for role in roles}
         tools = {SEARCH: self._search, TOKEN_ENDS: _word_ends, **self.tools}
-        self.turns = play_all(
+        self.turns = played_turns(
             play, [self.problem], roles, self.speakers, temperature=1, seed=0, tools=tools
         )
         assert not any(speaker.script for speaker in self.speakers.values())

@@ -30,6 +30,11 @@ def test_no_benchmark_is_left_out():
     assert {f"test_{name}" for name in programs} <= globals().keys()
 
 
+@pytest.mark.slow
+def test_gpu_memory(tmp_path):
+    assert benchmark(tmp_path, "gpu_memory", "tiny")
+
+
 def test_step_vs_trl(tmp_path):
     need_data("gsm8k")
     model = save_random_model(tmp_path / "model", "llama", **TINY).base

@@ -3,10 +3,9 @@ import signal
 
 import pytest
 
-from cotrain.core.play import play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt
-from scripted import ROLES, ScriptedSampler
+from scripted import ROLES, ScriptedSampler, played_turns
 
 PROBLEMS = [Problem("short", "1"), Problem("long", "3")]
 
@@ -26,7 +25,7 @@ async def dialogue(episode):
 def play(problems=PROBLEMS, seed=0, script=dialogue):
     sampler = ScriptedSampler(lambda request: request.prompt.text + "!")
     samplers = {"g": sampler, "e": sampler}
-    return play_all(script, problems, ROLES, samplers, temperature=1, seed=seed), sampler
+    return played_turns(script, problems, ROLES, samplers, temperature=1, seed=seed), sampler
 
 
 def test_all_waiting_requests_share_a_batch():
@@ -70,7 +69,7 @@ def test_ctrl_c_interrupts_the_batch_that_is_being_sampled():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            play_all(dialogue, PROBLEMS, ROLES, samplers, temperature=1, seed=0)
+            played_turns(dialogue, PROBLEMS, ROLES, samplers, temperature=1, seed=0)
     finally:
         signal.signal(signal.SIGINT, before)
     assert not finished

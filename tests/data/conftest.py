@@ -11,8 +11,8 @@ import pytest
 
 from cotrain.config.data import Columns, Source
 from cotrain.data.catalogue import CATALOGUE, File
-from cotrain.data.sources import read_source
 from cotrain.data.transfer import advance
+from cotrain.tasks.sources import read_source
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cotrain.core.segments import Move, Segment, View
-from cotrain.data.expert_files import read_expert_file
 from cotrain.errors import UserError
+from cotrain.tasks.agents.expert_files import read_expert_file
 
 PLANNER = "Read the task description, then name the next subtask.\n Task Description:\n"
 EXECUTOR = "Work on the subtask below.\nSay whether it is over (true/false).\n Subtask: "
@@ -222,7 +222,7 @@ def test_a_missing_file(tmp_path):
 
 
 def test_torch_is_not_imported():
-    code = "import sys, cotrain.data.expert_files; sys.exit('torch' in sys.modules)"
+    code = "import sys, cotrain.tasks.agents.expert_files; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

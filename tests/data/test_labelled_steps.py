@@ -9,8 +9,8 @@ import pytest
 from cotrain.config.data import Source
 from cotrain.data.cells import parse_list
 from cotrain.data.labelled_steps import LabelledSolution, read_labelled
-from cotrain.data.sources import read_source
 from cotrain.errors import UserError
+from cotrain.tasks.sources import read_source
 
 STEPS = ["Zoë's half is $\\frac{8}{2} = 4$,\nso far.", 'Then "4 + 1" is 6.']
 ROWS = [

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from cotrain.config.data import Source
-from cotrain.data.sources import read_source
 from cotrain.errors import UserError
+from cotrain.tasks.sources import read_source
 
 SUFFIX = "\n\nPresent the answer in LaTex format: \\boxed{Your answer}"
 

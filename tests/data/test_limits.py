@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from cotrain.core import limits
 from cotrain.data.files import read_table
 from cotrain.errors import UserError
 from cotrain.retrieval.corpus import prepare_corpus
+from cotrain.text import limits
 
 
 def zipped(content):

@@ -38,7 +38,7 @@ def test_layouts_give_the_same_problem(read_rows, content):
     [problem] = read_rows(content)
     assert problem.question == "Barks?\nA. cat\nB. dog\nC. eel"
     assert (problem.choices, problem.answer) == (tuple(PETS), "B")
-    assert read_rows(content, need_answers=False, qa=None) == [problem]
+    assert read_rows(content, need_answers=False, layout=None) == [problem]
     assert read_rows([problem_row(problem)]) == [problem]
 
 

@@ -8,10 +8,10 @@ import pytest
 from cotrain.config.data import Source
 from cotrain.config.sandbox import Sandbox
 from cotrain.core.problem import Problem
-from cotrain.data.sources import read_source
 from cotrain.data.splits import held_out, make_splits
 from cotrain.errors import UserError
 from cotrain.sandbox import run_tests
+from cotrain.tasks.sources import read_source
 
 ASSERTS = ["assert twice(1) == 2", "assert twice('a') == \"aa\""]
 MBPP = {"task_id": 7, "text": "Double it.", "code": "def twice(x):\r\n\treturn 2 * x "}
@@ -30,7 +30,7 @@ def as_csv(rows):
 
 
 @pytest.mark.parametrize("save", [list, as_csv])
-@pytest.mark.parametrize("options", [{"code": True}, {"qa": None}])
+@pytest.mark.parametrize("options", [{"layout": "code"}, {"layout": None}])
 def test_layouts(read_rows, save, options):
     assert read_rows(save([MBPP]), **options) == [
         Problem(
@@ -65,12 +65,12 @@ def test_layouts(read_rows, save, options):
     ],
 )
 def test_an_only_test_is_shown_without_its_expected_value(read_rows, tests, shown):
-    [problem] = read_rows([MBPP | {"test_list": tests}], code=True)
+    [problem] = read_rows([MBPP | {"test_list": tests}], layout="code")
     assert problem.question == f"Double it.\nYour code will be used like this:\n{shown}"
 
 
 def test_imports_are_the_setup(read_rows):
-    [problem] = read_rows([MBPP | {"test_imports": ["import math", "import re"]}], code=True)
+    [problem] = read_rows([MBPP | {"test_imports": ["import math", "import re"]}], layout="code")
     assert problem.test_setup == "import math\nimport re"
 
 
@@ -80,7 +80,7 @@ def test_fixtures_can_build_on_the_programs_classes(read_rows, bubblewrap):
     )
     row = {"text": "Depth.", "code": code, "test_list": ["assert depth(root) == 2"]}
     [problem] = read_rows(
-        [row | {"test_setup_code": "root = Node()\nroot.left = Node()"}], code=True
+        [row | {"test_setup_code": "root = Node()\nroot.left = Node()"}], layout="code"
     )
     assert run_tests(code, "", problem.tests, Sandbox()).status == "passed"
 
@@ -88,7 +88,7 @@ def test_fixtures_can_build_on_the_programs_classes(read_rows, bubblewrap):
 def test_gzipped(tmp_path):
     path = tmp_path / "a.jsonl.gz"
     path.write_bytes(gzip.compress(f"{json.dumps(HUMANEVAL)}\n".encode() * 2))
-    assert len(read_source(Source(source=str(path)), tmp_path, code=True)["train"]) == 2
+    assert len(read_source(Source(source=str(path)), tmp_path, layout="code")["train"]) == 2
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_gzipped(tmp_path):
 )
 def test_refusals(read_rows, row, message):
     with pytest.raises(UserError, match=f"data.jsonl.*{message}"):
-        read_rows([row], code=True, need_answers=False)
+        read_rows([row], layout="code", need_answers=False)
 
 
 @pytest.mark.parametrize("row", [MBPP, HUMANEVAL])
@@ -125,14 +125,16 @@ def test_a_study_of_another_task_is_told(read_rows, row):
 def test_programs_that_differ_in_case_or_spacing_stay_apart(read_rows):
     tests = [[f"assert twice('{text}')", "assert twice(1)"] for text in ("a b", "A b", "a  b")]
     rows = [MBPP | {"test_list": test} for test in (*tests, [*tests[0], "assert 1"], tests[0])]
-    kept, report = held_out({"train": read_rows(rows, code=True)}, [], seed=0)
+    kept, report = held_out({"train": read_rows(rows, layout="code")}, [], seed=0)
     firsts = sorted(problem.tests[0].removeprefix("one = 1\n") for problem in kept)
     assert firsts == sorted(first for first, _ in tests)
     assert (report["duplicates"], report["conflicting_answers"]) == (2, 1)
 
 
 def test_sanitized_mbpp(real_file, tmp_path):
-    given = read_source(Source(source=str(real_file("mbpp/sanitized.jsonl"))), tmp_path, code=True)
+    given = read_source(
+        Source(source=str(real_file("mbpp/sanitized.jsonl"))), tmp_path, layout="code"
+    )
     _, report = make_splits(given, validation_size=40, test_size=59, seed=0)
     assert {name: count for name, count in report.items() if count} == {
         "read": 399,

@@ -12,8 +12,9 @@ import pytest
 from cotrain.config.data import Columns, Source
 from cotrain.core.problem import Problem
 from cotrain.data.files import read_table
-from cotrain.data.sources import NEEDED_FIELDS, problem_row, read_source
+from cotrain.data.sources import NEEDED_FIELDS, problem_row
 from cotrain.errors import UserError
+from cotrain.tasks.sources import read_source
 
 INSTRUCTION = "Search as you like. For example, <answer> Oslo </answer>. Question: "
 FACTS = {"title": ["Ulm", "Ada", "Ulm"], "sent_id": [0, 1, 2]}
@@ -75,10 +76,10 @@ def verl(source, asked, target, **more):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, qa=True, need_answers=True, **columns):
+    def read(content, layout="qa", need_answers=True, **columns):
         (tmp_path / "data").write_bytes(content)
         source = Source(source=str(tmp_path / "data"), columns=Columns(**columns))
-        return read_source(source, tmp_path, qa=qa, need_answers=need_answers)["train"]
+        return read_source(source, tmp_path, layout=layout, need_answers=need_answers)["train"]
 
     return read
 
@@ -94,9 +95,9 @@ def read(tmp_path):
         lambda rows: json.dumps(rows, indent=1).encode(),
     ],
 )
-@pytest.mark.parametrize("qa", [True, None])
-def test_flashrag_in_any_format(read, save, qa):
-    assert read(save(ROWS), qa) == PROBLEMS
+@pytest.mark.parametrize("layout", ["qa", None])
+def test_flashrag_in_any_format(read, save, layout):
+    assert read(save(ROWS), layout) == PROBLEMS
 
 
 @pytest.mark.parametrize("save", [jsonl, parquet])
@@ -118,15 +119,15 @@ def test_supporting_facts_as_pairs(read):
     assert read(jsonl([row] * 2))[0].supporting_titles == ("Ulm", "Ada")
 
 
-@pytest.mark.parametrize("qa", [True, None])
-def test_search_r1(read, qa):
+@pytest.mark.parametrize("layout", ["qa", None])
+def test_search_r1(read, layout):
     rows = [
         verl("nq", "ignored", ["007", "NA"], id="test_0", question="who is it", metadata=None),
         verl(
             "2wiki", "Is 'Question: 2' a song?", ["---"], id="test_0", metadata=ROWS[1]["metadata"]
         ),
     ]
-    assert read(parquet(rows), qa) == [
+    assert read(parquet(rows), layout) == [
         Problem("nq/test_0", "who is it?", "007", aliases=("NA",), subset="nq"),
         Problem(
             "2wiki/test_0",
@@ -178,17 +179,17 @@ def test_answers_stay_text(read, cell, answers):
 )
 @pytest.mark.parametrize("save", [jsonl, parquet, as_csv])
 def test_answer_objects(read, cell, save):
-    [problem] = read(save([{"question": "Who?", "answer": cell}]), qa=None)
+    [problem] = read(save([{"question": "Who?", "answer": cell}]), layout=None)
     assert problem.answers == ("Ada", "Lovelace")
 
 
-@pytest.mark.parametrize("qa", [True, None])
-def test_an_answer_beside_a_list_is_never_lost(read, qa):
+@pytest.mark.parametrize("layout", ["qa", None])
+def test_an_answer_beside_a_list_is_never_lost(read, layout):
     row = {"question": "Who?", "answer": "Ada"}
-    assert read(jsonl([row | {"answers": ["A. L.", "ada"]}]), qa)[0].answers == ("A. L.", "ada")
-    assert read(jsonl([row | {"aliases": ["A. L."]}]), qa)[0].answers == ("Ada", "A. L.")
+    assert read(jsonl([row | {"answers": ["A. L.", "ada"]}]), layout)[0].answers == ("A. L.", "ada")
+    assert read(jsonl([row | {"aliases": ["A. L."]}]), layout)[0].answers == ("Ada", "A. L.")
     with pytest.raises(UserError, match="'answers' and 'answer' hold different answers"):
-        read(jsonl([row | {"answers": ["A. L.", "Lovelace"]}]), qa)
+        read(jsonl([row | {"answers": ["A. L.", "Lovelace"]}]), layout)
 
 
 def test_named_columns(read):
@@ -245,23 +246,23 @@ def test_questions_without_answers(read):
     ],
 )
 def test_the_columns_decide(read, cells, question):
-    assert read(jsonl([{"question": "q"} | cells]), qa=None)[0].question == question
+    assert read(jsonl([{"question": "q"} | cells]), layout=None)[0].question == question
 
 
 def test_a_study_without_retrieval_is_told(read, tmp_path):
     for content in (jsonl(ROWS), parquet([verl("nq", "Who?", ["a"])])):
         with pytest.raises(UserError, match="needs a `retrieval` section"):
-            read(content, qa=False)
+            read(content, layout="problems")
     with pytest.raises(UserError, match=r"hotpotqa holds .* needs a `retrieval` section"):
         read_source(Source(source="HotpotQA"), tmp_path)
     maths = jsonl([{"question": "Halve 8.", "golden_answers": ["4"]}] * 2)
-    assert read(maths, qa=False, answer="golden_answers")[0].question == "Halve 8."
+    assert read(maths, layout="problems", answer="golden_answers")[0].question == "Halve 8."
 
 
 @pytest.mark.parametrize("name", ["gsm8k", "wiki-18", "wiki-18-e5"])
 def test_other_kinds_are_not_questions(tmp_path, name):
     with pytest.raises(UserError, match="or one of nq, triviaqa"):
-        read_source(Source(source=name), tmp_path, qa=True)
+        read_source(Source(source=name), tmp_path, layout="qa")
 
 
 def test_a_catalogue_set_has_dev_for_its_test_split(publish, tmp_path):
@@ -269,15 +270,15 @@ def test_a_catalogue_set_has_dev_for_its_test_split(publish, tmp_path):
     site = publish("musique", train=jsonl([*ROWS, unanswered]), test=jsonl(ROWS[:2]))
     assert (site / "dev.jsonl").exists()
     source = Source(source="MuSiQue")
-    assert read_source(source, tmp_path, qa=True, test_only=True) == {"test": PROBLEMS[:2]}
+    assert read_source(source, tmp_path, layout="qa", test_only=True) == {"test": PROBLEMS[:2]}
     assert [path.name for path in (tmp_path / "flashrag/musique").iterdir()] == ["dev.jsonl"]
-    assert read_source(source, tmp_path, qa=None) == {"train": PROBLEMS, "test": PROBLEMS[:2]}
+    assert read_source(source, tmp_path, layout=None) == {"train": PROBLEMS, "test": PROBLEMS[:2]}
 
 
 def test_printed_rows_are_short_and_read_back(read):
     assert list(problem_row(Problem("1", "q"))) == ["id", "question", "answer", "solution"]
     problems = [*PROBLEMS, Problem("d", "How?", "So", subset="nq")]
-    assert read(jsonl(map(problem_row, problems)), qa=None) == problems
+    assert read(jsonl(map(problem_row, problems)), layout=None) == problems
 
 
 def test_hotpotqa_sample(read, real_file):

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from cotrain.config.data import Columns, Source
 from cotrain.core.problem import Problem
-from cotrain.data.sentences import sentences_around
-from cotrain.data.sources import read_source
 from cotrain.data.splits import make_splits
 from cotrain.errors import UserError
+from cotrain.tasks.answers.sentences import sentences_around
+from cotrain.tasks.sources import read_source
 
 PASSAGE = "Orla is a river. Dr. Vane crossed the Orla in 1901. It's cold."
 CROSSING = "Dr. Vane crossed the Orla in 1901."
@@ -35,7 +35,7 @@ def paragraph(*questions):
 
 def read(path, passages="sentence", **columns):
     source = Source(source=str(path), columns=Columns(**columns))
-    return read_source(source, path.parent, passages=passages)["train"]
+    return read_source(source, path.parent, "reading", passages=passages)["train"]
 
 
 def saved(tmp_path, content, name="data.json"):
@@ -95,7 +95,9 @@ def test_unanswerable_questions_are_counted_and_a_forgotten_answer_is_refused(
     tmp_path, monkeypatch
 ):
     warnings = []
-    monkeypatch.setattr("cotrain.data.reading.logger.warning", lambda *a: warnings.append(a[2:]))
+    monkeypatch.setattr(
+        "cotrain.tasks.answers.squad.logger.warning", lambda *a: warnings.append(a[2:])
+    )
     impossible = {"id": "q2", "answers": [], "is_impossible": True}
     assert len(read(saved(tmp_path, nested({}, impossible)))) == 1
     on_the_hub = [ROW | {"answers": answers} for answers in ({"text": []}, ANSWERS, {"text": []})]
@@ -107,7 +109,7 @@ def test_unanswerable_questions_are_counted_and_a_forgotten_answer_is_refused(
 
 def test_squad_is_recognised_and_never_read_without_its_passages(tmp_path):
     source = Source(source=str(saved(tmp_path, nested({}))))
-    assert PASSAGE in read_source(source, tmp_path, qa=None)["train"][0].question
+    assert PASSAGE in read_source(source, tmp_path, layout=None)["train"][0].question
     with pytest.raises(UserError, match=r"set `data\.task: reading`"):
         read_source(source, tmp_path)
 
@@ -164,6 +166,8 @@ def test_too_few_articles_are_refused():
 def test_xquad(tmp_path):
     if not Path(os.environ.get("COTRAIN_DATA", ""), "xquad").is_dir():
         pytest.skip("COTRAIN_DATA has no xquad")
-    problems = read_source(Source(source="xquad"), tmp_path, passages="sentence")["train"]
+    problems = read_source(Source(source="xquad"), tmp_path, "reading", passages="sentence")[
+        "train"
+    ]
     assert (len(problems), len(Counter(p.supporting_titles for p in problems))) == (1190, 48)
     assert all(p.answer in p.question.rpartition("\nQuestion: ")[0] for p in problems)

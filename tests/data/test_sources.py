@@ -9,8 +9,8 @@ import pytest
 from cotrain.config.data import Columns, Source
 from cotrain.config.validation import validate
 from cotrain.data.catalogue import CATALOGUE, Entry, File, catalogue_name
-from cotrain.data.sources import read_source
 from cotrain.errors import UserError
+from cotrain.tasks.sources import read_source
 
 CONTENT = b'{"question": "1+1?", "answer": "2"}\n'
 
@@ -158,7 +158,7 @@ def test_text_on_the_hub_stays_text(tmp_path, offline_hub, answers, suffix):
     lines = ["question,answer", *(",".join(row.values()) for row in rows)]
     content = "\n".join(lines if suffix == "csv" else map(json.dumps, rows))
     (folder / f"train.{suffix}").write_text(content)
-    problems = read_source(Source(source=f"hf:{folder}"), tmp_path, verbatim=True)["train"]
+    problems = read_source(Source(source=f"hf:{folder}"), tmp_path, layout="verbatim")["train"]
     assert [problem.answer for problem in problems] == answers
 
 

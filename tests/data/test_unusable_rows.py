@@ -14,11 +14,11 @@ from studies import folders, keys, plan_of, run
 
 KINDS = {
     "maths": ({"answer": "4"}, {"answer": ""}, {}),
-    "search": ({"answer": "Ada"}, {"answer": "#REF!"}, {"qa": True}),
-    "own": ({"answer": "Ada"}, {"question": ""}, {"verbatim": True}),
+    "search": ({"answer": "Ada"}, {"answer": "#REF!"}, {"layout": "qa"}),
+    "own": ({"answer": "Ada"}, {"question": ""}, {"layout": "verbatim"}),
     "choices": ({"options": ["x", "y"], "answer": "A"}, {"options": ["x", "x"]}, {}),
-    "programs": ({"test_list": ["assert f()"]}, {"test_list": []}, {"code": True}),
-    "reading": ({"context": "Ada ran.", "answer": "Ada"}, {"context": ""}, {"passages": "whole"}),
+    "programs": ({"test_list": ["assert f()"]}, {"test_list": []}, {"layout": "code"}),
+    "reading": ({"context": "Ada ran.", "answer": "Ada"}, {"context": ""}, {"layout": "reading"}),
 }
 
 
@@ -42,7 +42,7 @@ def test_a_twentieth_is_skipped_and_more_are_refused(read_rows, caplog, kind):
 
 def test_a_wrong_column_is_refused_without_reading_every_row(read_rows):
     with pytest.raises(UserError, match="71 of the 71 rows") as refusal:
-        read_rows(rows_of("own", 1000, range(1001)), verbatim=True)
+        read_rows(rows_of("own", 1000, range(1001)), layout="verbatim")
     assert len(str(refusal.value).splitlines()) == 21
 
 

@@ -20,7 +20,9 @@ def split(problems):
 def test_answers_decide_neither_ids_nor_splits(read_rows, cells, answers, qa):
     def prepared(extras, need_answers=False):
         rows = [{"id": n % 7, "question": f"q{n}"} | cells | more for n, more in enumerate(extras)]
-        splits, report = split(read_rows(rows, qa=qa, need_answers=need_answers))
+        splits, report = split(
+            read_rows(rows, layout="qa" if qa else "problems", need_answers=need_answers)
+        )
         return splits, {name: [p.without_gold() for p in splits[name]] for name in splits}, report
 
     given = [{"answer": answer} for answer in list(answers) * 5]
@@ -37,8 +39,13 @@ def test_answers_decide_neither_ids_nor_splits(read_rows, cells, answers, qa):
 def test_answers_that_are_given_are_checked(read_rows, answer, qa):
     content = f"question;answer\na;\nb;{answer}\n"
     with pytest.raises(UserError, match="line 3: the answer"):
-        read_rows(content, qa=qa, need_answers=False)
-    assert read_rows(content, qa=qa, need_answers=False, check_answers=False)[1].answer == answer
+        read_rows(content, layout="qa" if qa else "problems", need_answers=False)
+    assert (
+        read_rows(
+            content, layout="qa" if qa else "problems", need_answers=False, check_answers=False
+        )[1].answer
+        == answer
+    )
 
 
 def test_one_column_of_questions(read_rows):

@@ -7,8 +7,8 @@ from openpyxl import Workbook
 
 from cotrain.config.data import Source
 from cotrain.data.number_formats import shown_number
-from cotrain.data.sources import read_source
 from cotrain.errors import UserError
+from cotrain.tasks.sources import read_source
 
 HEADER = ["Question", "Answer"]
 ACCOUNTING = r'_("$"* #,##0.00_);_("$"* \(#,##0.00\);_("$"* "-"??_);_(@_)'

@@ -5,7 +5,8 @@ import pytest
 
 from adapters import BOTH, save_adapter, save_base
 from cotrain.doctor.disk import check_space, disk_use
-from cotrain.doctor.memory import check_memory, job_need
+from cotrain.doctor.memory import check_memory
+from cotrain.doctor.needs import job_need
 from cotrain.doctor.sizes import Sizes
 from studies import keys, plan_of, run
 

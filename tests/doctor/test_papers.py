@@ -6,7 +6,7 @@ import pytest
 from transformers import AutoConfig
 
 from cotrain.config.load import load_study
-from cotrain.doctor.memory import job_need
+from cotrain.doctor.needs import job_need
 from cotrain.doctor.sizes import ModelSize, Sizes
 from cotrain.pipeline.planner import make_plan
 from studies import ROOT
@@ -69,7 +69,7 @@ def test_a_papers_study_fits_the_hardware_that_it_asks_for(file, tmp_path):
         if need := job_need(plan, job, sizes):
             request = plan.resources[job.rule]
             assert need.gpu < 76e9, job.label  # which leaves a margin of 5%
-            host = need.host(request.gpu) + INDEX * plan.task.searches
+            host = need.host(request.gpu) + INDEX * ("corpus" in plan.task.build().needs)
             assert host < request.mem_mb * 2**20, job.label
             rules.add(job.rule)
     assert {"train_round", "generate_turns"} <= rules

@@ -11,16 +11,16 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from adapters import BOTH, KINDS, logits, save_adapter, save_base
 from cotrain.config.policy import Lora, Optimizer
 from cotrain.config.training import Compute, Train
+from cotrain.core.examples import Example
 from cotrain.core.roles import Prompt
-from cotrain.core.team import ALONE
 from cotrain.core.weights import Weights, adapter_settings
 from cotrain.engines import devices
-from cotrain.engines.learning.examples import Example
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.learning.scorers import scorer_of
 from cotrain.engines.learning.supervised import Recipe, fine_tune
-from cotrain.engines.models import ModelLoader, load_codec
+from cotrain.engines.models import ModelLoader, load_renderer
 from cotrain.errors import UserError
+from cotrain.process_group import ALONE
 from scripted import turn
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -100,7 +100,7 @@ def test_sft_takes_the_plain_loss_and_trains_added_tokens(make, tmp_path, kind):
     policy, ids = ModelLoader(compact=False).trainable(weights, LORA, 0), [5, 15, 16, 7]
     before = {name: weight.clone() for name, weight in policy.trainable().items()}
     job, recipe = (
-        SimpleNamespace(compute=Compute(), team=ALONE),
+        SimpleNamespace(compute=Compute(), world=ALONE),
         Recipe(1, 1, 0.01, 0, "constant", 0),
     )
     _, (logged,) = fine_tune(policy, [Example(ids, ids)], recipe, job, tmp_path)
@@ -143,9 +143,9 @@ def test_an_adapters_template_and_stop_tokens_outlast_tuning_and_merging(make, t
     tuned = Weights(weights.base, str(tmp_path / "tuned"))
     ModelLoader().trainable(tuned, None, 0).save(tmp_path / "merged")
     for stage in (weights, tuned, Weights(str(tmp_path / "merged"))):
-        for codec in (load_codec(stage), ModelLoader().frozen(stage).codec):
-            assert codec.encode(Prompt("0", chat=True)) == [3, 5, 15, 4]
-            assert codec.stop_ids == {1, 3, 16}
+        for renderer in (load_renderer(stage), ModelLoader().frozen(stage).renderer):
+            assert renderer.encode(Prompt("0", chat=True)) == [3, 5, 15, 4]
+            assert renderer.stop_ids == {1, 3, 16}
     assert set(GenerationConfig.from_pretrained(tmp_path / "merged").eos_token_id) == {1, 3, 16}
 
 
@@ -155,9 +155,9 @@ def test_an_adapter_without_a_tokenizer_takes_its_bases(make, tmp_path):
         file.unlink()
     template = tmp_path / "adapter" / "chat_template.jinja"
     template.write_text("bot {{ messages[0].content }}")
-    assert load_codec(weights).encode(Prompt("0", chat=True)) == [4, 5]
+    assert load_renderer(weights).encode(Prompt("0", chat=True)) == [4, 5]
     template.unlink()
-    assert load_codec(weights).encode(Prompt("0", chat=True)) == [5]
+    assert load_renderer(weights).encode(Prompt("0", chat=True)) == [5]
 
 
 def test_trainable_tokens_need_no_saved_embeddings(make):

@@ -42,7 +42,7 @@ def small_mdp():
 def trained(turns, read=one_hot, width=WIDTH, **settings):
     usual = {"discount": 0.9, "learning_rate": 1e-3, "updates": 1000}
     critic = Critic(width, Settings(**usual | settings))
-    critic.appraise(turns, read)
+    critic.compute_values(turns, read)
     return critic
 
 
@@ -88,7 +88,7 @@ def test_a_new_critic_prefers_nothing_and_its_targets_follow_at_their_rate():
     critic = Critic(WIDTH, Settings(target_rate=0.25, learning_rate=0.1))
     turns = small_mdp()
     assert critic.values(one_hot([made.completion for made in turns])) == [(0, 0)] * 4
-    critic.appraise(turns, one_hot)
+    critic.compute_values(turns, one_hot)
     assert noted(turns, "q_loss") == pytest.approx([0, 0.09, 1, 0])
     assert critic.heads.q[-1].bias.item() == pytest.approx(0.1)  # Adam's first step is its rate
     assert critic.targets.q[-1].bias.item() == pytest.approx(0.025)
@@ -144,7 +144,7 @@ def test_a_restored_critic_goes_on_exactly(tmp_path):
     trained(small_mdp(), updates=5).save(tmp_path, with_optimizer=True)
     resumed = Critic(WIDTH, Settings(discount=0.9, learning_rate=1e-3, updates=5), seed=9)
     resumed.restore(tmp_path)
-    resumed.appraise(later := small_mdp(), one_hot)
+    resumed.compute_values(later := small_mdp(), one_hot)
     trained(unbroken := small_mdp(), updates=10)
     assert noted(later, "q") == noted(unbroken, "q") and noted(later, "v") == noted(unbroken, "v")
 

@@ -12,18 +12,18 @@ from hypothesis import strategies as st
 from architectures import save_random_model
 from cotrain.config.policy import Optimizer
 from cotrain.config.training import Compute, Train
+from cotrain.core.examples import NO_LOSS, Example
 from cotrain.core.roles import Prompt
-from cotrain.core.team import ALONE
 from cotrain.core.turns import Completion, Request
 from cotrain.core.weights import Weights
 from cotrain.engines.learning.batching import micro_batches
-from cotrain.engines.learning.examples import NO_LOSS, Example
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import ModelLoader
 from cotrain.engines.packing import Pack
-from cotrain.engines.sampling.hosts import Player
+from cotrain.engines.sampling.hosts import PolicyHandle
 from cotrain.engines.sampling.local import TransformersSampler
 from cotrain.engines.sampling.pool import SamplingPool
+from cotrain.process_group import ALONE
 from scripted import turn
 
 
@@ -106,9 +106,9 @@ def test_a_supervised_dialogue_has_labels_on_its_own_turns_alone():
 
 def test_a_sampler_continues_the_ids_stops_at_any_tag_and_keeps_to_the_context(model_folder):
     policy = ModelLoader().frozen(Weights(str(model_folder)))
-    sampler, encode = TransformersSampler(policy, 8), policy.codec.encode_more
+    sampler, encode = TransformersSampler(policy, 8), policy.renderer.encode_more
     history = (1, 0, *encode("a: 1 + 2"))  # no text encodes as these
-    prompt = Prompt("", "<think>", heard="b: - 3")
+    prompt = Prompt("", "<think>", observation="b: - 3")
     request = Request(
         "g", prompt, ("</verify>", "</think>", "</answer>"), 40, 0, 0, history=history
     )
@@ -139,7 +139,9 @@ def test_the_learner_supplies_the_entropies_that_a_sampler_lacks(model_folder, t
         update=lambda name, learner: None,
         rest=lambda: None,
     )
-    pool = SamplingPool({"g": Player(Weights(""), None, learner_of(folder))}, host, ALONE, True)
+    pool = SamplingPool(
+        {"g": PolicyHandle(Weights(""), None, learner_of(folder))}, host, ALONE, True
+    )
     unasked, *filled = pool.lead(lambda samplers: samplers["g"].sample(requests))
     assert unasked.entropies == ()
     for completion, expected in zip(filled, known[1:], strict=True):

@@ -14,10 +14,10 @@ from transformers import LlamaConfig
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Request
 from cotrain.engines.chat_template import ChatTemplate
-from cotrain.engines.codec import Codec
+from cotrain.engines.renderer import Renderer
 from cotrain.engines.sampling.drafts import Draft
 from cotrain.errors import UserError
-from cotrain.methods import METHODS, fits
+from cotrain.methods import methods_for
 from cotrain.tasks import TaskSpec
 from tokenizing import one_token_a_byte
 
@@ -33,9 +33,8 @@ TASKS = [
 VOICES = {
     (voice.template, voice.opening)
     for task in TASKS
-    for method in METHODS.values()
-    if fits(method, task)
-    for voice in method.voices(task.build()).values()
+    for kind in methods_for(task.build()).values()
+    for voice in kind(task.build(), 2, kind.Options()).voices().values()
 }
 TAGS = ["<think>", "</think>", "<answer>", "</answer>"]
 BYTES = one_token_a_byte(*TAGS, "<|im_start|>", "<|im_end|>", "[GO]")
@@ -49,18 +48,18 @@ def tokenizer_with(template):
     return tokenizer
 
 
-def codec_with(template=None, eos=None):
-    return Codec(tokenizer_with(template), LlamaConfig(eos_token_id=eos), None)
+def renderer_with(template=None, eos=None):
+    return Renderer(tokenizer_with(template), LlamaConfig(eos_token_id=eos), None)
 
 
 def rendered(template, opening="", **settings):
     return ChatTemplate(tokenizer_with(template)).render(Prompt("Hi", opening, True, **settings))
 
 
-def said(codec, text, prompt, stop):
+def said(renderer, text, prompt, stop):
     """The completion of a model that goes on writing `text` until it is stopped."""
-    draft = Draft(Request("p", prompt, stop, 999, 1, 0, offsets=True), codec, ())
-    for token in codec.encode_more(text):
+    draft = Draft(Request("p", prompt, stop, 999, 1, 0, offsets=True), renderer, ())
+    for token in renderer.encode_more(text):
         if not draft.finish:
             draft.add(token, 0)
     return draft.completion()
@@ -113,7 +112,7 @@ def test_the_date_is_pinned_unless_the_user_gives_one():
 
 def test_a_system_message_takes_its_place_or_is_refused():
     assert rendered("qwen3", system="Be brief.").startswith("<|im_start|>system\nBe brief.<|im_e")
-    assert BYTES.decode(codec_with().encode(Prompt("Hi ", "A:", system="Be."))) == "Be.\n\nHi A:"
+    assert BYTES.decode(renderer_with().encode(Prompt("Hi ", "A:", system="Be."))) == "Be.\n\nHi A:"
     with pytest.raises(UserError, match=r"System role not supported.*into `prompt`"):
         rendered("gemma", system="Be brief.")
     with pytest.raises(UserError, match="drops it"):
@@ -127,18 +126,18 @@ def test_an_option_that_the_template_never_reads_is_named(caplog, monkeypatch):
 
 
 def test_what_a_role_hears_first_is_not_put_into_its_thoughts():
-    text = rendered("qwen3_5_think", "<think>", heard="\nA passage.\n")
+    text = rendered("qwen3_5_think", "<think>", observation="\nA passage.\n")
     assert text.endswith("Hi\nA passage.<|im_end|>\n<|im_start|>assistant\n<think>\n")
 
 
 def test_a_plain_prompt_that_ends_in_think_gets_no_second_one():
     prompt = Prompt("User: Hi\nAssistant: <think>", "<think>")
-    assert BYTES.decode(codec_with().encode(prompt)) == prompt.text
+    assert BYTES.decode(renderer_with().encode(prompt)) == prompt.text
 
 
 def test_a_response_begins_with_the_think_block_that_its_template_opened():
     completion = said(
-        codec_with("qwen3_5_think"), "hm</think>7<|im_end|>", Prompt("", "", True), ""
+        renderer_with("qwen3_5_think"), "hm</think>7<|im_end|>", Prompt("", "", True), ""
     )
     assert (completion.text, completion.finish) == ("<think>hm</think>7", "stop")
     assert completion.token_at(completion.text.index("7")) == 3
@@ -147,21 +146,21 @@ def test_a_response_begins_with_the_think_block_that_its_template_opened():
 @pytest.mark.parametrize("eos", [None, BYTES.convert_tokens_to_ids("</answer>")])
 def test_tags_that_are_special_tokens_are_shown_and_end_the_turn(eos):
     text = "hm</think><answer>7</answer>"
-    completion = said(codec_with(eos=eos), text + "Next 9", Prompt("", "<think>"), "</answer>")
+    completion = said(renderer_with(eos=eos), text + "Next 9", Prompt("", "<think>"), "</answer>")
     assert (completion.text, completion.finish) == (f"<think>{text}", "stop")
     assert list(completion.token_ends) == [8, 9, 17, 25, 26, 35]
 
 
 def test_control_tokens_stay_out_of_the_text_and_can_still_stop_it():
-    codec, prompt = codec_with("qwen3"), Prompt("")
-    assert said(codec, "a<|im_start|>[GO]b<|im_end|>c", prompt, "").text == "a[GO]b"
-    assert said(codec, "a<|im_start|>b", prompt, "<|im_start|>").text == "a"
+    renderer, prompt = renderer_with("qwen3"), Prompt("")
+    assert said(renderer, "a<|im_start|>[GO]b<|im_end|>c", prompt, "").text == "a[GO]b"
+    assert said(renderer, "a<|im_start|>b", prompt, "<|im_start|>").text == "a"
 
 
 @given(st.text("a \né二🙂", max_size=8), st.lists(st.text("a \né二🙂", max_size=2), max_size=2))
 def test_a_turn_ends_where_the_first_stop_is_complete(text, stops):
     ends = [text.index(stop) + len(stop) for stop in stops if stop and stop in text]
-    completion = said(Codec(BYTES, CONFIG, None), text, Prompt(""), tuple(stops))
+    completion = said(Renderer(BYTES, CONFIG, None), text, Prompt(""), tuple(stops))
     assert completion.text == text[: min(ends, default=None)]
     assert (completion.finish == "stop") == bool(ends)
 
@@ -178,8 +177,25 @@ def test_a_turn_ends_where_the_first_stop_is_complete(text, stops):
     ],
 )
 def test_sft_teaches_what_is_left_after_the_opening(template, opening, options, taught):
-    codec = codec_with(template)
+    renderer = renderer_with(template)
     prompt = replace(Prompt("Hi", opening, bool(template)), template_options=options)
-    ids = codec.encode_target(prompt, "<think>why</think> <answer>7</answer>")
-    assert BYTES.decode([*ids, *codec.end_of_turn(prompt)]) == taught
-    assert len(re.findall("<think>", BYTES.decode([*codec.encode(prompt), *ids]))) <= 1
+    ids = renderer.encode_target(prompt, "<think>why</think> <answer>7</answer>")
+    assert BYTES.decode([*ids, *renderer.end_of_turn(prompt)]) == taught
+    assert len(re.findall("<think>", BYTES.decode([*renderer.encode(prompt), *ids]))) <= 1
+
+
+@pytest.mark.parametrize("template", ["qwen2_5", "llama3_2"])
+def test_a_chat_goes_on_as_its_template_would_write_it(template):
+    renderer, earlier = renderer_with(template), (("user", "One?"), ("assistant", "1"))
+    chat = [("user", "One?"), ("assistant", "1"), ("user", "Two?")]
+    whole = tokenizer_with(template).apply_chat_template(
+        [{"role": role, "content": text} for role, text in chat],
+        tokenize=False,
+        add_generation_prompt=True,
+        date_string="26 Jul 2024",
+    )
+    history = [*renderer.encode(Prompt("One?", chat=True)), *renderer.encode_more("1")]
+    assert renderer.encode(Prompt("Two?", chat=True, messages=earlier)) == renderer.encode_more(
+        whole
+    )
+    assert renderer.encode(Prompt("Two?", chat=True), history) == renderer.encode_more(whole)

@@ -62,7 +62,7 @@ def test_a_completion_does_not_depend_on_its_batch(policy):
 def test_tokens_are_drawn_with_the_models_probabilities(policy):
     asked = [replace(requests(1, 2.0, limit=1)[0], seed=seed) for seed in range(3000)]
     counts = Counter(first for (first,) in tokens(policy, asked, 3000))
-    logits = policy.model(torch.tensor([policy.codec.encode(asked[0].prompt)])).logits[0, -1]
+    logits = policy.model(torch.tensor([policy.renderer.encode(asked[0].prompt)])).logits[0, -1]
     expected = (logits / 2).softmax(-1).tolist()
     assert [counts[t] / 3000 for t in range(len(expected))] == pytest.approx(expected, abs=0.025)
 
@@ -113,8 +113,8 @@ def test_a_full_context_is_reported_and_never_cut(model_folder):
 def test_a_chat_prompt_ends_in_the_roles_opening_tag(model_folder):
     policy, prompt = load(model_folder), Prompt("1 + 2", "<think>", chat=True)
     with pytest.raises(UserError, match="no chat template"):
-        policy.codec.encode(prompt)
+        policy.renderer.encode(prompt)
     policy.tokenizer.chat_template = (
         "a: {{ messages[0].content }}{{ ' b: ' * add_generation_prompt }}"
     )
-    assert policy.tokenizer.decode(policy.codec.encode(prompt)) == "a: 1 + 2 b: <think>"
+    assert policy.tokenizer.decode(policy.renderer.encode(prompt)) == "a: 1 + 2 b: <think>"

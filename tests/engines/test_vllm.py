@@ -15,7 +15,6 @@ from architectures import disturb, save_random_model
 from cotrain.config.policy import Lora, Optimizer
 from cotrain.config.training import Compute, Train
 from cotrain.core.roles import Prompt
-from cotrain.core.team import ALONE
 from cotrain.core.turns import Request, Turn
 from cotrain.core.weights import Weights
 from cotrain.engines.devices import on_gpu, uses_bf16
@@ -23,10 +22,11 @@ from cotrain.engines.learning.learner import Learner
 from cotrain.engines.learning.scorers import PlainScorer
 from cotrain.engines.models import ModelLoader
 from cotrain.engines.sampling import hosts
-from cotrain.engines.sampling.hosts import Player
+from cotrain.engines.sampling.hosts import PolicyHandle
 from cotrain.engines.sampling.pool import sampling_pool
 from cotrain.engines.sampling.vllm import check_options, unservable
 from cotrain.errors import UserError
+from cotrain.process_group import ALONE
 from launch import snakemake
 
 pytestmark = [
@@ -64,7 +64,9 @@ def base(model_folder, tmp_path):
 def learning(base, lora, seed, loader):
     policy = disturb(loader.trainable(base, lora, seed), seed)
     train = Train(temperature=0.6, loss={"kl": 0})
-    return Player(base, lora, Learner(policy, None, Optimizer(learning_rate=0.02), train, VLLM))
+    return PolicyHandle(
+        base, lora, Learner(policy, None, Optimizer(learning_rate=0.02), train, VLLM)
+    )
 
 
 def gap(policy, completions):
@@ -73,12 +75,12 @@ def gap(policy, completions):
         return (PlainScorer(policy.model)(completions, 0.6).cpu() - sampled).abs().mean().item()
 
 
-def assert_follows_updates(pool, players):
+def assert_follows_updates(pool, handles):
     asked = requests()
     for _ in range(3):
-        spoken = pool.lead(lambda samplers: {n: samplers[n].sample(asked) for n in players})
+        spoken = pool.lead(lambda samplers: {n: samplers[n].sample(asked) for n in handles})
         for name, completions in spoken.items():
-            learner = players[name].learner
+            learner = handles[name].learner
             assert gap(learner.policy, completions) < ROUNDING
             turns = (Turn("t", "p", "r", *pair) for pair in zip(asked, completions, strict=True))
             credit = {t: [(-1.0) ** n] * len(t.completion.token_ids) for n, t in enumerate(turns)}
@@ -90,11 +92,11 @@ def assert_follows_updates(pool, players):
 def test_one_engine_serves_several_adapters_and_follows_their_updates(base, tmp_path, monkeypatch):
     loader, started, start = ModelLoader(), [], hosts.VllmEngine
     monkeypatch.setattr(hosts, "VllmEngine", lambda *given: started.append(1) or start(*given))
-    players = {"a": learning(base, Lora(rank=2), 1, loader), "b": learning(base, Lora(), 2, loader)}
-    players["a"].learner.policy.save(tmp_path / "adapter")
+    handles = {"a": learning(base, Lora(rank=2), 1, loader), "b": learning(base, Lora(), 2, loader)}
+    handles["a"].learner.policy.save(tmp_path / "adapter")
     frozen = {"base": base, "tuned": replace(base, adapter=str(tmp_path / "adapter"))}
-    with sampling_pool(players | {n: Player(w) for n, w in frozen.items()}, VLLM) as pool:
-        assert_follows_updates(pool, players)
+    with sampling_pool(handles | {n: PolicyHandle(w) for n, w in frozen.items()}, VLLM) as pool:
+        assert_follows_updates(pool, handles)
 
         def sample(name, asked):
             return pool.lead(lambda samplers: samplers[name].sample(asked))
@@ -115,9 +117,9 @@ def test_one_engine_serves_several_adapters_and_follows_their_updates(base, tmp_
 
 
 def test_fully_tuned_policies_get_their_new_weights(base):
-    players = {name: learning(base, None, seed, ModelLoader()) for seed, name in enumerate("ab")}
-    with sampling_pool(players, VLLM) as pool:
-        assert_follows_updates(pool, players)
+    handles = {name: learning(base, None, seed, ModelLoader()) for seed, name in enumerate("ab")}
+    with sampling_pool(handles, VLLM) as pool:
+        assert_follows_updates(pool, handles)
 
 
 def test_each_adapter_on_an_engine_keeps_its_template_and_its_stop_tokens(tmp_path):
@@ -127,11 +129,11 @@ def test_each_adapter_on_an_engine_keeps_its_template_and_its_stop_tokens(tmp_pa
     tokenizer.chat_template, tokenizer.eos_token = "user {{ messages[0].content }} bot", "9"
     tokenizer.save_pretrained(tmp_path / "adapter")
     own = Weights(str(base), str(tmp_path / "adapter"))
-    players = {"base": Player(Weights(str(base))), "own": Player(own)}
+    handles = {"base": PolicyHandle(Weights(str(base))), "own": PolicyHandle(own)}
     asked = [Request("p", Prompt("0", chat=True), "never", 30, 2.0, n) for n in range(20)]
     compute = Compute(sampler="vllm", vllm={"options": {"max_num_seqs": 7, "enforce_eager": True}})
-    with sampling_pool(players, compute) as pool:
-        spoken = pool.lead(lambda samplers: {n: samplers[n].sample(asked) for n in players})
+    with sampling_pool(handles, compute) as pool:
+        spoken = pool.lead(lambda samplers: {n: samplers[n].sample(asked) for n in handles})
     for name, prompt, stops in (("base", (5,), {1}), ("own", (3, 5, 4), {1, 14})):
         assert {c.prompt_ids for c in spoken[name]} == {prompt}
         assert {c.token_ids[-1] for c in spoken[name] if c.finish == "stop"} == stops
@@ -140,11 +142,11 @@ def test_each_adapter_on_an_engine_keeps_its_template_and_its_stop_tokens(tmp_pa
 def test_an_adapter_with_added_tokens_is_refused_or_left_to_transformers(tmp_path, monkeypatch):
     base = save_base(tmp_path / "base")
     save_adapter(base, tmp_path / "adapter", *KINDS["new tokens, frozen"])
-    players = {"p": Player(Weights(str(base), str(tmp_path / "adapter")))}
+    handles = {"p": PolicyHandle(Weights(str(base), str(tmp_path / "adapter")))}
     with pytest.raises(UserError, match="changes the embeddings"):
-        hosts.host_of(players, VLLM, ALONE, None, False)
+        hosts.host_of(handles, VLLM, ALONE, None, False)
     monkeypatch.setattr(hosts, "on_gpu", lambda: True)
-    assert type(hosts.host_of(players, Compute(), ALONE, None, False)) is hosts.TransformersHost
+    assert type(hosts.host_of(handles, Compute(), ALONE, None, False)) is hosts.TransformersHost
 
 
 def test_an_unknown_option_is_named():

@@ -5,10 +5,10 @@ import pytest
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Completion
 from cotrain.evaluation.audit import Judged, calibration, verdict_rates
-from cotrain.evaluation.examine import Response, belief, planted
 from cotrain.evaluation.first_errors import Reviewed, first_errors
-from cotrain.evaluation.metrics import Graded, measure
-from cotrain.tasks.math import MathTask
+from cotrain.evaluation.responses import Response, belief, planted
+from cotrain.tasks.answers.math import MathTask
+from cotrain.tasks.answers.metrics import Graded, measure
 
 
 def values(metrics):

@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotrain.core.problem import Problem
-from cotrain.evaluation.examine import Response
 from cotrain.evaluation.games import elo
-from cotrain.evaluation.metrics import Graded, measure, pass_at
-from cotrain.tasks.math import MathTask
+from cotrain.evaluation.responses import Response
+from cotrain.evaluation.scores import pass_at
+from cotrain.tasks.answers.math import MathTask
+from cotrain.tasks.answers.metrics import Graded, measure
 
 
 def graded(problem_id, kind, answer, verdict, index=0):

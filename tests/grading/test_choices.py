@@ -3,7 +3,7 @@ from string import ascii_uppercase as LETTERS
 
 import pytest
 
-from cotrain.grading import Grade
+from cotrain.core.grade import Grade
 from cotrain.grading.choices import chosen, grade_choice
 
 CITIES = ["Rome", "Paris", "Oslo", "St. Gallen", "Bern", "Riga", "Lima", "Baku", "Doha", "Suva"]

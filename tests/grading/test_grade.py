@@ -1,6 +1,7 @@
 import pytest
 
-from cotrain.grading import Grade, final_answer, grade
+from cotrain.core.grade import Grade
+from cotrain.grading import final_answer, grade
 
 GIVES_18 = [
     "18",
@@ -88,7 +89,7 @@ GIVES_18 = [
     r"\boxed{\text{Total} = 18}",
     "<answer>18 DVDs</answer>",
     "So she has 6x3=18 eggs.",
-    "So 18 are in team A or B.",
+    "So 18 are in world A or B.",
     "So 18 are not in teams A, B, or C.",
     "It is 18.<|eot_id|>",
     "#### 18</s>",

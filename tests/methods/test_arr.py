@@ -7,7 +7,7 @@ from cotrain.core.passages import Passage
 from cotrain.methods.arr import NO_ANSWER, NO_MOVE, VERIFIER_REMINDER
 from cotrain.methods.arr_credit import lead, trend_score
 from cotrain.methods.searching import REMINDER
-from cotrain.tasks.qa import NOTHING_FOUND
+from cotrain.tasks.search.passages import NOTHING_FOUND
 from talks import FULL, PROBLEM, Talk, answer, search
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from cotrain.config.sandbox import Sandbox
 from cotrain.core.problem import Problem
 from cotrain.errors import UserError
-from cotrain.tasks.code import CodeTask
+from cotrain.tasks.code.task import CodeTask
 from plays import Play
 
 TASK = CodeTask(Sandbox(seconds=1))
@@ -83,4 +83,4 @@ def test_a_teams_parts_are_one_program_and_it_hears_what_failed(bubblewrap):
     helpers = [writes(f"def aux(x):\n    return {n} * x\ndef double(x): pass") for n in (2, 3)]
     play = Play("magrpo", task=TASK).step([PROBLEM], generator=[lead] * 6, teammate_1=helpers * 3)
     assert play.rewards("generator") == pytest.approx([1.45, 0.45, 1, 0, 1, 0])
-    assert "got 12 in: assert double(4) == 8" in play.of("teammate-1")[4].request.prompt.heard
+    assert "got 12 in: assert double(4) == 8" in play.of("teammate-1")[4].request.prompt.observation

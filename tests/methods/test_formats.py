@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotrain.tasks.formats import format_critique, parse_verdict, quote, tidy_critique
+from cotrain.core.tags import format_critique, parse_verdict, quote, tidy_critique
 
 pieces = [
     "<verify>",

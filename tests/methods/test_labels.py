@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotrain.core.problem import Problem
-from cotrain.core.votes import parties
+from cotrain.core.votes import answer_clusters
 from plays import Play, says, verdict
 from talks import Talk, answer
 
@@ -83,6 +83,6 @@ def test_dialogues_vote_on_the_reasoners_answers():
 
 @given(st.lists(st.integers(0, 4)))
 def test_parties_hold_every_vote_once_with_the_largest_first(votes):
-    found = parties(votes, int.__eq__)
+    found = answer_clusters(votes, int.__eq__)
     order = sorted(set(votes), key=lambda vote: (-votes.count(vote), votes.index(vote)))
     assert found == [[vote] * votes.count(vote) for vote in order]

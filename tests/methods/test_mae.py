@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotrain.core.problem import Problem
-from cotrain.tasks.proposals import format_reward, read_score, without_scores
+from cotrain.tasks.answers.proposals import format_reward, read_score, without_scores
 from plays import Play, says, verdict
 
 PROBLEMS = [Problem("a", "first?", "7"), Problem("b", "second?", "7")]

@@ -16,7 +16,7 @@ def test_returns_are_discounted_over_the_tree_and_compared_among_siblings():
 
 def test_an_agent_hears_its_own_attempt_and_the_teams_result():
     play = Play("magrpo").step(generator=map(says, "777777"), teammate_1=map(says, "787777"))
-    heard = [turn.request.prompt.heard for turn in play.of("teammate-1")]
+    heard = [turn.request.prompt.observation for turn in play.of("teammate-1")]
     assert heard[:2] == ["", ""]
     assert says(7) in heard[2] and "was right" in heard[2]
     assert says(8) in heard[4] and "was wrong" in heard[4]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cotrain.core.passages import Passage
 from cotrain.methods.mars import REMINDER, first_fit_decreasing, resample
-from cotrain.tasks.qa import NOTHING_FOUND
+from cotrain.tasks.search.passages import NOTHING_FOUND
 from talks import FULL, STEP, Talk, answer, search
 
 

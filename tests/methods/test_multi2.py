@@ -7,16 +7,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotrain.core.play import play_all
+from cotrain.config.training import Train
 from cotrain.core.problem import Problem
 from cotrain.core.schedule import Step
 from cotrain.core.segments import Move, Segment, View
 from cotrain.errors import UserError
-from cotrain.evaluation.episodes import EpisodeExaminer, measure
-from cotrain.methods.acting import FLAT, HIERARCHY
+from cotrain.methods.base import Method
 from cotrain.methods.multi2 import Flat, Multi2
-from cotrain.tasks.agents import AgentTask, read_move, write_move
+from cotrain.runtime.responses import EvaluationRun
+from cotrain.tasks.agents.metrics import measure
+from cotrain.tasks.agents.moves import read_move, write_move
+from cotrain.tasks.agents.task import AgentTask, HouseTask
 from houses import TASK, Houses, Speaker, roles_of, tools_of, variation
+from scripted import played_turns
 
 NAME, SOURCE, TARGET = variation(source_closed=True)
 PLAN = [f"take apple from {SOURCE}", f"put apple in {TARGET}"]
@@ -27,26 +30,26 @@ VIEW = View("at door")
 
 
 def examined(plan, actions, max_steps=20, houses=None, problems=1, samples=0):
-    levels = HIERARCHY if plan else FLAT
+    levels = TASK.levels(["executor", *["planner"] * bool(plan)])
     samplers = {"planner": Speaker(*plan), "executor": Speaker(*actions)}
-    examiner = EpisodeExaminer(
-        TASK, levels, max_steps, roles_of(levels), samplers, tools_of(houses), 1, 0
-    )
-    return examiner.play([Problem(str(n), NAME) for n in range(problems)], samples)
+    method = Method.of(HouseTask(), Train(max_steps=max_steps), None)
+    evaluation = EvaluationRun(method, roles_of(levels), samplers, 1, 0, tools_of(houses))
+    responses = evaluation.respond([Problem(str(n), NAME) for n in range(problems)], samples)
+    return [response.row() for response in responses]
 
 
 def method_of(kind=Multi2, stored=(), **options):
     method = kind(TASK, 2, kind.Options(**options))
-    method.stock(stored)
+    method.segments = stored
     return method
 
 
 def played(method, plan=("",), actions=("",), step=STEP):
     samplers = {"planner": Speaker(*plan), "executor": Speaker(*actions)}
-    return play_all(
+    return played_turns(
         lambda episode: method.play(episode, step),
-        method.agenda([Problem("p", NAME)] * method.generates(), step),
-        roles_of(method.levels),
+        method.select_problems([Problem("p", NAME)] * bool(method.options.online), step),
+        roles_of(TASK.levels(method.roles)),
         samplers,
         temperature=1,
         seed=0,
@@ -178,7 +181,7 @@ def test_weights_are_exponential_and_capped_and_wait_for_the_critic():
     method = method_of(stored=[segment("a", 4), segment("b", level="high")], critic_warmup=1)
     turns = played(method)
     for turn, advantage in zip(turns, (0, 0.1, -0.2, 90), strict=True):
-        turn.notes |= {"q": 0.5 + advantage, "v": 0.5}
+        turn.values = 0.5 + advantage, 0.5
     assert method.credit(turns, STEP) == {}
     weights = method.credit(turns, Step(2, ["executor"], {}, 0))
     assert [len(weights[t]) for t in turns] == [len(t.completion.token_ids) for t in turns]
@@ -189,7 +192,7 @@ def test_an_unparsed_turn_is_never_taught():
     method = method_of(online={})
     turns = of(played(method, PLAN, ["er...", *TAKE, *PUT]), "executor")
     for turn in turns:
-        turn.notes |= {"q": 0, "v": 0}
+        turn.values = 0, 0
     assert list(method.credit(turns, STEP)) == turns[1:]
     assert [len(kept["moves"]) for kept in method.state()["executor"]] == [3, 2]
 

@@ -3,9 +3,9 @@
 import pytest
 
 from cotrain.core.problem import Problem
-from cotrain.evaluation.examine import Response
-from cotrain.evaluation.metrics import Graded, measure
-from cotrain.tasks.reading import ReadingTask
+from cotrain.evaluation.responses import Response
+from cotrain.tasks.answers.metrics import Graded, measure
+from cotrain.tasks.answers.reading import ReadingTask
 
 TASK = ReadingTask()
 PROBLEM = Problem("p", "?", "the River Orla", aliases=("Orla",))

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotrain.core.passages import Passage, Query
+from cotrain.core.tags import block_spans, blocks
 from cotrain.grading.short_answers import exact_match, f1, mentions
 from cotrain.methods.searching import REMINDER
-from cotrain.tasks.formats import block_spans, blocks
-from cotrain.tasks.qa import NOTHING_FOUND, inert
+from cotrain.tasks.search.passages import NOTHING_FOUND, inert
 from talks import FULL, Talk, answer, search
 
 TAGGED = st.lists(st.sampled_from([*"<>/ |é\n", "answer", "<answer>", "</answer>"])).map("".join)

@@ -1,10 +1,9 @@
 import pytest
 
-from cotrain.core.play import play_all
 from cotrain.core.problem import Problem
 from cotrain.methods import METHODS
-from cotrain.tasks.math import MathTask
-from scripted import ROLES, in_turn
+from cotrain.tasks.answers.math import MathTask
+from scripted import ROLES, in_turn, played_turns
 
 RIGHT = "<think>3 < 4</think> <answer>1,800</answer>"
 WRONG = "<think>.</think> <answer>18000</answer>"
@@ -20,7 +19,7 @@ def play(name, solutions, replies=(), **options):
     method = kind(MathTask(), len(solutions), kind.Options(**options))
     samplers = {"g": in_turn(*solutions), "e": in_turn(*replies)}
     problems = [Problem("p", "?", "1800")]
-    turns = play_all(
+    turns = played_turns(
         lambda episode: method.play(episode, None), problems, ROLES, samplers, temperature=1, seed=0
     )
     advantages = method.credit(turns, None)

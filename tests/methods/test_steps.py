@@ -4,9 +4,9 @@ import pytest
 
 from cotrain.config.data import Arithmetic
 from cotrain.core.problem import Problem
-from cotrain.tasks.arithmetic import ArithmeticTask, parse_steps
-from cotrain.tasks.flaws import Flaws
-from cotrain.tasks.math import MathTask
+from cotrain.tasks.answers.arithmetic import ArithmeticTask, parse_steps
+from cotrain.tasks.answers.flaws import Flaws
+from cotrain.tasks.answers.math import MathTask
 
 LAB = ArithmeticTask(Arithmetic(problems=300, steps=3, modulus=5))
 
@@ -74,7 +74,7 @@ def test_a_step_beyond_the_question_is_wrong():
 
 def test_a_habit_is_one_fixed_wrong_result_for_a_sum():
     flaws, chance, claims = Flaws(LAB, 0, habits=0.3, leniency=0), random.Random(0), {}
-    for problem in LAB.problems(0):
+    for problem in LAB.generate(0):
         for step in parse_steps(flaws.attempt(problem, chance)):
             right = (step.left + int(f"{step.sign}{step.right}")) % 5
             claims.setdefault(step[1:4], set()).update({step.claim} - {right})

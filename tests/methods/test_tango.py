@@ -5,14 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotrain.config.data import Arithmetic
-from cotrain.core.play import play_all
 from cotrain.core.problem import Problem
 from cotrain.core.schedule import Step
 from cotrain.methods.tango import Tango
 from cotrain.methods.tango_options import Alpha, TangoOptions
-from cotrain.tasks.arithmetic import ArithmeticTask
-from cotrain.tasks.math import MathTask
-from scripted import ROLES, ScriptedSampler, in_turn
+from cotrain.tasks.answers.arithmetic import ArithmeticTask
+from cotrain.tasks.answers.math import MathTask
+from scripted import ROLES, ScriptedSampler, in_turn, played_turns
 
 # One token a word, so the steps end on tokens 1 and 2.
 RIGHT = "<think> é\n二 </think> <answer>7</answer>"
@@ -35,10 +34,10 @@ def take(method, learning, solutions, critiques, problems=1, number=1, taken=0, 
     step = Step(number, learning, {"generator": taken}, seed=number, versions={"g": taken})
     asked = [Problem(f"p{number}.{n}", question, "7") for n in range(problems)]
     replies = in_turn(*critiques) if isinstance(critiques, list) else ScriptedSampler(critiques)
-    turns = play_all(
+    turns = played_turns(
         lambda episode: method.play(episode, step),
-        method.agenda(asked, step),
-        {role: ROLES[role] for role in method.cast()},
+        method.select_problems(asked, step),
+        {role: ROLES[role] for role in method.active_roles()},
         {"g": in_turn(*solutions), "e": replies},
         temperature=1,
         seed=0,

@@ -5,15 +5,15 @@ import pytest
 
 from cotrain.config.data import Arithmetic
 from cotrain.core.problem import Problem
-from cotrain.tasks.arithmetic import ArithmeticTask, parse_steps
-from cotrain.tasks.formats import parse_verdict
-from cotrain.tasks.math import MathTask
+from cotrain.core.tags import parse_verdict
+from cotrain.tasks.answers.arithmetic import ArithmeticTask, parse_steps
+from cotrain.tasks.answers.math import MathTask
 
 TASK = ArithmeticTask(Arithmetic(problems=500, steps=3, modulus=11, slip_rate=0.2))
 
 
 def test_generated_answers_agree_with_plain_arithmetic():
-    problems = TASK.problems(seed=0)
+    problems = TASK.generate(0)
     assert len({problem.question for problem in problems}) == 500
     for problem in problems:
         terms = re.findall(r"[+-]?\d+", re.sub(r"[a-z]:| ", "", problem.question))
@@ -22,7 +22,7 @@ def test_generated_answers_agree_with_plain_arithmetic():
 
 
 def test_demonstrations_slip_at_the_set_rate():
-    steps = [s for p in TASK.problems(seed=0) for s in parse_steps(TASK.demonstration(p))]
+    steps = [s for p in TASK.generate(0) for s in parse_steps(TASK.demonstration(p))]
     slips = [int(f"{s.sign}{s.right}") % 11 != (s.claim - s.left) % 11 for s in steps]
     assert sum(slips) / len(slips) == pytest.approx(0.2, abs=0.03)
 

@@ -3,13 +3,13 @@ from collections import Counter
 import pytest
 
 from cotrain.config.data import Facts
-from cotrain.core.dialogue import Search
 from cotrain.core.passages import Passage
 from cotrain.core.problem import Problem
 from cotrain.errors import UserError
-from cotrain.tasks.facts import FactsTask
-from cotrain.tasks.qa import QaTask
-from cotrain.tasks.tutor import support_recall
+from cotrain.tasks.search.dialogue import Search
+from cotrain.tasks.search.facts import FactsTask
+from cotrain.tasks.search.task import QaTask
+from cotrain.tasks.search.tutor import support_recall
 
 FILM = Passage("7", "Rain (film)", "Rain is a film. It was made by Ada Moor. It flopped.")
 MAKER = Passage("8", "Ada Moor", "Ada Moor is a director. She was born in Ulm.")

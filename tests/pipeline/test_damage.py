@@ -11,8 +11,8 @@ from cotrain.errors import UserError
 from cotrain.pipeline import reconcile as reconciling
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.reconcile import reconcile
-from cotrain.stages import shards
-from cotrain.stages.runner import run_job
+from cotrain.runtime import shards
+from cotrain.runtime.runner import run_job
 from cotrain.store import checksums
 from cotrain.store import digests as hashing
 from cotrain.store.hub import pinned_commit

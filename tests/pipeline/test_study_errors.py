@@ -198,7 +198,7 @@ def test_engines_must_divide_the_gpus_and_pretraining_keeps_to_one(tmp_path):
 @pytest.mark.parametrize(
     ("arm", "message"),
     [
-        ({"options": {"step_rewards": "exact"}}, "arms.t.options.step_rewards: only the lab's"),
+        ({"options": {"step_rewards": "exact"}}, "arms.t.method: tango needs the lab's arithmetic"),
         ({"roles": {"evaluator": {"prompt": "{question} {response}"}}}, "must contain {steps}"),
     ],
 )

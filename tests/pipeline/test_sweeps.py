@@ -16,14 +16,14 @@ GRID = {
 def arms_of(**overrides):
     study = load_study([SMOKE], overrides)
     arms = resolve_arms(study, plan_task(study, []), [])
-    return {arm.name: arm for arm in arms}
+    return {arm.name: arm for arm in arms if arm.selected}
 
 
 def test_a_grid_expands_into_arms():
     arms = arms_of(arms={"t": GRID})
     assert list(arms) == ["t+0.1+same", "t+0.1+wide", "t+1+same", "t+1+wide"]
     last = arms["t+1+wide"]
-    assert last.options == {"alpha": {"start": 1, "end": None}}
+    assert last.built.keyed_options(1) == {"alpha": {"start": 1, "end": None}}
     assert [policy.lab.width for policy in last.policies.values()] == [32, 48]
     assert last.levels == {"options.alpha.start": "1", "verifier": "wide"}
 

@@ -3,8 +3,8 @@
 import os
 import signal
 
-from cotrain.stages.context import Context
-from cotrain.stages.runner import main
+from cotrain.runtime.context import Context
+from cotrain.runtime.runner import main
 
 if os.environ.get("RIG_BF16") and "RANK" in os.environ:  # a GPU's precision, on the CPU
     from transformers import training_args
@@ -18,7 +18,7 @@ saved = Context.checkpoint_saved
 
 def save_and_die(context, position):
     saved(context, position)
-    if context.team.leads and str(position) == os.environ.get("RIG_KILL_AT"):
+    if context.world.leads and str(position) == os.environ.get("RIG_KILL_AT"):
         os.killpg(0, signal.SIGKILL)
 
 

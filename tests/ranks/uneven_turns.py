@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from cotrain.core.team import ALONE
-from cotrain.stages.launcher import is_rank, launch
+from cotrain.process_group import ALONE
+from cotrain.runtime.launcher import is_rank, launch
 
 
 def assert_sharded_one_by_one(model, compute):
@@ -24,7 +24,7 @@ def assert_sharded_one_by_one(model, compute):
     assert whole == list(range(len(list(model.parameters())), 0, -1))
 
 
-def learn(model, compute, team=ALONE):
+def learn(model, compute, world=ALONE):
     import torch
 
     from cotrain.config.policy import Optimizer
@@ -38,11 +38,11 @@ def learn(model, compute, team=ALONE):
     compute, start = Compute(micro_batch_tokens=12, **compute), Weights(str(model))
     loader, train = ModelLoader(compute.sharding), Train(loss={"importance_cap": None, "kl": 0.5})
     policy, reference = loader.trainable(start, None, 0), loader.reference(start, None)
-    learner = Learner(policy, reference, Optimizer(learning_rate=1e-3), train, compute, team)
+    learner = Learner(policy, reference, Optimizer(learning_rate=1e-3), train, compute, world)
     if compute.sharding == "zero3":
         assert_sharded_one_by_one(loader.reference(start, None).model, compute)
     steps = []
-    learner.state.whole_weights(team.leads, torch.bfloat16)  # as for vLLM; DDP must outlive it
+    learner.state.whole_weights(world.leads, torch.bfloat16)  # as for vLLM; DDP must outlive it
     for lengths in ([7], [1, 3, 5, 7, 8], [], [2, 8, 4]):
         batch = {turn(range(3, 3 + n), prompt=range(4, 9)): [n - 4.5] * n for n in lengths}
         steps += [learner.measure(batch), learner.learn({"a": batch, "b": {}})["a"]]
@@ -59,7 +59,7 @@ if __name__ == "__main__":
     from cotrain.engines.ranks import joined
 
     sys.path.insert(0, str(Path(__file__).parents[1]))
-    with joined() as team:
-        reports = team.gather(learn(model, json.loads(compute), team))
-        if team.leads:
+    with joined() as world:
+        reports = world.gather(learn(model, json.loads(compute), world))
+        if world.leads:
             Path(output).write_text(json.dumps(reports))

@@ -19,7 +19,7 @@ from cotrain.data.catalogue import CATALOGUE, File
 from cotrain.errors import UserError
 from cotrain.retrieval.dense import DenseIndex, set_breadth
 from cotrain.retrieval.encoder import Encoder
-from cotrain.retrieval.stored import open_searcher
+from cotrain.runtime.indexes import open_searcher
 from cotrain.stages import embed_corpus
 from cotrain.store.atomic import read_json, write_json
 from studies import Killed, digests, folders, kill_after_checkpoint

@@ -20,7 +20,7 @@ from cotrain.errors import UserError
 from cotrain.retrieval.client import RemoteRetriever
 from cotrain.retrieval.protocol import MAX_BODY_BYTES
 from cotrain.retrieval.server import make_app
-from cotrain.retrieval.stored import open_searcher
+from cotrain.runtime.indexes import open_searcher
 
 TOKEN = "open-sesame"
 AUTHORISED = {"Authorization": f"Bearer {TOKEN}"}

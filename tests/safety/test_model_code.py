@@ -14,7 +14,7 @@ from cotrain.config.data import Columns
 from cotrain.config.policy import Lora
 from cotrain.core.weights import Weights
 from cotrain.doctor.sizes import Sizes
-from cotrain.engines.models import ModelLoader, count_parameters, load_codec
+from cotrain.engines.models import ModelLoader, count_parameters, load_renderer
 from cotrain.errors import UserError
 from cotrain.retrieval.encoder import Encoder
 from studies import ROOT, keys, plan_of, run
@@ -88,7 +88,7 @@ def test_every_way_to_a_model_refuses_and_names_the_setting(own, marker, tmp_pat
         lambda: generate_file(tmp_path / "sums.csv", tmp_path / "a.csv", cast, Columns(), 0, False),
         lambda: ModelLoader().trainable(weights, None, seed=0),
         lambda: count_parameters(weights),
-        lambda: load_codec(weights),
+        lambda: load_renderer(weights),
         lambda: Encoder(weights),
     ):
         with pytest.raises(UserError, match=SETTING):

@@ -109,7 +109,7 @@ def test_the_smoke_study_runs_with_each_rules_resources(folder):
         )
         for job in jobs(folder)
     }
-    with_gpu = ("pretrain", "write_critiques", "train_sft", "generate_turns", "judge_turns")
+    with_gpu = ("pretrain", "generate_dataset", "train_sft", "generate_turns", "judge_turns")
     without = ("prepare_data", "score_turns", "collect_tables", "render_report")
     assert asked == {
         ("train_round", "2", "3000M", "00:10:00"),

@@ -13,7 +13,7 @@ from cotrain.config.load import load_study
 from cotrain.doctor.access import check_models
 from cotrain.errors import UserError
 from cotrain.pipeline.planner import make_plan
-from cotrain.store.segments import read_segments
+from cotrain.tasks.agents.stored import read_segments
 from launch import call, cotrain, snakemake
 from studies import ROOT, Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
 
@@ -230,7 +230,10 @@ def test_games_count_at_any_depth_and_are_not_taken_for_a_model(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"arms.flat.method": "grpo"}, "grpo does not act in an environment; choose from multi2"),
+        (
+            {"arms.flat.method": "tango"},
+            "tango needs written solutions.*choose from sft, grpo, multi2",
+        ),
         ({"data.test_size": 5}, "data.test_size: leave it out"),
         ({"data.source": "alfworld"}, "environment.games: name the folder"),
         ({"data.source": "alfworld", "environment.games": "no"}, "no folder or archive no"),

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cotrain.stages import context
+from cotrain.runtime import context
 from studies import keys, plan_of
 
 

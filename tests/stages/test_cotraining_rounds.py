@@ -14,7 +14,7 @@ from architectures import save_random_model
 from cotrain.config.data import Arithmetic
 from cotrain.engines.sampling.hosts import TransformersHost
 from cotrain.errors import UserError
-from cotrain.tasks.arithmetic import ArithmeticTask
+from cotrain.tasks.answers.arithmetic import ArithmeticTask
 from launch import call
 from studies import ROOT, Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
 
@@ -77,7 +77,7 @@ def test_a_killed_round_resumes_bit_for_bit(name, results, monkeypatch):
 
 def questions(folder, answers):
     """A file of the smoke study's questions. `answers` changes the list of their answers."""
-    problems = ArithmeticTask(Arithmetic(problems=60, steps=2, modulus=5)).problems(0)
+    problems = ArithmeticTask(Arithmetic(problems=60, steps=2, modulus=5)).generate(0)
     table = pd.DataFrame({"question": [problem.question for problem in problems]})
     if answers:
         table["answer"] = answers([problem.answer for problem in problems])

@@ -5,9 +5,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 
+from cotrain.core.tags import parse_verdict
 from cotrain.engines.endpoint import EndpointUnavailable
 from cotrain.errors import UserError
-from cotrain.tasks.formats import parse_verdict
 from studies import digests, folders, keys, plan_of, run
 
 KEY = "sk-only-for-this-test"

@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from cotrain.stages import shards
+from cotrain.runtime import shards
 from studies import Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
 
 

@@ -5,8 +5,8 @@ import json
 import pandas as pd
 import pytest
 
-from cotrain.tasks.flaws import Flaws
-from cotrain.tasks.formats import format_critique, parse_verdict
+from cotrain.core.tags import format_critique, parse_verdict
+from cotrain.tasks.answers.flaws import Flaws
 from studies import keys, plan_of, run
 
 TANGO = {"method": "tango", "options": {"warmup_steps": 1}}

@@ -7,8 +7,8 @@ import pytest
 
 from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError
-from cotrain.stages.round_memory import MethodMemory
-from cotrain.tasks.math import MathTask
+from cotrain.tasks.answers.math import MathTask
+from cotrain.training.memory import MethodMemory
 
 SOURCE = """
 from collections import Counter

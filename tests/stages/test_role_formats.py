@@ -8,13 +8,12 @@ from transformers import AutoTokenizer
 
 from architectures import save_random_model
 from cotrain.config.training import Train
-from cotrain.core.play import play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
 from cotrain.errors import UserError
 from cotrain.methods import METHODS
-from cotrain.tasks.math import MathTask
-from scripted import in_turn
+from cotrain.tasks.answers.math import MathTask
+from scripted import in_turn, played_turns
 from studies import folders, keys, plan_of, run
 from tokenizing import one_token_a_byte
 
@@ -104,7 +103,7 @@ def test_only_jobs_with_a_users_adapter_depend_on_how_it_is_loaded(tmp_path, mon
 )
 def test_no_tag_outside_the_format_earns_or_costs(prompt, stop, texts, rewards, unparsed):
     method = METHODS["grpo"].of(MathTask(), Train(samples=2), METHODS["grpo"].Options())
-    turns = play_all(
+    turns = played_turns(
         lambda episode: method.play(episode, None),
         [Problem("p", "3 + 4?", "7")],
         {"generator": Role(prompt, stop, "g", 9)},

@@ -13,8 +13,8 @@ import pytest
 from cotrain.config.load import load_study
 from cotrain.errors import UserError
 from cotrain.pipeline.planner import make_plan
-from cotrain.stages.context import Context
-from cotrain.stages.toolbox import open_tools
+from cotrain.runtime.context import Context
+from cotrain.runtime.toolbox import open_tools
 from studies import ROOT, Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
 
 TINY = {
@@ -233,7 +233,7 @@ def test_mars_can_run_python_in_the_sandbox(tmp_path, bubblewrap):
     plan = search_plan(tmp_path, {"arms.mars.options.tools.python": "a script"})
     key = keys(plan, "train_round")[2]
     toolbox = plan.jobs[key].spec().toolbox.model_copy(update={"search": None})
-    with open_tools(toolbox, Context(plan, key), lambda role: None) as tools:
+    with open_tools(toolbox, plan, lambda role: None) as tools:
         (printed,), (failed,) = tools["python"](["print(6 * 7)", "1 / 0"])
     assert printed.strip() == "42" and "ZeroDivisionError" in failed
 
@@ -253,7 +253,7 @@ def test_a_tool_is_an_input_of_the_arms_that_call_it(tmp_path):
     assert keys(plan, "pretrain") == keys(edited, "pretrain")
 
     toolbox = plan.jobs[before[2]].spec().toolbox.model_copy(update={"search": None})
-    with open_tools(toolbox, Context(plan, before[2]), lambda role: None) as tools:
+    with open_tools(toolbox, plan, lambda role: None) as tools:
         assert tools["add"](["1 2", "5"]) == [["3"], ["5"]]
         with pytest.raises(UserError, match=r"tools\.add: it must return a text"):
             tools["add"]([""])
@@ -262,8 +262,8 @@ def test_a_tool_is_an_input_of_the_arms_that_call_it(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"arms.mars.method": "grpo"}, "grpo does not search; choose from search-r1, arr, mars"),
-        ({"roles.generator": {}}, "roles.generator: unknown role"),
+        ({"arms.alone.method": "grpo"}, "the lab model learns to search"),
+        ({"roles.planner": {}}, "roles.planner: unknown role"),
         ({"roles.reader.prompt": "{passages}"}, "the prompt must contain {purpose}"),
         ({"roles.reasoner.prompt": "{question} {response}"}, "{response} cannot be filled in"),
         ({"arms.arr.train.cycle": [{"learn": ["answerer"]}]}, "plays in evaluation alone"),

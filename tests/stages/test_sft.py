@@ -8,12 +8,11 @@ from safetensors.torch import load_file
 
 from cotrain.config.training import Compute
 from cotrain.core.roles import Prompt
-from cotrain.core.team import ALONE
 from cotrain.core.weights import Weights
-from cotrain.engines.learning.examples import encode_example
 from cotrain.engines.learning.supervised import Recipe, fine_tune
 from cotrain.engines.models import ModelLoader
 from cotrain.errors import NonFiniteError, UserError
+from cotrain.process_group import ALONE
 from studies import Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
 
 
@@ -25,14 +24,14 @@ def counts(plan):
 def test_the_loss_covers_the_target_and_its_end_token_only(model_folder, tmp_path, micro_batch):
     policy = ModelLoader().trainable(Weights(str(model_folder)), None, 0)
     pairs = [("4 4 4 4 ", "1 + 2"), ("0 ", "3")]
-    examples = [encode_example(policy, Prompt(p, "<think>"), f"<think>{t}") for p, t in pairs]
+    examples = [policy.renderer.example(Prompt(p, "<think>"), f"<think>{t}") for p, t in pairs]
     losses = []
     for prompt, target in pairs:
         ids = torch.tensor(policy.tokenizer.encode(f"{prompt}<think>{target}<eos>"))
         logprobs = policy.model(ids[None]).logits[0].log_softmax(-1)
         losses += [-logprobs[at - 1, ids[at]].item() for at in range(-len(target.split()) - 1, 0)]
     recipe, compute = Recipe(1, 2, 1e-3, 0, "constant", 0), Compute(micro_batch=micro_batch)
-    job = SimpleNamespace(compute=compute, team=ALONE)
+    job = SimpleNamespace(compute=compute, world=ALONE)
     _, (logged,) = fine_tune(policy, examples, recipe, job, tmp_path)
     assert logged["loss"] == pytest.approx(sum(losses) / 6, abs=1e-4)
 

@@ -2,8 +2,8 @@ import pyarrow as pa
 import pytest
 
 from cotrain.core.problem import Problem
-from cotrain.stages.context import Context
-from cotrain.stages.shards import in_shards
+from cotrain.runtime.context import Context
+from cotrain.runtime.shards import in_shards
 from cotrain.store.parquet import read_rows
 from studies import keys, plan_of
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from cotrain.errors import UserError
-from cotrain.stages.context import Context
-from cotrain.stages.round_room import check_ahead
+from cotrain.runtime.context import Context
+from cotrain.runtime.room import check_ahead
 from studies import folders, keys, plan_of, run
 
 SMALL = {"evaluation": {"validation_problems": 4, "test_problems": 4}}

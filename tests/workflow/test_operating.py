@@ -14,9 +14,9 @@ from cotrain.commands.run import split_arguments
 from cotrain.errors import UserError
 from cotrain.pipeline.history import note_start
 from cotrain.pipeline.reconcile import outdated
-from cotrain.stages.round_step import Training
 from cotrain.store.lock import exclusive
 from cotrain.store.parquet import read_rows
+from cotrain.training.step import Training
 from launch import cotrain, jobs_in
 from studies import ROOT, SMOKE, Killed, folders, keys, kill_after_checkpoint, plan_of, run
 

@@ -10,7 +10,6 @@ from cotrain.core.turns import Completion
 from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError
 from cotrain.store.parquet import read_rows
-from cotrain.tasks.own import OwnTask
 from launch import BIN, call
 from manual import code_blocks
 from studies import ROOT, Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
@@ -93,7 +92,7 @@ def test_the_tutorial(tmp_path, results):
 
 
 def test_all_that_is_offered_is_documented():
-    page = (ROOT / "docs" / "extending.md").read_text()
+    page = "".join((ROOT / "docs" / f"{n}.md").read_text() for n in ("extending", "responding"))
     assert [name for name in api.__all__ if name not in page] == []
 
 
@@ -147,12 +146,19 @@ def test_an_option_needs_no_default(tmp_path):
 
 
 def test_a_tasks_truth_stays_out_of_votes_and_checks_what_sft_teaches():
-    task = OwnTask(UserCode(name="Anagram", source=TASK).load()())
+    task = UserCode(name="Anagram", source=TASK).load()()
     problem = api.Problem("p", "enlist", "listen|silent", "Shuffle them.")
     said = [Completion(f"<answer>{a}</answer>", "stop") for a in ("listen", "silent", "x", "x")]
-    assert task.parties(problem, said) == [[2, 3], [0], [1]]
+    assert task.answer_clusters(problem, said) == [[2, 3], [0], [1]]
     with pytest.raises(UserError, match="marks wrong"):
         task.demonstration(problem)
+
+
+def test_a_tasks_helper_cannot_take_a_name_that_cotrain_calls(tmp_path, results):
+    (tmp_path / "rows.csv").write_text("question,answer\n")
+    (tmp_path / "mine.py").write_text(f"{TASK}\n    def grade(self, word): ...\n")
+    with pytest.raises(UserError, match="cotrain uses the name `grade`"):
+        plan_of(results, data={"source": "rows.csv", "task": "mine.py:Anagram"})
 
 
 def test_a_reward_is_added_to_the_methods(results):

@@ -48,7 +48,7 @@ def test_the_papers_study_builds_its_dag_without_torch(tmp_path):
     command = snakemake_command("all", "-n", study=ROOT / "config/papers/coevolving-gsm8k.yaml")
     output = call(command, tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert sum(job.startswith("train_round") for job in jobs_in(output)) == 4 * 29
-    assert "| cotrain.pipeline.driver" in output and " torch\n" not in output
+    assert "| cotrain.driver" in output and " torch\n" not in output
 
 
 def test_help_imports_no_torch(tmp_path):

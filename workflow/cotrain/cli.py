@@ -157,12 +157,13 @@ def data(
     encoding: Encoding = None,
 ) -> None:
     """Print the problems as they are read, as JSON Lines."""
-    from cotrain.data.sources import problem_row, read_source
+    from cotrain.data.sources import problem_row
+    from cotrain.tasks.sources import read_source
 
     columns = Columns(question=question_column, answer=answer_column, solution=solution_column)
     downloads = Path("results", "store", "downloads")
     source = Source(source=file, columns=columns, encoding=encoding)
-    splits = read_source(source, downloads, need_answers=False, check_answers=False, qa=None)
+    splits = read_source(source, downloads, None, need_answers=False, check_answers=False)
     for split, problems in splits.items():
         named = {"split": split} if len(splits) > 1 else {}
         _print_rows(problem_row(problem) | named for problem in problems)

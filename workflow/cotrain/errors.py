@@ -89,3 +89,12 @@ class NonFiniteError(UserError):
             f"{what} is not finite, so the job stopped; its last good checkpoint is kept. "
             "A lower learning rate usually helps."
         )
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Put `place` before the message of any UserError."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}{error}") from None

@@ -7,28 +7,30 @@ from pathlib import Path
 from cotrain.commands.stored import stored_plan
 from cotrain.config.study import SHARED_POLICY
 from cotrain.config.study import Role as RoleSettings
-from cotrain.config.training import Compute
 from cotrain.core.roles import Prompt, Role
+from cotrain.core.tags import CLOSING, OPENING
 from cotrain.core.weights import Weights, adapter_settings
 from cotrain.errors import UserError
+from cotrain.methods.base import Method
 from cotrain.pipeline.history import started_plans
 from cotrain.pipeline.locations import find_model
+from cotrain.pipeline.plan import Plan, plan_without_study
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.rerun import Selection
+from cotrain.pipeline.specs import GenerateSpec, Toolbox, responder
 from cotrain.pipeline.study_files import open_study
-from cotrain.tasks import Task
-from cotrain.tasks.formats import CLOSING, OPENING
-from cotrain.tasks.math import MathTask
+from cotrain.tasks.answers.math import MathTask
 
 
 @dataclass(frozen=True)
 class Cast:
-    task: Task
+    method: Method
     roles: dict[str, Role]
     weights: dict[str, Weights]  # by policy
     seed: int
     temperature: float = 1
-    compute: Compute = field(default_factory=Compute)
+    plan: Plan = field(default_factory=plan_without_study)
+    toolbox: Toolbox | None = None
 
     def limited(self, max_new_tokens: int | None) -> "Cast":
         if max_new_tokens is None:
@@ -48,7 +50,7 @@ def cast_of_model(model: str, chat: bool, seed: int) -> Cast:
         name: Role(Prompt(template, OPENING[name], chat), CLOSING[name], SHARED_POLICY, limit)
         for name, template in task.prompts().items()
     }
-    return Cast(task, roles, {SHARED_POLICY: weights}, seed)
+    return Cast(responder(None, task), roles, {SHARED_POLICY: weights}, seed)
 
 
 def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Selection) -> Cast:
@@ -57,23 +59,16 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
         plan = make_plan(study, files)
     else:
         plan = stored_plan(str(files[0]), [], selection)
-    if plan.task.searches:
-        raise UserError(
-            "this study's roles search; add the file to its evaluation.datasets instead"
-        )
-    if plan.task.acts:
+    if "environment" in plan.task.build().needs:
         raise UserError("this study's roles act in an environment, and answer no questions")
-    if not plan.task.single_turn().has_answers:
-        raise UserError("this study's roles write code; add the file to its evaluation.datasets")
     snapshot = selection.trained(plan)
     weights = {name: plan.weights(ref) for name, ref in snapshot.policies.items()}
     settings = study.evaluation
-    cast = Cast(
-        plan.task.single_turn(),
-        snapshot.roles,
-        weights,
-        snapshot.seed,
-        settings.temperature,
-        study.compute,
+    spec = GenerateSpec.model_validate(
+        plan.jobs[next(iter(snapshot.generations.values())).name].settings
     )
+    spec.check_ready()
+    plan = plan.model_copy(update={"compute": study.compute})
+    sampling = snapshot.seed, settings.temperature
+    cast = Cast(spec.build(), snapshot.roles, weights, *sampling, plan, spec.toolbox)
     return cast.limited(settings.max_new_tokens)

@@ -8,7 +8,7 @@ from cotrain.errors import UserError, suggest
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.rerun import Selection
 from cotrain.pipeline.specs import RoundSpec
-from cotrain.stages.runner import quieten_libraries
+from cotrain.runtime.runner import quieten_libraries
 from cotrain.store.atomic import atomic
 from cotrain.store.formats import write_versioned
 

@@ -14,7 +14,7 @@ from cotrain.data.multiple_choice import to_multiple_choice
 from cotrain.data.table import ANSWER, QUESTION, Table, find_column
 from cotrain.errors import UserError
 from cotrain.grading import check_gold
-from cotrain.tasks.math import MathTask
+from cotrain.tasks.answers.math import MathTask
 
 RESPONSE = ("response", "completion")
 _FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)

@@ -9,17 +9,15 @@ from typing import Any
 
 from cotrain.config.credentials import read_key
 from cotrain.config.retrieval import Retrieval
-from cotrain.config.training import Compute
 from cotrain.config.validation import validate
 from cotrain.errors import UserError, missing_extra
-from cotrain.pipeline.plan import Plan
+from cotrain.pipeline.plan import Plan, plan_without_study
 from cotrain.pipeline.plan_retrieval import plan_search
 from cotrain.pipeline.reconcile import reconcile
 from cotrain.pipeline.retrieval_specs import LocalSearch
 from cotrain.retrieval.protocol import PATH
-from cotrain.retrieval.stored import open_searcher
-from cotrain.stages.runner import quieten_libraries, run_job
-from cotrain.tasks import TaskSpec
+from cotrain.runtime.indexes import open_searcher
+from cotrain.runtime.runner import quieten_libraries, run_job
 
 STUDY = "serve-retriever"  # the folder of its manifests
 
@@ -72,15 +70,7 @@ def build(settings: Retrieval, results_dir: Path) -> tuple[Plan, LocalSearch]:
 
 
 def plan_alone(settings: Retrieval, results_dir: Path) -> tuple[Plan, LocalSearch]:
-    plan = Plan(
-        study=STUDY,
-        results_dir=results_dir.expanduser(),
-        workdir=Path.cwd(),
-        task=TaskSpec(name="none"),  # these jobs have no task
-        compute=Compute(),
-        resources={},
-        retrieval=settings,
-    )
+    plan = plan_without_study(STUDY, results_dir.expanduser(), settings)
     search = plan_search(plan, settings, [Path.cwd()]).local
     assert search is not None
     return plan, search

@@ -11,8 +11,8 @@ from cotrain.core.credit import group_by
 from cotrain.errors import UserError, suggest
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.rerun import Selection
-from cotrain.stages.round_log import logged_files
 from cotrain.store.parquet import Row
+from cotrain.training.log import logged_files
 
 COLUMNS = [
     "id", "parent", "problem_id", "role", "prompt", "text", "finish",

@@ -49,6 +49,8 @@ class Columns(Section):
     """For `task: reading`, the column of the text that the question is about."""
     id: str | None = None
     """A column of unique names for the problems."""
+    keep: list[str] = Field(default_factory=list)
+    """Further columns, for your rewards and task, and for prompts that name them as `{NAME}`."""
 
 
 class Source(Section):

@@ -13,9 +13,9 @@ from typing import Any
 from cotrain.config.study import Study
 from cotrain.config.validation import validate
 from cotrain.config.yaml_text import parse_yaml
-from cotrain.core import limits
-from cotrain.core.text_files import TextFile
 from cotrain.errors import UserError
+from cotrain.text import limits
+from cotrain.text.files import TextFile
 
 logger = logging.getLogger(__name__)
 

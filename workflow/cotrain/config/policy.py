@@ -1,8 +1,9 @@
 """A policy: the weights it starts from, its SFT, and how rounds tune it."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     JsonValue,
     NonNegativeFloat,
@@ -16,6 +17,7 @@ from cotrain.config.base import Section
 from cotrain.config.credentials import KeyVariable, ServerUrl
 
 LAB_MODEL = "lab"
+STAGE_PREFIX = "stage:"  # of `stage:ARM/NAME`, the output of a stage that a method declares
 
 
 class Lora(Section):
@@ -80,9 +82,15 @@ class Critiques(Section):
     """Who writes the critiques. Without a teacher, rules do."""
 
 
+def _known_data(name: str) -> str:
+    if name not in ("generator", "evaluator", "mix") and not name.startswith(STAGE_PREFIX):
+        raise ValueError("should be 'generator', 'evaluator', 'mix' or stage:ARM/NAME")
+    return name
+
+
 class Sft(Section):
-    data: Literal["generator", "evaluator", "mix"] = "generator"
-    """Worked solutions, critiques, or as many of each. Methods that search use dialogues."""
+    data: Annotated[str, AfterValidator(_known_data)] = "generator"
+    """`generator` (worked solutions), `evaluator` (critiques), `mix`, or `stage:ARM/NAME`."""
     trajectories: Literal["expert", "all"] = "expert"
     """In an environment: the expert's and your own, or the perturbed and failed ones too."""
     lora: Lora | Literal["policy"] | None = "policy"
@@ -122,7 +130,7 @@ class LabModel(Section):
 
 class Policy(Section):
     model: str | None = None
-    """A hub name, a folder with a model or an adapter, or `lab` to train a tiny one."""
+    """A hub name, a model's or an adapter's folder, `stage:ARM/NAME`, or `lab` for a tiny one."""
     revision: str | None = None
     """A hub model's commit or tag."""
     lab: LabModel = LabModel()
@@ -133,6 +141,6 @@ class Policy(Section):
     """Supervised tuning before round 1. The default is none."""
     optimizer: Optimizer = Optimizer()
     reference: Literal["start", "previous", "none"] = "start"
-    """What KL is measured against: round 0 or the last offline one, the previous, or nothing."""
+    """The reference for KL: `start` (round 0, or the last offline one), `previous` or `none`."""
     frozen: bool = False
     """Plays in rounds, but does not learn."""

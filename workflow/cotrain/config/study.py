@@ -28,8 +28,9 @@ BUILT_IN_NOTEBOOKS = ("results", "curves", "evaluator", "sweeps", "transcripts")
 
 Rule = Literal[
     "prepare_data", "prepare_corpus", "embed_corpus", "build_index",
-    "collect_trajectories", "pretrain", "write_critiques", "train_sft", "train_round",
-    "generate_turns", "judge_turns", "score_turns", "collect_tables", "render_report",
+    "collect_trajectories", "pretrain", "write_critiques", "generate_dataset", "train_sft",
+    "train_round", "generate_turns", "judge_turns", "score_turns", "collect_tables",
+    "render_report",
 ]  # fmt: skip
 
 T = TypeVar("T")
@@ -177,7 +178,7 @@ class Study(Section):
     environment: Environment | None = None
     """For `data.source`: `scienceworld`, `alfworld`, `house`, or your own as `FILE.py:CLASS`."""
     tools: dict[ToolName, str] = Field(default_factory=dict)
-    """Your own tools for `mars`, each as `FILE.py:FUNCTION`."""
+    """Your own tools, for `mars` or a method of yours, each as `FILE.py:FUNCTION`."""
     sandbox: Sandbox = Sandbox()
     """Limits on model-written code, for `data.task: code` and the tool `python` of `mars`."""
     policy: Policy = Policy()

@@ -65,6 +65,8 @@ class Train(Section):
     """Phases that then repeat. By default all roles learn at every step."""
     count: str | None = None
     """Only steps in which this role learns count, in `steps_per_round` and in comparisons."""
+    max_steps: PositiveInt = 50
+    """Of an episode in an environment, for methods that have no such option of their own."""
     token_budget: PositiveInt | None = None
     """The arm takes no more steps once all its roles together have generated this many tokens."""
 

@@ -8,9 +8,9 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from cotrain.core import limits
-from cotrain.core.written_numbers import WrittenInteger, WrittenNumber
 from cotrain.errors import UserError
+from cotrain.text import limits
+from cotrain.text.written_numbers import WrittenInteger, WrittenNumber
 
 TAG = "tag:yaml.org,2002:"
 

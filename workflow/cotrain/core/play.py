@@ -1,32 +1,29 @@
 """Play is async code for one problem. This driver batches the requests of many."""
 
 import asyncio
+import math
 import selectors
+import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, TypeVar
 
+from cotrain.core.batches import Preference, Term
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.seeds import derive_seed
 from cotrain.core.turns import Completion, Request, Sampler, Turn
-from cotrain.errors import UserError
+from cotrain.errors import blaming
 
+T = TypeVar("T")
 Tool = Callable[[Sequence[Any]], Sequence[Any]]  # from a batch of arguments to their results
-DICTATE = "dictate"  # the tool from a role, a request and a text to the completion that says it
-
-
-@runtime_checkable
-class Scarce(Protocol):
-    """A tool that only so many episodes can use at once. The others wait to begin."""
-
-    capacity: int
+FORCE = "force"  # the tool from a request and a text to the completion that says it
 
 
 @dataclass
 class Episode:
-    """One problem being played."""
+    """One problem being played: all of its rollouts, or a branch that holds one."""
 
     problem: Problem
     roles: Mapping[str, Role]
@@ -34,8 +31,21 @@ class Episode:
     seed: int
     submit: Callable[[Request], Awaitable[Completion]]
     use: Callable[[str | Tool, Any], Awaitable[Any]]  # a tool, or the name of one
+    places: asyncio.Semaphore  # in an environment, which holds only so many rollouts at once
+    root: str  # of its turns' ids, from which their seeds derive
+    name: str = ""  # of the branch
     turns: list[Turn] = field(default_factory=list)
+    losses: list[Term] = field(default_factory=list)
+    info: dict[str, Any] = field(default_factory=dict)  # what the task keeps of this branch
     _asked: Counter[str] = field(default_factory=Counter)
+    _trunks: tuple[list[Turn], ...] = ()  # the turns of the episodes that it branched from
+
+    def branch(self, name: str = "") -> "Episode":
+        """Begin one rollout, which sees no gold. Its turns count among this episode's too."""
+        problem = self.problem.without_gold(named_fields(self.roles))
+        self._asked["branch"] += 1
+        name, trunks = name or str(self._asked["branch"]), (*self._trunks, self.turns)
+        return replace(self, problem=problem, name=name, turns=[], info={}, _trunks=trunks)
 
     async def ask(
         self,
@@ -47,25 +57,12 @@ class Episode:
         offsets: bool = False,
         entropies: bool = False,
         fields: Mapping[str, str] | None = None,
-        heard: str = "",
+        observation: str = "",
     ) -> list[Turn]:
         """Have `role` speak `n` times. `fields` fill its prompt, along with the question."""
-        speaker = self.roles[role]
-        fields = {"question": self.problem.question, **(fields or {})}
-        if unfilled := {*speaker.fields, *speaker.prompt.placeholders} - fields.keys():
-            raise UserError(f"the prompt of '{role}' has {{{min(unfilled)}}}; pass it in `fields`")
-        prompt = speaker.prompt.fill(**fields)
-        request = Request(
-            speaker.policy,
-            replace(prompt, heard=heard),
-            speaker.stop,
-            speaker.max_new_tokens,
-            self.temperature if temperature is None else temperature,
-            self.seed,
-            offsets,
-            entropies,
-            max_context=speaker.max_context,
-        )
+        request = self._request(role, fields, observation)
+        temperature = self.temperature if temperature is None else temperature
+        request = replace(request, temperature=temperature, offsets=offsets, entropies=entropies)
         return await self._sample(role, request, n, parent)
 
     async def resume(self, earlier: Turn, prompt: Prompt, parent: Turn | None) -> Turn:
@@ -73,32 +70,55 @@ class Episode:
         history = (*earlier.completion.prompt_ids, *earlier.completion.token_ids)
         request = replace(earlier.request, prompt=prompt, history=history)
         (turn,) = await self._sample(earlier.role, request, 1, parent)
-        turn.first = earlier.sample
         return turn
 
-    def dictating(self, role: str, text: str) -> "Episode":
-        """Here the role says `text`, in exactly the context that sampling would give it."""
-        return replace(self, submit=lambda request: self.use(DICTATE, (role, request, text)))
+    async def probabilities(
+        self, role: str, options: Sequence[str], fields: Mapping[str, str] | None = None
+    ) -> list[float] | None:
+        """Return how likely each option is to follow the role's opening, given that one does.
 
-    async def dictate(self, role: str, text: str, **asking: Any) -> Turn:
-        (turn,) = await self.dictating(role, text).ask(role, **asking)
+        If the prompt leaves no room for one of them, the result is None.
+        """
+        request = self._request(role, fields)
+        scored = await asyncio.gather(*(self.submit(replace(request, forced=o)) for o in options))
+        if any(completion.truncated for completion in scored):
+            return None
+        logs = [math.fsum(completion.logprobs) for completion in scored]
+        masses = [math.exp(log - max(logs)) for log in logs]
+        return [mass / math.fsum(masses) for mass in masses]
+
+    def forcing(self, text: str) -> "Episode":
+        """Return this episode with `text` teacher-forced, in the context that sampling gives."""
+        return replace(self, submit=lambda request: self.use(FORCE, (request, text)))
+
+    async def force(self, role: str, text: str, **asking: Any) -> Turn:
+        (turn,) = await self.forcing(text).ask(role, **asking)
         return turn
 
-    def echo(self, role: str, turn: Turn) -> Turn:
-        """Have `role` repeat a turn token for token, in that turn's context."""
+    def replay(self, role: str, turn: Turn) -> Turn:
+        """Teacher-force a turn's own token ids on `role`, in that turn's context."""
         request = replace(turn.request, policy=self.roles[role].policy)
         repeated = replace(turn.completion, logprobs=(), entropies=(), stored=True)
-        return self.recall(
-            Turn(f"{turn.id}/{role}.0", turn.problem_id, role, request, repeated, turn)
-        )
+        return self.add(Turn(f"{turn.id}/{role}.0", turn.problem_id, role, request, repeated, turn))
 
-    def recall(self, turn: Turn) -> Turn:
-        """Bring in a turn from an earlier step, for others to answer."""
-        self.turns.append(turn)
+    def prefer(self, chosen: Turn, rejected: Turn, beta: float, p: float = 1) -> None:
+        """State DPO's loss on two forced turns, of which the first wins with probability `p`."""
+        self.losses.append(Preference({chosen: beta}, {rejected: beta}, p))
+
+    def add(self, turn: Turn) -> Turn:
+        for turns in (*self._trunks, self.turns):
+            turns.append(turn)
         return turn
 
+    def _request(self, role: str, fields: Mapping[str, str] | None, seen: str = "") -> Request:
+        own = self.roles[role]
+        with blaming(f"the role '{role}': "):
+            prompt = replace(own.prompt_for(self.problem, fields or {}), observation=seen)
+        limits = own.stop, own.max_new_tokens
+        return Request(own.policy, prompt, *limits, 1, self.seed, max_context=own.max_context)
+
     async def _sample(self, role: str, request: Request, n: int, parent: Turn | None) -> list[Turn]:
-        stem = f"{parent.id if parent else self.problem.id}/{role}"
+        stem = f"{parent.id if parent else self.root}/{role}"
         first = self._asked[stem]
         self._asked[stem] += n
         requests = {
@@ -110,48 +130,41 @@ class Episode:
             Turn(turn_id, self.problem.id, role, request, await waiting[turn_id], parent)
             for turn_id, request in requests.items()
         ]
-        self.turns += turns
-        return turns
+        return list(map(self.add, turns))
 
 
-Play = Callable[[Episode], Awaitable[None]]
+def named_fields(roles: Mapping[str, Role]) -> set[str]:
+    return {name for role in roles.values() for name in role.fields}
 
 
 def play_all(
-    play: Play,
+    play: Callable[[Episode], Awaitable[T]],
     problems: Sequence[Problem],
     roles: Mapping[str, Role],
     samplers: Mapping[str, Sampler],
     *,
-    temperature: float,
-    seed: int,
+    temperature: float = 0,
+    seed: int = 0,
     tools: Mapping[str, Tool] | None = None,
-) -> list[Turn]:
-    """Play every problem to its end, with a sampler for each policy, and return all turns."""
+) -> list[T]:
+    """Play every problem to its end, with a sampler for each policy, and return the results."""
     sampling = _Queue({policy: sampler.sample for policy, sampler in samplers.items()})
     calling = _Queue(tools or {})
-    episodes = [
-        Episode(problem, roles, temperature, seed, lambda r: sampling.add(r.policy, r), calling.add)
-        for problem in problems
-    ]
+    capacities = (getattr(tool, "capacity", sys.maxsize) for tool in (tools or {}).values())
+    places = asyncio.Semaphore(min(capacities, default=sys.maxsize))
 
-    used: list[object] = list((tools or {}).values())
-    limits = [tool.capacity for tool in used if isinstance(tool, Scarce)]
-    places = asyncio.Semaphore(min([len(episodes), *limits]))
+    def submit(request: Request) -> Awaitable[Completion]:
+        return sampling.add(request.policy, request)
 
-    async def play_in_turn(episode: Episode) -> None:
-        async with places:
-            await play(episode)
-
-    async def play_together() -> None:
-        await asyncio.gather(*map(play_in_turn, episodes))
+    async def play_together() -> list[T]:
+        shared = roles, temperature, seed, submit, calling.add, places
+        return await asyncio.gather(*(play(Episode(p, *shared, p.id)) for p in problems))
 
     # Tools go first, so that the episodes which wait for them still join the next sampling batch.
     batcher = _Batcher([calling, sampling])
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(batcher)) as runner:
         # `runner.run` would hold Ctrl-C back until the batch that is being served has ended.
-        runner.get_loop().run_until_complete(play_together())
-    return [turn for episode in episodes for turn in episode.turns]
+        return runner.get_loop().run_until_complete(play_together())
 
 
 class _Queue:

@@ -1,6 +1,7 @@
 """The unit of data."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +18,8 @@ class Problem:
     tests: tuple[str, ...] = ()  # Python snippets that a right program runs without an error
     test_setup: str | None = None  # Python that the tests need besides the program
     entry_point: str | None = None  # the function to complete, if `question` is its source
+    messages: tuple[tuple[str, str], ...] = ()  # the chat before the question: who spoke, and what
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # `data.columns.keep`
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -26,12 +29,14 @@ class Problem:
     def has_gold(self) -> bool:
         return self.answer is not None or bool(self.tests)
 
-    def without_gold(self) -> "Problem":
-        """Only what a solver is shown. Fields are named to keep, so that no new one leaks."""
+    def without_gold(self, named: Collection[str] = ()) -> "Problem":
+        """Return only what a solver is shown: of the further columns, those that a prompt names."""
         return Problem(
             id=self.id,
             question=self.question,
             subset=self.subset,
             choices=self.choices,
             entry_point=self.entry_point,
+            messages=self.messages,
+            columns={name: text for name, text in self.columns.items() if name in named},
         )

@@ -35,6 +35,7 @@ class Replay:
             rewards={},
             step_rewards=[],
             labelled=None,
+            grade=None,
             notes={name: float(value) for name, value in turn.notes.items()},
             replayed_version=version,
         )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from cotrain.core.grade import Grade
 from cotrain.core.roles import Prompt, Stop
 
 # "overflow": the prompt alone filled the model's context, so nothing was generated.
@@ -23,6 +24,7 @@ class Request:
     entropies: bool = False  # whether it needs these even from a sampler that does not know them
     history: tuple[int, ...] = ()  # the role's context so far, which the prompt continues
     max_context: int | None = None
+    forced: str | None = None  # a text to score in place of sampling one
 
     @property
     def stops(self) -> tuple[str, ...]:
@@ -38,7 +40,7 @@ class Completion:
     logprobs: Sequence[float] = ()  # at the sampling temperature
     entropies: Sequence[float] = ()  # if the sampler knows them
     token_ends: Sequence[int] = ()  # the length of `text` after each token but a stop token
-    stored: bool = False  # dictated from stored experience, so no sampler gave it a probability
+    stored: bool = False  # teacher-forced, so no sampler gave it a probability
 
     @property
     def generated_tokens(self) -> int:
@@ -83,13 +85,15 @@ class Turn:
     completion: Completion
     parent: "Turn | None" = None
     rewards: dict[str, float] = field(default_factory=dict)
-    notes: dict[str, float] = field(default_factory=dict)  # logged as means, never rewarded
+    notes: dict[str, float] = field(default_factory=dict)  # logged as means
     step_rewards: list[tuple[int, float]] = field(default_factory=list)  # each on one token
     replayed_version: int | None = None  # of its policy, if the turn is from an earlier step
     first: "Turn | None" = None  # the turn that began the context which this one continues
-    transition: Transition | None = None  # if a critic is to learn from it, and note its values
-    log_ratios: Sequence[float] = ()  # of its tokens, if its role has an objective of its own
+    transition: Transition | None = None  # if a critic is to learn from it
+    values: tuple[float, float] | None = None  # that critic's Q and V
+    log_ratios: Sequence[float] = ()  # of its tokens, if it was forced and its role has a reference
     labelled: Completion | None = None  # what a vote or a judge called `correct` or not
+    grade: Grade | None = None  # from an environment, on an episode's last turn
 
     @property
     def sample(self) -> "Turn":
@@ -103,6 +107,10 @@ class Turn:
     @property
     def truncated(self) -> bool:
         return self.completion.truncated
+
+    @property
+    def overflowed(self) -> bool:
+        return self.completion.finish == "overflow"
 
     @property
     def reward(self) -> float:

@@ -6,7 +6,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def parties(votes: Iterable[T], same: Callable[[T, T], bool]) -> list[list[T]]:
+def answer_clusters(votes: Iterable[T], same: Callable[[T, T], bool]) -> list[list[T]]:
     """The largest first. Equally large ones stay in the order of their first votes."""
     found: list[list[T]] = []
     for vote in votes:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from cotrain.core import limits
-from cotrain.core.written_numbers import WrittenNumber
 from cotrain.data.table import DoubtfulCell, Row, name_key
 from cotrain.errors import UserError
+from cotrain.text import limits
+from cotrain.text.written_numbers import WrittenNumber
 
 LIST_START = re.compile(r"[\[{][\[{\s]*[\"'“‘„]")  # whereas [REC] is a film
 # Only the escapes that Python itself writes: `\frac` typed by hand must not become a form feed.
@@ -58,6 +58,19 @@ def one_text(value: Any, column: str) -> str:
     if not text.isascii() and LONE_SURROGATE.search(text):
         raise UserError(f"'{column}' holds half of a Unicode character; the text was cut badly")
     return text
+
+
+def split_chat(cell: Any, column: str) -> tuple[list[tuple[str, str]], str]:
+    """Return the earlier messages of a question's cell, if it is a chat, and the question."""
+    if not (isinstance(cell, list) and cell[1:] and all(isinstance(m, dict) for m in cell)):
+        return [], one_text(cell, column)
+    chat = [(str(m.get("role")), one_text(m.get("content"), column)) for m in cell]
+    if chat[-1][0] != "user" or {who for who, _ in chat} - {"system", "user", "assistant"}:
+        raise UserError(
+            f"'{column}' must hold messages of system, user and assistant that end with the "
+            f"user's, not {cell_text(cell)[:60]}"
+        )
+    return chat[:-1], chat[-1][1]
 
 
 def column_text(row: Row, column: str | None) -> str:

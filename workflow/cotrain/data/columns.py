@@ -5,11 +5,19 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
-from cotrain.data.cells import column_text, distinct_texts, one_text, refuse_spreadsheet_error
+from cotrain.data.cells import (
+    cell_text,
+    column_text,
+    distinct_texts,
+    one_text,
+    refuse_spreadsheet_error,
+    split_chat,
+)
 from cotrain.data.ids import question_id, with_ids_by_content
 from cotrain.data.solutions import marks_answer, plain_solution, tidy_numbers, worked_equation
 from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, Row, Table, find_column, name_key
@@ -35,13 +43,15 @@ class Layout:
     rivals: list[str]  # further answer columns that say something else
 
     def question_in(self, row: Row) -> str:
-        question = " ".join(filter(None, (column_text(row, column) for column in self.question)))
-        if not question:
+        parts = (split_chat(row[column], column)[1] for column in self.question)
+        if not (question := " ".join(filter(None, parts))):
             raise UserError(f"the question in '{self.question[-1]}' is empty")
         return question
 
     def problem(self, row: Row, question: str, **fields: Any) -> Problem:
-        return Problem(column_text(row, self.id) or question_id(question), question, **fields)
+        chat = tuple(m for name in self.question for m in split_chat(row[name], name)[0])
+        name = column_text(row, self.id) or question_id("".join(chain(*chat)) + question)
+        return Problem(name, question, messages=chat, **fields)
 
 
 def to_problems(
@@ -70,7 +80,13 @@ def read_rows(table: Table, columns: Columns, read_row: Callable[[Row], Problem]
     """Return the problems of the usable rows, with unique ids."""
     problems = []
     questions: dict[str, str] = {}  # by id
-    for index, problem in table.read(read_row):
+    kept = {name: named_column(table, name) for name in columns.keep}
+
+    def with_columns(row: Row) -> Problem:
+        further = {name: cell_text(row[column]) for name, column in kept.items()}
+        return replace(read_row(row), columns=further)
+
+    for index, problem in table.read(with_columns if kept else read_row):
         if columns.id and questions.setdefault(problem.id, problem.question) != problem.question:
             raise UserError(f"{table.place(index)}: another question has the id '{problem.id}'")
         problems.append(problem)

@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from cotrain.core import limits
-from cotrain.core.text_files import TextFile
 from cotrain.data.grid import Header, Record, find_header, grid_table
 from cotrain.data.spreadsheet import GENERATED_COLUMN, as_written
 from cotrain.data.table import Table
 from cotrain.errors import UserError
+from cotrain.text import limits
+from cotrain.text.files import TextFile
 
 SEPARATORS = "\x1f,;\t|"  # no text has the first, so it stands for a single column
 

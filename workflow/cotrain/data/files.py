@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from cotrain.core.text_files import TextFile
 from cotrain.data.delimited import read_delimited
 from cotrain.data.json_rows import read_json_rows
 from cotrain.data.table import Fields, Table
 from cotrain.data.unpacking import open_unpacked
 from cotrain.errors import UserError
+from cotrain.text.files import TextFile
 
 # Formats are known by their first bytes, since a pipe or a stored copy has no suffix.
 ARROW = (b"PAR1", b"ARRO", b"\xff\xff\xff\xff")  # Parquet, Feather and Arrow's stream

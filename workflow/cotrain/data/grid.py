@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from cotrain.core import limits
 from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, Table, name_key
 from cotrain.errors import UserError
+from cotrain.text import limits
 
 HEADER_SEARCH_ROWS = 30
 FENCE = re.compile(r"\s*(`{3,}|~{3,})\w*\s*")  # of Markdown, as copied from a chat

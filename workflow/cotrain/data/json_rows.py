@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from cotrain.core import limits
-from cotrain.core.text_files import TextFile
-from cotrain.core.written_numbers import WrittenNumber
 from cotrain.data.table import Fields, Table, narrowed, table_of
 from cotrain.errors import UserError
+from cotrain.text import limits
+from cotrain.text.files import TextFile
+from cotrain.text.written_numbers import WrittenNumber
 
 VISIBLE = re.compile(r"\S")
 FENCED = re.compile(r"(\s*)```\w*(.*?)(?:```\s*)?", re.DOTALL)  # as copied from a chat

@@ -7,13 +7,13 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cotrain.core import limits
 from cotrain.core.problem import Problem
 from cotrain.data.table import Fields, Row, Table, narrowed, table_of
 from cotrain.errors import UserError
 from cotrain.store.atomic import atomic
 from cotrain.store.formats import FORMATS
 from cotrain.store.parquet import FORMAT_KEY, read_table
+from cotrain.text import limits
 
 TEXTS = ("id", "question", "answer", "solution", "subset", "test_setup", "entry_point")
 LISTS = ("aliases", "supporting_ids", "supporting_titles", "choices", "tests")
@@ -21,19 +21,26 @@ SCHEMA = pa.schema(
     dict.fromkeys(TEXTS, pa.string()) | dict.fromkeys(LISTS, pa.list_(pa.string())),
     metadata={FORMAT_KEY: str(FORMATS["problems"])},
 )
+# Written only where some problem has them.
+FURTHER = {
+    "messages": pa.list_(pa.list_(pa.string())),
+    "columns": pa.map_(pa.string(), pa.string()),
+}
 BATCH_ROWS = 256
 
 
 def write_problems(path: Path, problems: Sequence[Problem]) -> None:
+    used = [field for field in FURTHER.items() if any(getattr(p, field[0]) for p in problems)]
+    schema = pa.schema([*SCHEMA, *used], SCHEMA.metadata)
     # In batches, because an array that grows to the whole column takes twice its size.
     batches = [
         pa.RecordBatch.from_pydict(
-            {name: [getattr(problem, name) for problem in part] for name in SCHEMA.names}, SCHEMA
+            {name: [getattr(problem, name) for problem in part] for name in schema.names}, schema
         )
         for part in (problems[at : at + BATCH_ROWS] for at in range(0, len(problems), BATCH_ROWS))
     ]
     with atomic(path) as scratch:
-        pq.write_table(pa.Table.from_batches(batches, SCHEMA), scratch)
+        pq.write_table(pa.Table.from_batches(batches, schema), scratch)
 
 
 def read_problems(path: Path) -> list[Problem]:
@@ -44,10 +51,13 @@ def read_problems(path: Path) -> list[Problem]:
             f"{path}: not problems prepared by this version of cotrain "
             f"(format none, expected {FORMATS['problems']})"
         )
-    return [
-        Problem(**row | {name: tuple(row.get(name, ())) for name in LISTS})
-        for row in table.to_pylist()
-    ]
+    return list(map(_problem, table.to_pylist()))
+
+
+def _problem(row: Row) -> Problem:
+    chat, columns = tuple(map(tuple, row.pop("messages", ()))), dict(row.pop("columns", ()))
+    lists: Row = {name: tuple(row.get(name, ())) for name in LISTS}
+    return Problem(**row | lists, messages=chat, columns=columns)
 
 
 def read_arrow_table(stream: IO[bytes], name: str, fields: Fields) -> Table:

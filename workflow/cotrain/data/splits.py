@@ -80,9 +80,10 @@ def _disjoint(given: Splits, seed: int) -> tuple[Splits, Report]:
 
 def _wording(problem: Problem) -> str:
     """Return the question, whatever its spacing and the order of its choices."""
+    chat = "".join(f"{text}\n" for speaker, text in problem.messages if speaker != "system")
     if problem.tests:  # in code, spacing has meaning
-        return problem.question
-    stem = problem.question.rsplit("\n", len(problem.choices))[0]
+        return chat + problem.question
+    stem = chat + problem.question.rsplit("\n", len(problem.choices))[0]
     # Not NFKC, which would make x² and x2 the same question.
     parts = (unicodedata.normalize("NFC", text) for text in (stem, *problem.choices))
     stem, *choices = (" ".join(part.split()) for part in parts)

@@ -3,13 +3,13 @@
 import logging
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, TypeVar
 
-from cotrain.core import limits
-from cotrain.errors import UserError
+from cotrain.errors import UserError, blaming
+from cotrain.text import limits
 
 logger = logging.getLogger(__name__)
 
@@ -74,13 +74,9 @@ class Table:
         """Return where a person finds `rows[index]`, to begin a message."""
         return f"{self.name}, {self.unit} {self.numbers[index] if self.numbers else index + 1}"
 
-    @contextmanager
-    def blaming(self, index: int) -> Iterator[None]:
+    def blaming(self, index: int) -> AbstractContextManager[None]:
         """Put the place of `rows[index]` before any message."""
-        try:
-            yield
-        except UserError as error:
-            raise UserError(f"{self.place(index)}: {error}") from None
+        return blaming(f"{self.place(index)}: ")
 
 
 def table_of(name: str, rows: list[Any], numbers: Sequence[int] = (), unit: str = "row") -> Table:

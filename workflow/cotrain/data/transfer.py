@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 import tenacity
 
-from cotrain.core.progress import Progress
 from cotrain.errors import is_outage
+from cotrain.progress import Progress
 
 TIMEOUT_SECONDS = 30
 MEGABYTE = 10**6

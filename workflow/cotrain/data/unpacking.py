@@ -10,8 +10,8 @@ from io import BufferedReader
 from pathlib import Path
 from typing import IO
 
-from cotrain.core import limits
 from cotrain.errors import UserError
+from cotrain.text import limits
 
 GZIP = b"\x1f\x8b"
 

@@ -10,11 +10,11 @@ from zipfile import ZipFile
 
 from openpyxl import load_workbook
 
-from cotrain.core import limits
 from cotrain.data.grid import Record, find_header, grid_table
 from cotrain.data.number_formats import PRECISION, plain_number, shown_number
 from cotrain.data.table import DoubtfulCell, Table
 from cotrain.errors import UserError
+from cotrain.text import limits
 
 logger = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from cotrain.core.tags import EVALUATOR
 from cotrain.doctor.findings import Finding, amount
 from cotrain.doctor.formulas import FP32, MOMENTS
 from cotrain.doctor.sizes import Sizes, lab_size
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import PretrainSpec, RoundSpec, SftSpec
-from cotrain.tasks.formats import EVALUATOR
 
 ROLLOUT_BYTES_A_TOKEN = 12  # its id, log-probability, advantage and text, in compressed Parquet
 CHECKPOINT = FP32 + MOMENTS

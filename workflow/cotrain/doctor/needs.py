@@ -12,7 +12,14 @@ from cotrain.doctor.formulas import BF16, FP32, PROCESS, RUNTIME, SLEEPING_ENGIN
 from cotrain.doctor.sizes import Sizes
 from cotrain.pipeline.keys import WeightsRef
 from cotrain.pipeline.plan import Job, Plan
-from cotrain.pipeline.specs import CritiquesSpec, GenerateSpec, JudgeSpec, RoundSpec, SftSpec
+from cotrain.pipeline.specs import (
+    CritiquesSpec,
+    DatasetSpec,
+    GenerateSpec,
+    JudgeSpec,
+    RoundSpec,
+    SftSpec,
+)
 
 PROMPT_TOKENS = 256  # assumed, since the problems may not have been read yet
 VLLM_TURNS = 16  # vLLM runs with room for one, but slowly
@@ -55,7 +62,7 @@ def job_need(plan: Plan, job: Job, sizes: Sizes) -> Need | None:
         return _sft(spec, sizes, compute, ranks)
     if isinstance(spec, RoundSpec):
         return _round(spec, sizes, compute, ranks)
-    if isinstance(spec, GenerateSpec):
+    if isinstance(spec, GenerateSpec | DatasetSpec):
         return _sampling_only(spec.weights.values(), longest_turn(spec.roles), sizes, compute)
     if isinstance(spec, JudgeSpec):  # whole models take turns, and a response is like a critique
         turn = PROMPT_TOKENS + 2 * spec.role.max_new_tokens
@@ -117,25 +124,25 @@ def _learning(
 
 
 def _round(spec: RoundSpec, sizes: Sizes, compute: Compute, ranks: int) -> Need:
-    method, turn = spec.build(), longest_turn(spec.roles)
+    voices, turn = spec.voices(), longest_turn(spec.roles)
     held = {
         name: Held(sizes.model(policy.start), policy.start.base)
         if policy.frozen
         else replace(
-            _held(policy.start, policy.lora, sizes), has_reference=spec.anchor(name) != "none"
+            _held(policy.start, policy.lora, sizes), has_reference=spec.reference(name) != "none"
         )
         for name, policy in spec.policies.items()
     }
-    originals = (held[spec.roles[role].policy] for role in method.trailing.values())
+    originals = (held[spec.roles[v.previous].policy] for v in voices.values() if v.previous)
     trailing = [replace(policy, trained=0, has_reference=False) for policy in originals]
     policies = [*held.values(), *trailing]
-    speaking = {role.policy for name, role in spec.roles.items() if name not in method.objectives}
+    speaking = {role.policy for name, role in spec.roles.items() if voices[name].samples}
     speakers = [*(policy for name, policy in held.items() if name in speaking), *trailing]
     if compute.sampler != "transformers":  # vLLM has the frozen ones
         policies = [policy for policy in policies if policy.trained]
     tokens = [max(formulas.pass_tokens(policy, compute), turn) for policy in policies]
     need = _learning(policies, tokens, compute, ranks)
-    if not method.generates():
+    if not spec.generates():
         return need
     resident = need.weights + formulas.zero_buckets(policies, compute)
     if compute.sampler == "transformers":

@@ -14,9 +14,6 @@ from cotrain.errors import UserError
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import PretrainSpec, RoundSpec, SftSpec
-from cotrain.tasks.agents import HouseTask
-from cotrain.tasks.arithmetic import ArithmeticTask
-from cotrain.tasks.facts import FactsTask
 
 _EMBEDDINGS = {"embed_tokens", "lm_head"}
 
@@ -160,6 +157,4 @@ class Sizes:
 def lab_size(spec: PretrainSpec) -> ModelSize:
     from cotrain.engines.lab_model import lab_config
 
-    task = spec.task.build()
-    assert isinstance(task, ArithmeticTask | FactsTask | HouseTask)
-    return ModelSize.of(lab_config(task.vocabulary(), spec.settings))
+    return ModelSize.of(lab_config(spec.task.lab().vocabulary(spec.settings), spec.settings))

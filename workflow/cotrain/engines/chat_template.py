@@ -3,13 +3,14 @@
 import logging
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, cached_property
 from typing import Any
 
 from jinja2 import TemplateError
 
-from cotrain.core.roles import THINK, THINKING_SWITCHES, Prompt, opens_think
+from cotrain.core.roles import THINK, THINKING_SWITCHES, Message, Prompt, opens_think
 from cotrain.errors import UserError
 
 # What a template gets when it asks for today's date, so that no prompt changes at midnight.
@@ -26,8 +27,6 @@ _OPEN_THINK = re.compile(r"<think>\s*\Z")
 _CLOSED_THINK = re.compile(r"(<think>\s*)?</think>\s*\Z")
 _QUESTION, _REPLY = "cotrain's question", "cotrain's reply"  # to find in what a template renders
 
-Message = tuple[str, str]  # who speaks, and what
-
 log = logging.getLogger(__name__)
 
 
@@ -40,11 +39,14 @@ class ChatTemplate:
 
     def render(self, prompt: Prompt) -> str:
         """Return the conversation up to the end of the role's opening."""
-        system = [("system", prompt.system)] if prompt.system else []
-        messages = [*system, ("user", (prompt.text + prompt.heard).strip())]
+        own = (text for speaker, text in prompt.messages if speaker == "system")
+        system = "\n\n".join(filter(None, [prompt.system, *own]))
+        messages = [("system", system)] if system else []
+        messages += [message for message in prompt.messages if message[0] != "system"]
+        messages.append(("user", (prompt.text + prompt.observation).strip()))
         options = self._options(prompt)
         text = self._apply(messages, options, invite=True)
-        if prompt.system.strip() not in text:
+        if system.strip() not in text:
             raise UserError(f"system: {self._name} drops it; move the text into `prompt`")
         if not prompt.opening:
             return text
@@ -59,6 +61,11 @@ class ChatTemplate:
         if is_thinking(text):
             text += "\n</think>\n\n" if text.endswith("\n") else "</think>"
         return text + prompt.opening
+
+    def follow(self, prompt: Prompt) -> str:
+        """Return what follows a reply: its end, this prompt as a new message, and the opening."""
+        earlier = ("user", _QUESTION), ("assistant", _REPLY)
+        return self.render(replace(prompt, messages=earlier)).partition(_REPLY)[2]
 
     @cached_property
     def frame(self) -> tuple[str, str]:

@@ -15,10 +15,10 @@ from cotrain.config.policy import Lora
 from cotrain.core.weights import Weights, adapter_settings
 from cotrain.engines import adapters
 from cotrain.engines.architectures import FAST_FAMILIES
-from cotrain.engines.codec import Codec
 from cotrain.engines.cpu import compute_in_float32, keep_freed_memory
 from cotrain.engines.devices import device, on_gpu, uses_flash_attention, working_dtype
 from cotrain.engines.pretrained import load_pretrained, without_tensors
+from cotrain.engines.renderer import Renderer
 from cotrain.engines.tokenizing import (
     GENERATION_FILE,
     adapter_file,
@@ -36,8 +36,8 @@ class LoadedPolicy:
     source: Weights | None = None  # what it was loaded from
 
     @cached_property
-    def codec(self) -> Codec:
-        return Codec(self.tokenizer, self.model.config, self.model.generation_config)
+    def renderer(self) -> Renderer:
+        return Renderer(self.tokenizer, self.model.config, self.model.generation_config)
 
     @property
     def width(self) -> int:
@@ -180,14 +180,16 @@ def count_parameters(weights: Weights) -> int:
     return int(without_tensors(load_config(weights), weights).num_parameters())
 
 
-def load_codec(weights: Weights) -> Codec:
+def load_renderer(weights: Weights) -> Renderer:
     """Without the model's weights."""
     try:
         defaults = GenerationConfig.from_pretrained(weights.base, revision=weights.revision)
     except OSError:  # the file is optional
         defaults = None
     tokenizer = load_tokenizer(weights)
-    return Codec(tokenizer, load_config(weights), generation_config(weights, defaults, tokenizer))
+    return Renderer(
+        tokenizer, load_config(weights), generation_config(weights, defaults, tokenizer)
+    )
 
 
 def _base(weights: Weights, dtype: torch.dtype | None, place: torch.device) -> Any:

@@ -1,4 +1,4 @@
-"""A team of several ranks, which a launcher has started with torchrun's variables."""
+"""A process group of several ranks, which a launcher has started with torchrun's variables."""
 
 import os
 import sys
@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from cotrain.core.team import Team
 from cotrain.engines.devices import check_gpu
 from cotrain.errors import UserError
+from cotrain.process_group import ProcessGroup
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 PATIENCE = timedelta(days=14)
 
 
-class Ranks(Team):
+class Ranks(ProcessGroup):
     def __init__(self) -> None:
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         self.local_rank = int(os.environ["LOCAL_RANK"])
@@ -53,7 +53,7 @@ def _noticing_losses() -> Iterator[None]:
 
 
 @contextmanager
-def joined() -> Iterator[Team]:
+def joined() -> Iterator[ProcessGroup]:
     gpus, local_rank = torch.cuda.device_count(), int(os.environ["LOCAL_RANK"])
     if 0 < gpus < (wanted := int(os.environ["LOCAL_WORLD_SIZE"])):
         raise UserError(f"resources: the job asks for {wanted} GPUs a node, and sees {gpus}")
@@ -61,7 +61,7 @@ def joined() -> Iterator[Team]:
     if gpus:
         torch.cuda.set_device(local_rank)
     dist.init_process_group("nccl" if gpus else "gloo")
-    team = Ranks()
-    yield team
-    team.wait()
+    world = Ranks()
+    yield world
+    world.wait()
     dist.destroy_process_group()

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from cotrain.core.tags import EVALUATOR, GENERATOR
 from cotrain.evaluation.learning import Run, never_learned
-from cotrain.tasks.formats import EVALUATOR, GENERATOR
 
 RUN_AND_ROLE = ["arm", "seed", "role"]
 COLUMNS = [*RUN_AND_ROLE, "warning", "detail"]

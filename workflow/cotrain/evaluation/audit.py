@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from cotrain.core.tags import EVALUATOR
 from cotrain.evaluation.scores import Metric, class_rate, joined, mean_of
-from cotrain.tasks.formats import EVALUATOR
 
 BINS = 10
 

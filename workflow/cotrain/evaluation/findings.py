@@ -8,11 +8,10 @@ from typing import Any
 import pandas as pd
 
 from cotrain.config.study import START
+from cotrain.core.tags import EVALUATOR, EXECUTOR
 from cotrain.evaluation.intervals import Interval
 from cotrain.evaluation.learning import unlearned
 from cotrain.evaluation.tables import ON_START, answered_sets
-from cotrain.tasks.agents import EXECUTOR
-from cotrain.tasks.formats import EVALUATOR
 
 MOST_ARMS_IN_ALL_PAIRS = 6  # beyond this, each arm is set against the first alone
 UNDETECTED = "shows no detectable difference"
@@ -116,7 +115,9 @@ class Findings:
 
     def _start_apart(self, arm: str, baseline: str) -> bool:
         ours, theirs = (self.starts.get(name, {}) for name in (arm, baseline))
-        return any(ours[role] != theirs[role] for role in ours.keys() & theirs.keys() - {EVALUATOR})
+        pairs = [(role, role) for role in ours.keys() & theirs.keys() - {EVALUATOR}]
+        firsts = zip(list(ours)[:1], list(theirs)[:1], strict=False)  # if they share no role
+        return any(ours[own] != theirs[other] for own, other in pairs or firsts)
 
     def _at_equal_tokens(self, arm: str, baseline: str, dataset: str) -> str:
         if dict(self._clauses(arm, baseline, ACCURACIES, "tokens", "test")):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cotrain.tasks.formats import EVALUATOR, GENERATOR
+from cotrain.core.tags import EVALUATOR, GENERATOR
 
 START_RATING = 1500.0
 K_FACTOR = 32.0

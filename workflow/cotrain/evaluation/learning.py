@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cotrain.tasks.formats import EVALUATOR
+from cotrain.core.tags import EVALUATOR
 
 NEVER_LEARNED = "never learned"
 

@@ -1,10 +1,13 @@
 """A metric, with the per-problem scores that its interval comes from."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
+
+from cotrain.core.credit import group_by
 
 
 @dataclass(frozen=True)
@@ -73,3 +76,30 @@ def problem_rows(metrics: Sequence[Metric]) -> list[dict[str, Any]]:
         for m in metrics
         for problem_id, score in (m.per_problem or {}).items()
     ]
+
+
+def pass_at(k: int, samples: int, right: int) -> float:
+    """Return the chance that k of the samples, drawn without replacement, include a right one."""
+    return 1 - math.comb(samples - right, k) / math.comb(samples, k)
+
+
+def by_kind(
+    rows: Sequence[dict[str, Any]],
+) -> tuple[dict[str, dict[str, Any]], dict[str, list[dict[str, Any]]]]:
+    """Return each problem's greedy response, and its sampled ones."""
+    greedy = {row["problem_id"]: row for row in rows if row["kind"] == "greedy"}
+    samples = group_by((row for row in rows if row["kind"] == "sample"), itemgetter("problem_id"))
+    return greedy, {own[0]["problem_id"]: own for own in samples}
+
+
+def accuracies(
+    role: str, greedy: Mapping[str, bool], sampled: Mapping[str, Sequence[bool]]
+) -> Iterator[Metric]:
+    """Measure accuracy and pass@k, given whether each problem's responses are right."""
+    yield over_problems(role, "accuracy", greedy)
+    right = {problem: sum(outcomes) for problem, outcomes in sampled.items()}
+    samples = len(next(iter(sampled.values())))
+    yield over_problems(role, "sampled_accuracy", {p: c / samples for p, c in right.items()})
+    for k in sorted({samples, *(2**power for power in range(samples.bit_length()))}):
+        scores = {problem: pass_at(k, samples, count) for problem, count in right.items()}
+        yield over_problems(role, f"pass@{k}", scores)

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import TypeVar
 
-from cotrain.core.votes import parties
+from cotrain.core.votes import answer_clusters
 
 T = TypeVar("T")
 
 
 def majority(votes: Sequence[T], same: Callable[[T, T], bool], right: Callable[[T], bool]) -> float:
     """The chance that the most common answer is right."""
-    found = parties(votes, same)
+    found = answer_clusters(votes, same)
     return best([(len(party), right(party[0])) for party in found]) if found else 0
 
 

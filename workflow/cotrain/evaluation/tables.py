@@ -11,13 +11,13 @@ from itertools import permutations
 import pandas as pd
 
 from cotrain.config.study import START
+from cotrain.core.tags import EVALUATOR
 from cotrain.evaluation.intervals import (
     Interval,
     difference_interval,
     rate_interval,
     unpaired_interval,
 )
-from cotrain.tasks.formats import EVALUATOR
 
 MEASURE = ["dataset", "split", "role", "metric"]
 RESULT_COLUMNS = ["arm", "round", *MEASURE, "value", "low", "high", "seeds", "problems"]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 
+from cotrain.core.grade import Grade
 from cotrain.grading.extraction import after_reasoning, standing_markers
-from cotrain.grading.grader import Grade
 from cotrain.grading.markers import Marker, closing_hash_line, find_boxes, find_markers
 from cotrain.grading.notation import MAX_ANSWER_CHARS, bare
 from cotrain.grading.prose import read_cues

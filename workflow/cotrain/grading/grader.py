@@ -1,29 +1,15 @@
 """Grade one response, and check that a gold answer can be graded against."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
 
+from cotrain.core.grade import Grade
 from cotrain.errors import UserError
 from cotrain.grading.comparison import is_text, matches, repeats_question
 from cotrain.grading.extraction import gold_answer, read_answer
 from cotrain.grading.notation import MAX_ANSWER_CHARS, WORD, bare
 from cotrain.grading.quantities import result_of
 from cotrain.grading.worker import DeadlineError
-
-
-@dataclass(frozen=True)
-class Grade:
-    """`timeout` means that the answer could not be evaluated, and is counted apart from `wrong`."""
-
-    status: Literal["right", "wrong", "no_answer", "timeout", "ungraded"]
-    answer: str | None
-    detail: str = ""  # why a program failed
-
-    @property
-    def correct(self) -> bool:
-        return self.status == "right"
 
 
 def grade(response: str, gold: str, *, prose: bool = True, question: str = "") -> Grade:

@@ -8,16 +8,15 @@ from cotrain.methods.grpo import Grpo
 from cotrain.methods.mae import Mae
 from cotrain.methods.magrpo import Magrpo
 from cotrain.methods.mars import Mars
-from cotrain.methods.multi2 import AgentMethod, Flat, Multi2
+from cotrain.methods.multi2 import Flat, Multi2
 from cotrain.methods.prime import Prime
 from cotrain.methods.search_r1 import SearchR1
-from cotrain.methods.searching import DialogueMethod
 from cotrain.methods.selfplay import OneToN, OneToOne
 from cotrain.methods.sft import Sft
 from cotrain.methods.spin import Spin
 from cotrain.methods.tango import Tango
 from cotrain.methods.ttrl import Ttrl
-from cotrain.tasks import TaskSpec
+from cotrain.tasks.base import TaskProtocol
 
 METHODS: dict[str, type[Method]] = {
     "sft": Sft,
@@ -39,18 +38,17 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
+LABEL_NEEDS = {"gold": (), "vote": ("answers",), "judge": ("solutions",)}
+
+
 def method_class(method: str | UserCode) -> type[Method]:
     return METHODS[method] if isinstance(method, str) else method.load()
 
 
-def fits(kind: type[Method], task: TaskSpec) -> bool:
-    return (
-        issubclass(kind, DialogueMethod) == task.searches
-        and issubclass(kind, AgentMethod) == task.acts
-        and (not kind.needs_answers or task.single_turn().has_answers)
-    )
-
-
-def methods_for(task: TaskSpec) -> dict[str, type[Method]]:
-    fitting = {name: kind for name, kind in METHODS.items() if fits(kind, task)}
-    return fitting | ({"sft": AgentMethod} if task.acts else {})
+def methods_for(task: TaskProtocol) -> dict[str, type[Method]]:
+    """Return the methods whose needs, with their default labels, the task meets."""
+    return {
+        name: kind
+        for name, kind in METHODS.items()
+        if {*kind.needs, *LABEL_NEEDS[kind.label_sources[0]]} <= {*task.offers}
+    }

@@ -21,10 +21,11 @@ from typing import ClassVar
 from pydantic import NonNegativeFloat
 
 from cotrain.core.credit import Advantages, outcome_advantages
-from cotrain.core.dialogue import Dialogue
 from cotrain.core.passages import Passage
+from cotrain.core.play import Episode
 from cotrain.core.roles import Prompt, Voice
 from cotrain.core.schedule import Step
+from cotrain.core.tags import last_block
 from cotrain.core.turns import Turn
 from cotrain.methods.arr_credit import impact, lead, process_advantages
 from cotrain.methods.searching import (
@@ -35,9 +36,9 @@ from cotrain.methods.searching import (
     is_over,
     read_move,
 )
-from cotrain.tasks.formats import last_block
-from cotrain.tasks.qa import NOTHING_FOUND, REASONER, block, inert, listed, numbered
-from cotrain.tasks.tutor import Tutor, holds_answer
+from cotrain.tasks.search.dialogue import Dialogue
+from cotrain.tasks.search.passages import NOTHING_FOUND, REASONER, block, inert, listed, numbered
+from cotrain.tasks.search.tutor import Tutor, holds_answer
 
 VERIFIER = "verifier"
 ANSWERER = "answerer"
@@ -80,13 +81,12 @@ class Arr(DialogueMethod):
 
     roles = (REASONER, VERIFIER, ANSWERER)
     answering_roles = (REASONER, VERIFIER)
-    evaluation_roles = (ANSWERER,)
     separate_policies = True
-    borrowed_policies: ClassVar = {ANSWERER: REASONER}
+    reward_options = ("bonus", "process_advantage")
     own_voices: ClassVar = {
         REASONER: Voice(_REASON, "<think>", ("</search>", "</answer>")),
         VERIFIER: Voice(_VERIFY, "<verify>", ("</response>", "</final_answer>")),
-        ANSWERER: Voice(_CONCLUDE, "<answer>", "</answer>"),
+        ANSWERER: Voice(_CONCLUDE, "<answer>", "</answer>", policy=REASONER, plays="evaluation"),
     }
     options: Options
 
@@ -131,15 +131,15 @@ class Arr(DialogueMethod):
             dialogue.answers[VERIFIER] = answer
         return turn
 
-    async def conclude(self, dialogue: Dialogue) -> str | None:
-        lines = []
+    async def respond(self, episode: Episode) -> Turn:
+        await super().respond(episode)
+        dialogue, lines = Dialogue.of(episode), []
         for search, turn in zip(dialogue.searches, dialogue.turns_of(VERIFIER), strict=False):
             lines += [f"Query: {inert(search.query)}", listed(search.passages), _feedback(turn)]
         for role in self.answering_roles:
             lines.append(f"{role.title()}: {inert(dialogue.answers.get(role, 'no answer'))}")
         transcript = "\n".join(filter(None, lines))
-        turn = await dialogue.consult(ANSWERER, fields={"transcript": transcript})
-        return last_block(turn.text, "answer")
+        return await dialogue.consult(ANSWERER, fields={"transcript": transcript})
 
     def reward(self, dialogue: Dialogue) -> None:
         reasoner, verifier = (graded(dialogue, role) for role in self.answering_roles)
@@ -161,13 +161,15 @@ class Arr(DialogueMethod):
                 advantages[turn][token] += value
         return advantages
 
-    def demonstrate(self, dialogue: Dialogue, role: str, prompt: Prompt, tutor: Tutor) -> str:
+    def demonstrate(self, episode: Episode, role: str, prompt: Prompt) -> str:
+        dialogue = Dialogue.of(episode)
+        tutor: Tutor = episode.info["tutor"]
         searches = dialogue.searches
         if role == ANSWERER:
             return f"<answer>{tutor.answer(searches)}</answer>"
         if role == REASONER:
-            move = tutor.move(searches, prompt.heard).text
-            assessment = tutor.opinion("(Title: " in prompt.heard)
+            move = tutor.move(searches, prompt.observation).text
+            assessment = tutor.opinion("(Title: " in prompt.observation)
             return f"<verify>{assessment}</verify> {move}" if searches else move
         if len(dialogue.turns_of(VERIFIER)) == len(searches):
             answer = tutor.answer(searches)
@@ -182,7 +184,7 @@ class Arr(DialogueMethod):
 
 
 def _selection(text: str, passages: Sequence[Passage]) -> str | None:
-    """The passage that a verifier's turn names, "" if it names none, or None if it is malformed."""
+    """Return the passage that a verifier names, "" for none, or None if its turn is malformed."""
     if not (last_block(text, "verify") and last_block(text, "response")):
         return None
     if (name := last_block(text, "selected_doc")) is None:

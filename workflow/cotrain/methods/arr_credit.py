@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 
+from cotrain.core.tags import block_spans
 from cotrain.core.turns import Turn
 from cotrain.grading.short_answers import mentions
-from cotrain.tasks.formats import block_spans
 
 BUCKETS = 5
 LEVEL = 0.1  # a smaller change in entropy is no change

@@ -1,44 +1,37 @@
-"""What a method has to say: its roles, how they play one problem, and who earns what."""
+"""What a method has to say: its roles, how they respond and play, and who earns what."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 from cotrain.config.base import Section
-from cotrain.config.environment import Critic
 from cotrain.config.training import Labels, Train
 from cotrain.core.credit import Advantages
-from cotrain.core.play import Episode
+from cotrain.core.play import Episode, named_fields
 from cotrain.core.problem import Problem
-from cotrain.core.roles import Voice
+from cotrain.core.roles import Prompt, Role, Voice
 from cotrain.core.schedule import Step
 from cotrain.core.segments import Segment
-from cotrain.core.turns import Completion, Turn
-from cotrain.errors import UserError
-from cotrain.tasks.formats import CLOSING
+from cotrain.core.tags import EVALUATOR
+from cotrain.core.turns import Turn
+from cotrain.methods.stages import Stage
+from cotrain.tasks.base import TaskProtocol
 
 VOTER = "voter"  # the name, in the logs, of turns that were sampled only to vote
 
-Anchor = Literal["start", "previous", "none"]
 
-
-class Method(ABC):
+class Method:
     """The first line of a subclass's docstring is its entry in `cotrain methods`."""
 
-    roles: ClassVar[tuple[str, ...]]
+    roles: tuple[str, ...] = ()
     own_voices: ClassVar[Mapping[str, Voice]] = {}  # of the roles that no task knows
-    optional_roles: ClassVar[tuple[str, ...]] = ()
-    evaluation_roles: ClassVar[tuple[str, ...]] = ()  # of `roles`, those that play in no round
-    stepwise: ClassVar[bool] = False  # whether its evaluator has to judge each step
     separate_policies: ClassVar[bool] = False  # by default, one a role and named after it
-    own_policies: ClassVar[tuple[str, ...]] = ()  # or else the roles for which that holds
-    borrowed_policies: ClassVar[dict[str, str]] = {}  # roles that by default use another's
+    stepwise: ClassVar[bool] = False  # whether its evaluator has to judge each step
+    needs: tuple[str, ...] = ()  # of the task's FEATURES
+    tools: tuple[str, ...] = ()  # names under the study's `tools`
     label_sources: ClassVar[tuple[Labels, ...]] = ("gold",)  # the first is the default
-    labellers: ClassVar[tuple[str, ...]] = ()  # roles that join it for `labels: judge`
-    needs_answers: ClassVar[bool] = False  # short ones, so that programs will not do
     Options: ClassVar[type[Section]] = Section
-    schedule_options: ClassVar[set[str]] = set()  # read by `schedule` alone, so in no cache key
+    segments: Sequence[Segment] = ()  # the stored trajectories, if it needs them
 
     def __init__(self, task: Any, samples: int, options: Any) -> None:
         self.task = task
@@ -48,114 +41,78 @@ class Method(ABC):
         self.votes = samples
 
     @classmethod
-    def of(cls, task: Any, train: Train, options: Any) -> Self:
+    def of(cls, task: TaskProtocol, train: Train, options: Any) -> Self:
+        task.max_steps = train.max_steps
         method = cls(task, train.samples, options)
         method.labels = train.labels or method.labels
         method.votes = max(train.samples, train.votes or 0)
-        method.check_labels()
         return method
 
-    def check_labels(self) -> None:  # noqa: B027
-        """Raise if an option contradicts the label source."""
-
     @classmethod
-    def voices(cls, task: Any) -> dict[str, Voice]:
-        """Of every role that plays, or that SFT may teach."""
-        templates = task.prompts(cls.stepwise)
-        return {r: Voice(text, task.openings[r], CLOSING[r]) for r, text in templates.items()}
+    def overrides(cls, *hooks: str) -> bool:
+        return any(getattr(cls, hook) is not getattr(Method, hook) for hook in hooks)
 
-    @classmethod
-    def own_voices_in(cls, task: Any) -> dict[str, Voice]:
-        return {r: replace(v, template=task.word(v.template)) for r, v in cls.own_voices.items()}
+    def voices(self) -> dict[str, Voice]:
+        """Return the voice of every role that plays, or that SFT may teach."""
+        own = {
+            r: replace(v, template=self.task.word(v.template)) for r, v in self.own_voices.items()
+        }
+        return {**self.task.voices(self.roles, self.stepwise), **own}
 
-    @classmethod
-    def possible_roles(cls) -> tuple[str, ...]:
-        return (*cls.roles, *cls.labellers)
-
-    @classmethod
-    def has_own_policy(cls, role: str) -> bool:
-        return cls.separate_policies or role in cls.own_policies
-
-    def cast(self) -> tuple[str, ...]:
-        """The roles that play with these options."""
+    def active_roles(self) -> tuple[str, ...]:
+        """Return the roles that play with these options."""
         return self.roles
 
-    def examined(self) -> tuple[str, ...]:
-        """Those of them that also play in evaluation."""
-        return self.cast()
+    def unread_options(self, round_: int) -> set[str]:
+        """Name the options that a round does not depend on. Round 0 stands for responding."""
+        return set()
+
+    def keyed_options(self, round_: int) -> dict[str, Any]:
+        """Return the options that a round's job holds, so that equal arms share it."""
+        return dict(
+            self.options.model_dump(exclude_defaults=True, exclude=self.unread_options(round_))
+        )
+
+    def check_run(self, rounds: int, steps: int, further_rewards: bool) -> None:
+        """Raise if an option rules out learning in such a run."""
+
+    async def respond(self, episode: Episode) -> Turn:
+        """Respond to a problem without its gold, and return the turn that is scored."""
+        response: Turn = await self.task.respond(episode)
+        return response
+
+    async def judge_response(self, episode: Episode, response: str) -> Turn | float | None:
+        """Return the evaluator's critique of a response, or its probability of being right."""
+        shown = self.task.show(response)
+        return (await episode.ask(EVALUATOR, offsets=True, fields=shown))[0]
+
+    async def held_out_metrics(self, episode: Episode, response: Turn) -> Mapping[str, float]:
+        """Measure one held-out rollout, whose problem has its gold again."""
+        return {}
+
+    def demonstrate(self, episode: Episode, role: str, prompt: Prompt) -> str | None:
+        """Return a role's next turn for SFT, which then runs `respond`. None drops the problem."""
+        raise NotImplementedError
+
+    def stages(self) -> Mapping[str, Stage]:
+        """Return the data sets and fits that come before round 1, in order and by name."""
+        return {}
 
     def schedule(self) -> dict[str, Any]:
-        """Defaults for `warmup`, `cycle` and `count` under `train`."""
+        """Return defaults for `warmup`, `cycle` and `count` under `train`."""
         return {}
 
-
-class RoundMethod(Method):
-    """A method that goes on learning after round 0. Each step calls these three in turn."""
-
-    # Roles that never sample, but whose turns are dictated or echoed. Before credit, each such turn
-    # gets its log-ratios against this anchor, and credit is then the gradient of the role's loss.
-    objectives: ClassVar[Mapping[str, Anchor]] = {}
-    trailing: ClassVar[Mapping[str, str]] = {}  # each is another role, as it began the round
-    shares_tokens: ClassVar[bool] = False  # whether one policy reads another's token ids
-
-    @classmethod
-    def options_in_round(cls, options: Mapping[str, Any], number: int) -> dict[str, Any]:
-        """Without those that only later rounds read, so that these redo no earlier one."""
-        return dict(options)
-
-    def learners(self) -> tuple[str, ...]:
-        """The roles that earn credit. A policy that plays none of them is frozen."""
-        return self.cast()
-
-    def generates(self) -> bool:
-        """Whether it samples at all, or only reads stored turns."""
-        return True
-
-    def critics(self) -> dict[str, Critic]:
-        """By role. Between play and credit, each notes `q` and `v` on that role's transitions."""
-        return {}
-
-    def check_data(self, counts: Mapping[str, int]) -> None:
-        """Raise if the prepared problems lack what it needs."""
-        if self.labels == "gold" and (lacking := counts.get("train_without_gold")):
-            raise UserError(
-                f"train.labels: {lacking} training problems have no answer; use vote or judge"
-            )
-
-    def check_run(self, rounds: int, steps: int) -> None:
-        """Raise if an option rules out learning in a run of this length."""
-
-    def idle_steps(self) -> int:
-        """Return how many steps at the start teach no policy by design."""
-        return 0
-
-    def has_rewards(self) -> bool:
-        """Return whether its own rewards can tell two turns apart, with these options."""
-        return True
-
-    def electorate(self, samples: int) -> int:
-        """How many solutions it takes to label so many."""
-        return max(samples, self.votes) if self.labels == "vote" else samples
-
-    def is_right(self, problem: Problem, response: Completion) -> bool:
-        """By the gold answer, to check a label. Nothing is learned from this."""
-        raise NotImplementedError
-
-    def stock(self, segments: Sequence[Segment]) -> None:
-        """Take the study's stored experience, before the first step."""
-        raise NotImplementedError
-
-    def agenda(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
-        """The distinct problems to play, given the step's share of the training set."""
+    def select_problems(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
+        """Return the distinct problems to play, given the step's share of the training set."""
         return problems
 
-    @abstractmethod
     async def play(self, episode: Episode, step: Step) -> None:
-        """Ask the roles to speak, and put rewards and notes on their turns."""
+        """Ask the roles to speak, and reward their turns. Without this, there are no rounds."""
+        raise NotImplementedError
 
-    @abstractmethod
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
-        """Per-token advantages for one step's turns. A turn left out is not trained on."""
+        """Return per-token advantages for one step's turns. A turn left out gets none."""
+        return {}
 
     def state(self) -> dict[str, Any]:
         """Return all that one step leaves for the next, as JSON for the checkpoint.
@@ -167,3 +124,17 @@ class RoundMethod(Method):
     def restore(self, state: Mapping[str, Any]) -> None:
         """Take back what `state` returned, unless that was empty."""
         raise NotImplementedError
+
+    def as_shown(self, problems: Sequence[Problem], roles: Mapping[str, Role]) -> list[Problem]:
+        """Return the problems without their gold, unless the labels come from that."""
+        named = named_fields(roles)
+        return [p if self.labels == "gold" else p.without_gold(named) for p in problems]
+
+    def samples_needed(self, samples: int) -> int:
+        """Return how many solutions to sample. A vote may need more than are trained on."""
+        return max(samples, self.votes) if self.labels == "vote" else samples
+
+
+def changed(voices: Mapping[str, Voice], *roles: str, **changes: Any) -> dict[str, Voice]:
+    """Return the voices, with these changes to those of the roles."""
+    return {r: replace(voice, **changes) if r in roles else voice for r, voice in voices.items()}

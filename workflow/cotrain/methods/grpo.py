@@ -6,21 +6,26 @@ from cotrain.config.base import Section
 from cotrain.core.credit import Advantages, Estimator, by_problem, of_role, outcome_advantages
 from cotrain.core.play import Episode
 from cotrain.core.schedule import Step
+from cotrain.core.tags import GENERATOR
 from cotrain.core.turns import Turn
+from cotrain.errors import UserError
 from cotrain.methods.solving import SolvingMethod, clean_blocks
-from cotrain.tasks.formats import GENERATOR
 
 
 class OutcomeRewards(Section):
     right: float = 100
-    """For a right answer."""
+    """For a right answer. An episode earns its score's share of this."""
     block: float = 5
     """Otherwise, for each of `<think>` and `<answer>` that appears exactly once."""
 
     def score(self, solution: Turn) -> dict[str, float]:
         if solution.notes["correct"]:
             return {"outcome": self.right, "format": 0}
-        return {"outcome": 0, "format": self.block * clean_blocks(solution, "think", "answer")}
+        partial = self.right * solution.grade.progress if solution.grade else 0
+        return {
+            "outcome": partial,
+            "format": self.block * clean_blocks(solution, "think", "answer"),
+        }
 
 
 class Grpo(SolvingMethod):
@@ -37,10 +42,12 @@ class Grpo(SolvingMethod):
         """`grpo`, `rloo` or `reinforce++`."""
 
     roles = (GENERATOR,)
+    needs = ()
     options: Options
 
-    def has_rewards(self) -> bool:
-        return bool(self.options.rewards.right or self.options.rewards.block)
+    def check_run(self, rounds: int, steps: int, further_rewards: bool) -> None:
+        if not (self.options.rewards.right or self.options.rewards.block or further_rewards):
+            raise UserError("rewards: all are 0, so nothing would be learned")
 
     async def play(self, episode: Episode, step: Step) -> None:
         for solution in await self.solve(episode, self.samples):

@@ -25,13 +25,14 @@ from cotrain.core.credit import (
 )
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
+from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
 from cotrain.core.seeds import rng
+from cotrain.core.tags import EVALUATOR, GENERATOR, JUDGE, last_block, quote
 from cotrain.core.turns import Turn
-from cotrain.methods.solving import JUDGE, SolvingMethod
-from cotrain.tasks import Task
-from cotrain.tasks.formats import EVALUATOR, GENERATOR, last_block, quote
-from cotrain.tasks.proposals import (
+from cotrain.methods.base import changed
+from cotrain.methods.solving import SolvingMethod
+from cotrain.tasks.answers.proposals import (
     PROPOSER,
     PROPOSING,
     SCORING,
@@ -41,6 +42,7 @@ from cotrain.tasks.proposals import (
     read_score,
     without_scores,
 )
+from cotrain.tasks.text_task import TextTask
 
 TRIAL = "trial"  # the name, in the logs, of solutions that only measure a question's difficulty
 _PROPOSAL = "proposal "  # begins the id of an episode that proposes
@@ -68,21 +70,22 @@ class Mae(SolvingMethod):
     roles = (GENERATOR, PROPOSER, SCREENER, JUDGE, EVALUATOR)
     own_voices: ClassVar = {PROPOSER: PROPOSING, SCREENER: SCREENING, JUDGE: SCORING}
     label_sources: ClassVar = ("judge", "vote")
-    labellers = ()
-    own_policies = (EVALUATOR,)
-    needs_answers = True
+    needs = ("solutions", "answers")
     stepwise = True
     options: Options
 
-    def __init__(self, task: Task, samples: int, options: Options) -> None:
+    def __init__(self, task: TextTask, samples: int, options: Options) -> None:
         super().__init__(task, samples, options)
         self._pool: list[str] = []
         self._judge = JUDGE if options.judge == "scores" else EVALUATOR
 
-    def cast(self) -> tuple[str, ...]:
+    def voices(self) -> dict[str, Voice]:
+        return changed(changed(super().voices(), JUDGE, policy=None), EVALUATOR, policy=EVALUATOR)
+
+    def active_roles(self) -> tuple[str, ...]:
         return (GENERATOR, PROPOSER, SCREENER, *[self._judge] * (self.labels == "judge"))
 
-    def agenda(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
+    def select_problems(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
         chance, options = rng(step.seed, "pool"), self.options
         count = min(round(options.pool_share * len(problems)), len(self._pool))
         places = chance.sample(range(len(self._pool)), count)

@@ -13,15 +13,15 @@ from pydantic import Field, PositiveInt
 
 from cotrain.config.base import Section
 from cotrain.core.credit import Advantages, group_by
+from cotrain.core.grade import Grade
 from cotrain.core.play import Episode
 from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
+from cotrain.core.tags import GENERATOR
 from cotrain.core.turns import Turn
-from cotrain.grading import Grade
-from cotrain.methods.base import VOTER
+from cotrain.methods.base import VOTER, changed
 from cotrain.methods.solving import SolvingMethod
-from cotrain.tasks import Task
-from cotrain.tasks.formats import GENERATOR
+from cotrain.tasks.text_task import TEAM
 
 Joint = Sequence[Turn]  # one turn of each agent
 
@@ -35,23 +35,17 @@ class Magrpo(SolvingMethod):
         """Each joint action branches into `train.samples` more, so the cost is exponential."""
         discount: float = Field(0.9, ge=0, le=1)
 
-    roles = (GENERATOR, "teammate-1", "teammate-2", "teammate-3")
+    roles = TEAM
     separate_policies = True
     options: Options
 
-    @classmethod
-    def voices(cls, task: Task) -> dict[str, Voice]:
-        voices = super().voices(task)
-        leader, helper = task.team_prompts()
-        teammate = replace(voices[GENERATOR], template=helper, like=GENERATOR)
-        voices[GENERATOR] = replace(voices[GENERATOR], template=leader)
-        return voices | dict.fromkeys(cls.roles[1:], teammate)
+    def voices(self) -> dict[str, Voice]:
+        voices, (leader, helper) = super().voices(), self.task.team_prompts()
+        teammate = replace(voices[GENERATOR], template=helper, like=GENERATOR, plays="always")
+        return changed(voices, GENERATOR, template=leader) | dict.fromkeys(TEAM[1:], teammate)
 
-    def cast(self) -> tuple[str, ...]:
+    def active_roles(self) -> tuple[str, ...]:
         return self.roles[: self.options.agents]
-
-    def examined(self) -> tuple[str, ...]:
-        return self.cast()
 
     async def play(self, episode: Episode, step: Step) -> None:
         await self._branch(episode, self.options.turns)
@@ -62,7 +56,7 @@ class Magrpo(SolvingMethod):
         """Play the joint actions that follow one, and return their mean return."""
         if turns == 0:
             return 0
-        count = self.electorate(self.samples)
+        count = self.samples_needed(self.samples)
         responses = await asyncio.gather(
             *(self._act(episode, place, count, after) for place in range(self.options.agents))
         )
@@ -84,13 +78,10 @@ class Magrpo(SolvingMethod):
             return await episode.ask(self.roles[place], count)
         own, grade = after[0][place], after[1]
         heard = self.task.feedback(own.text, grade)
-        return await episode.ask(self.roles[place], count, parent=own, heard=heard)
+        return await episode.ask(self.roles[place], count, parent=own, observation=heard)
 
     async def _label(self, episode: Episode, joints: Sequence[Joint]) -> list[Grade]:
-        combine, problem = self.task.combine, episode.problem
-        wholes = [
-            replace(j[0], completion=combine(problem, [t.completion for t in j])) for j in joints
-        ]
+        wholes = [self.task.joint(episode.problem, joint) for joint in joints]
         grades = await self.label(episode, wholes)
         for joint, whole in zip(joints, wholes, strict=True):
             for turn in joint:

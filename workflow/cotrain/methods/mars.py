@@ -16,16 +16,18 @@ from pydantic import Field, PositiveInt
 
 from cotrain.config.study import ToolName
 from cotrain.core.credit import Advantages, by_problem, group_by, of_role, outcome_advantages
-from cotrain.core.dialogue import Dialogue
+from cotrain.core.play import Episode
 from cotrain.core.roles import Prompt, Voice
 from cotrain.core.schedule import Step
 from cotrain.core.seeds import rng
+from cotrain.core.tags import last_block
 from cotrain.core.turns import Turn
 from cotrain.methods import searching
-from cotrain.methods.searching import SEARCH, TOKEN_ENDS, DialogueMethod, SearchRules, is_over
-from cotrain.tasks.formats import last_block
-from cotrain.tasks.qa import NOTHING_FOUND, REASONER, block, inert, numbered
-from cotrain.tasks.tutor import Tutor
+from cotrain.methods.searching import TOKEN_ENDS, DialogueMethod, SearchRules, is_over
+from cotrain.tasks.search.dialogue import SEARCH, Dialogue
+from cotrain.tasks.search.passages import NOTHING_FOUND, REASONER, block, inert, numbered
+from cotrain.tasks.search.task import QaTask
+from cotrain.tasks.search.tutor import Tutor
 
 READER = "reader"
 
@@ -49,7 +51,7 @@ REMINDER = (
 class Mars(DialogueMethod):
     """A reasoner calls tools, and a reader distils their results, for one reward (MARS)."""
 
-    class Rules(SearchRules):
+    class Options(SearchRules):
         search_turns: PositiveInt = 10
         """Turns in which the reasoner may call a tool. One more follows, for the answer alone."""
         top_k: PositiveInt = 10
@@ -58,8 +60,6 @@ class Mars(DialogueMethod):
         """Of documents, in one prompt of the reader."""
         tools: dict[ToolName, str] = Field(default_factory=dict)
         """Besides search: `python` or names under the study's `tools`, each with its argument."""
-
-    class Options(Rules):
         reward: Literal["em", "f1"] = "em"
         """Exact match, or F1."""
 
@@ -70,8 +70,9 @@ class Mars(DialogueMethod):
     }
     options: Options
 
-    def user_tools(self) -> Sequence[str]:
-        return list(self.options.tools)
+    def __init__(self, task: QaTask, samples: int, options: Options) -> None:
+        super().__init__(task, samples, options)
+        self.tools = tuple(options.tools)
 
     async def converse(self, dialogue: Dialogue) -> None:
         tools = {SEARCH: "a query for passages", **dict(sorted(self.options.tools.items()))}
@@ -99,7 +100,8 @@ class Mars(DialogueMethod):
 
     async def _read(self, dialogue: Dialogue, documents: Sequence[str], purpose: str) -> str:
         room, use = self.options.bin_tokens, dialogue.episode.use
-        ends = await asyncio.gather(*(use(TOKEN_ENDS, (READER, text)) for text in documents))
+        policy = dialogue.episode.roles[READER].policy
+        ends = await asyncio.gather(*(use(TOKEN_ENDS, (policy, text)) for text in documents))
 
         async def read(members: Sequence[int]) -> str:
             oversized = len(ends[members[0]]) > room
@@ -132,16 +134,18 @@ class Mars(DialogueMethod):
                     advantages[replace(turn) if copy else turn] = scored[turn]
         return advantages
 
-    def demonstrate(self, dialogue: Dialogue, role: str, prompt: Prompt, tutor: Tutor) -> str:
+    def demonstrate(self, episode: Episode, role: str, prompt: Prompt) -> str:
+        dialogue = Dialogue.of(episode)
+        tutor: Tutor = episode.info["tutor"]
         if role == READER:
             shown = [p for p in dialogue.searches[-1].passages if p.text in prompt.text]
             return f"<extract>{tutor.gist(tutor.choose(shown))}</extract>"
-        move = tutor.move(dialogue.searches, prompt.heard)
+        move = tutor.move(dialogue.searches, prompt.observation)
         return f"{move.text} <purpose>{move.purpose}</purpose>" if move.query else move.text
 
 
 def first_fit_decreasing(sizes: Sequence[int], room: int) -> list[list[int]]:
-    """Indices, by bin. What is larger than `room` gets a bin of its own."""
+    """Pack indices into bins. What is larger than `room` gets a bin of its own."""
     bins: list[list[int]] = []
     for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
         fitting = (b for b in bins if sum(sizes[other] for other in b) + sizes[index] <= room)
@@ -152,7 +156,7 @@ def first_fit_decreasing(sizes: Sequence[int], room: int) -> list[list[int]]:
 
 
 def resample(have: int, want: int, chance: random.Random) -> list[int]:
-    """`want` indices: some are dropped at random, or all are kept and some repeated."""
+    """Choose `want` indices: some are dropped at random, or all are kept and some repeated."""
     if have >= want:
         return chance.sample(range(have), want)
     return [*range(have), *chance.choices(range(have), k=want - have)]

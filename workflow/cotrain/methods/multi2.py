@@ -15,7 +15,8 @@ Departures:
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -28,24 +29,13 @@ from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
 from cotrain.core.seeds import rng
 from cotrain.core.segments import Segment
+from cotrain.core.tags import EXECUTOR, PLANNER
 from cotrain.core.turns import Turn
 from cotrain.errors import UserError
-from cotrain.methods.acting import FLAT, HIERARCHY, Attempt, Effort, Levels, as_segment, retell
-from cotrain.methods.base import Method, RoundMethod
-from cotrain.store.segments import SEGMENTS
-from cotrain.tasks.agents import EXECUTOR, PLANNER, AgentTask
-
-
-class AgentMethod(Method):
-    """As it is, this is what `sft` means in an environment."""
-
-    roles: ClassVar[tuple[str, ...]] = (PLANNER, EXECUTOR)
-    levels: ClassVar[Levels] = HIERARCHY
-    separate_policies = True
-
-    @classmethod
-    def voices(cls, task: AgentTask) -> dict[str, Voice]:
-        return {role: task.voice(level) for role, level in cls.levels.items()}
+from cotrain.methods.base import Method, changed
+from cotrain.tasks.agents.stored import SEGMENTS
+from cotrain.tasks.agents.task import AgentTask
+from cotrain.tasks.agents.trajectory import SubTrajectory
 
 
 class Online(Section):
@@ -59,7 +49,7 @@ class Online(Section):
     """The share of fresh segments without a positive reward that is learned from."""
 
 
-class OfflineRl(AgentMethod, RoundMethod):
+class OfflineRl(Method):
     class Options(Section):
         segments: PositiveInt = 16
         """Stored segments that each learning role reads in a step."""
@@ -72,33 +62,32 @@ class OfflineRl(AgentMethod, RoundMethod):
         online: Online | None = None
         """Go on with rounds that play. The default is to stay offline."""
 
+    needs = ("environment", "trajectories")
     task: AgentTask
     options: Options
 
     def __init__(self, task: AgentTask, samples: int, options: Options) -> None:
         super().__init__(task, samples, options)
-        self._stored: dict[str, list[Segment]] = {}
         self._drawn: dict[str, tuple[str, Segment]] = {}  # for this step, by the id of a problem
         self._fresh: dict[str, list[tuple[str, Segment]]] = {}  # likewise
         capacity = options.online.replay if options.online else 0
-        self._replay = {role: deque[Segment](maxlen=capacity) for role in self.learners()}
+        self._replay = {role: deque[Segment](maxlen=capacity) for role in self._learners()}
 
-    @classmethod
-    def options_in_round(cls, options: Mapping[str, Any], number: int) -> dict[str, Any]:
-        online = cls.Options(**options).online
-        is_online = online is not None and number > online.after_rounds
-        return {name: value for name, value in options.items() if name != "online" or is_online}
+    def voices(self) -> dict[str, Voice]:
+        options, voices = self.options, super().voices()
+        voices = changed(voices, *voices, samples=options.online is not None, learns=False)
+        return changed(
+            voices, *self._replay, learns=True, critic=options.critic, warmup=options.critic_warmup
+        )
 
-    def learners(self) -> tuple[str, ...]:
+    def unread_options(self, round_: int) -> set[str]:
+        online = self.options.online
+        return set() if online and round_ > online.after_rounds else {"online"}
+
+    def _learners(self) -> tuple[str, ...]:
         return (EXECUTOR,)
 
-    def generates(self) -> bool:
-        return self.options.online is not None
-
-    def critics(self) -> dict[str, Critic]:
-        return dict.fromkeys(self.learners(), self.options.critic)
-
-    def check_run(self, rounds: int, steps: int) -> None:
+    def check_run(self, rounds: int, steps: int, further_rewards: bool) -> None:
         if self.options.critic_warmup >= steps:
             raise UserError(
                 f"critic_warmup: it takes all {steps} steps of the run, so no policy would learn"
@@ -109,15 +98,13 @@ class OfflineRl(AgentMethod, RoundMethod):
                 "or no round would be online"
             )
 
-    def idle_steps(self) -> int:
-        return self.options.critic_warmup
+    @cached_property
+    def _stored(self) -> dict[str, list[Segment]]:
+        levels = self.task.levels(self.roles)
+        own = {r: [s for s in self.segments if s.level == levels[r]] for r in self._replay}
+        return {role: rng("stored segments").sample(of, len(of)) for role, of in own.items()}
 
-    def stock(self, segments: Sequence[Segment]) -> None:
-        for role in self.learners():
-            own = [segment for segment in segments if segment.level == self.levels[role]]
-            self._stored[role] = rng("stored segments").sample(own, len(own))
-
-    def agenda(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
+    def select_problems(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
         self._drawn = {}
         for role, replay in self._replay.items():
             room = replay.maxlen - len(replay) if replay.maxlen else None
@@ -134,50 +121,50 @@ class OfflineRl(AgentMethod, RoundMethod):
             await self._explore(episode, step)
 
     async def _recall(self, episode: Episode, role: str, segment: Segment) -> None:
-        thread = await retell(episode, self.task, role, segment)
-        thread.turns[0].notes["dropped_too_long"] = thread.overflowed
-        if not thread.overflowed:  # a part of it would lack the reward
-            await thread.link(self.task.show(segment.sequel) if segment.sequel else None)
+        conversation = await self.task.replay(episode, role, segment)
+        conversation.turns[0].notes["dropped_too_long"] = conversation.overflowed
+        if not conversation.overflowed:  # a part of it would lack the reward
+            await conversation.link(self.task.show(segment.sequel) if segment.sequel else None)
 
     async def _explore(self, episode: Episode, step: Step) -> None:
         online = self.options.online
         assert online is not None
-        attempt = Attempt(episode, self.task, self.levels, online.max_steps)
-        await attempt.play()
-        session, chance = attempt.session, rng(step.seed, "kept", episode.problem.id)
+        async with self.task.start(episode, online.max_steps) as trajectory:
+            await trajectory.play(self.roles[0])
+        session, chance = trajectory.session, rng(step.seed, "kept", episode.problem.id)
         kept = self._fresh[episode.problem.id] = []
-        for effort in (effort for effort in attempt.efforts if effort.deeds):
-            role, rewarded = effort.thread.role, _reward(effort, session.won) > 0
+        for part in (part for part in trajectory.parts if part.steps):
+            role, rewarded = part.conversation.role, _reward(part, session.won) > 0
             wanted = rewarded or chance.random() < online.keep_unrewarded
             if wanted and role in self._replay:
-                await effort.thread.link(self.task.show(effort.sequel) if effort.sequel else None)
-                kept.append((role, as_segment(effort)))
-        if attempt.deeds:
-            attempt.deeds[0].turn.notes |= {
-                "correct": session.won,
-                "score": session.latest.score,
-                "overflow": attempt.overflowed,
-                "restarts": session.restarts,
-            }
+                following = self.task.show(part.next_view) if part.next_view else None
+                await part.conversation.link(following, part.parent)
+                kept.append((role, part.segment()))
+        episode.turns[0].notes |= {
+            "correct": session.won,
+            "score": session.latest.score,
+            "overflow": trajectory.overflowed,
+            "restarts": session.restarts,
+        }
 
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
         for name in sorted(self._fresh):  # not in the order in which the episodes ended
             for role, segment in self._fresh.pop(name):
                 self._replay[role].extend([segment] if segment.moves else [])
-        if step.number == 1 and not self.generates() and not any("q" in t.notes for t in turns):
+        if step.number == 1 and not self.options.online and not any(turn.values for turn in turns):
             raise UserError(
                 "no stored segment of the first step fits its role's context; "
                 "raise max_context_tokens, or set environment.observation_words"
             )
-        if step.number <= self.idle_steps():
+        if step.number <= self.options.critic_warmup:
             return {}
-        # Every weight is positive, so a turn that could not be read would be taught.
-        taught = [
-            turn for turn in turns if "q" in turn.notes and not turn.notes.get("parse_failure")
-        ]
-        for turn in taught:
-            turn.notes["weight"] = self._weight(turn.notes["q"] - turn.notes["v"])
-        return {turn: [turn.notes["weight"]] * len(turn.completion.token_ids) for turn in taught}
+        advantages = {}
+        for turn in turns:
+            # Every weight is positive, so a turn that could not be read would be taught.
+            if turn.values and not turn.notes.get("parse_failure"):
+                weight = turn.notes["weight"] = self._weight(turn.values[0] - turn.values[1])
+                advantages[turn] = [weight] * len(turn.completion.token_ids)
+        return advantages
 
     def _weight(self, advantage: float) -> float:
         return math.exp(min(self.options.beta * advantage, math.log(self.options.max_weight)))
@@ -198,9 +185,10 @@ class Multi2(OfflineRl):
         planner_learns: bool = False
         """Give the planner a critic too, and train it on the episodes' changes in score."""
 
+    roles = (PLANNER, EXECUTOR)
     options: Options
 
-    def learners(self) -> tuple[str, ...]:
+    def _learners(self) -> tuple[str, ...]:
         return (PLANNER, EXECUTOR) if self.options.planner_learns else (EXECUTOR,)
 
 
@@ -208,14 +196,13 @@ class Flat(OfflineRl):
     """Multi²'s control: one agent without a planner, with the same data and offline RL."""
 
     roles = (EXECUTOR,)
-    levels = FLAT
 
 
-def _reward(effort: Effort, won: bool) -> float:
+def _reward(part: SubTrajectory, won: bool) -> float:
     """Put rewards on its turns, and return their sum."""
-    for deed in effort.deeds:
-        deed.turn.rewards = {"outcome": 0 if effort.level == "low" else deed.gain}
-    last = effort.deeds[-1]
-    if effort.level == "low" and last.move and effort.sequel is None:
-        last.turn.rewards = {"outcome": float(won or effort.gain > 0)}
-    return sum(deed.turn.reward for deed in effort.deeds)
+    for step in part.steps:
+        step.turn.rewards = {"outcome": 0 if part.level == "low" else step.gain}
+    last = part.steps[-1]
+    if part.level == "low" and last.move and part.next_view is None:
+        last.turn.rewards = {"outcome": float(won or part.gain > 0)}
+    return sum(step.turn.reward for step in part.steps)

@@ -5,13 +5,14 @@ Departure: problems that the filter drops are not replaced, so a step can be sma
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from statistics import fmean
-from typing import ClassVar
 
 from pydantic import Field, PositiveFloat
 
 from cotrain.config.base import Section
+from cotrain.core.batches import Label
 from cotrain.core.credit import (
     Advantages,
     by_problem,
@@ -20,16 +21,13 @@ from cotrain.core.credit import (
     outcome_advantages,
     whiten,
 )
-from cotrain.core.logistic import logistic_descent
 from cotrain.core.play import Episode
 from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
+from cotrain.core.tags import GENERATOR, SCORER
 from cotrain.core.turns import Turn
 from cotrain.errors import UserError
-from cotrain.methods.base import Anchor
-from cotrain.methods.solving import JUDGE, SolvingMethod, truth_of
-from cotrain.tasks import Task
-from cotrain.tasks.formats import GENERATOR, SCORER
+from cotrain.methods.solving import SolvingMethod
 
 
 class Prime(SolvingMethod):
@@ -44,17 +42,14 @@ class Prime(SolvingMethod):
         """And at most this share."""
 
     roles = (GENERATOR, SCORER)
-    own_policies = (SCORER, JUDGE)
-    shares_tokens = True
-    objectives: ClassVar[Mapping[str, Anchor]] = {SCORER: "start"}
     options: Options
 
-    @classmethod
-    def voices(cls, task: Task) -> dict[str, Voice]:
-        voices = super().voices(task)
-        return voices | {SCORER: voices[GENERATOR]}
+    def voices(self) -> dict[str, Voice]:
+        voices = super().voices()
+        scorer = replace(voices[GENERATOR], policy=SCORER, samples=False, reference="start")
+        return voices | {SCORER: replace(scorer, replays=GENERATOR)}
 
-    def check_run(self, rounds: int, steps: int) -> None:
+    def check_run(self, rounds: int, steps: int, further_rewards: bool) -> None:
         if not any(self._keeps(right / self.samples) for right in range(self.samples + 1)):
             raise UserError(
                 f"min_accuracy: no share of {self.samples} samples lies between it and "
@@ -71,22 +66,21 @@ class Prime(SolvingMethod):
             solution.rewards = {"outcome": float(solution.notes["correct"])}
             solution.notes["kept"] = kept
             if kept and solution.completion.token_ids:
-                episode.echo(SCORER, solution)
+                logit = {episode.replay(SCORER, solution): self.options.beta}
+                episode.losses.append(Label(logit, solution.notes["correct"]))
 
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
-        echoes, beta = of_role(turns, SCORER), self.options.beta
-        rewards = {echo.parent: echo.log_ratios for echo in echoes if echo.parent}
+        rewards = {read.parent: read.log_ratios for read in of_role(turns, SCORER) if read.parent}
         outcomes, tokens = outcome_advantages(rewards, by_problem, "rloo"), token_returns(rewards)
         returns = {
             turn: [a + b for a, b in zip(outcomes[turn], tokens[turn], strict=True)]
             for turn in rewards
         }
-        margins = [{echo: beta if truth_of(echo) else -beta} for echo in echoes]
-        return whiten(returns) | logistic_descent(margins)
+        return whiten(returns)
 
 
 def token_returns(rewards: Mapping[Turn, Sequence[float]]) -> Advantages:
-    """Rewards to go, each token's less the mean token reward of the problem's other solutions.
+    """Return rewards to go, after subtracting the other solutions' mean token reward from each.
 
     They are scaled by the batch's largest raw return, to weigh about as much as an outcome.
     """

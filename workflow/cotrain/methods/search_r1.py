@@ -6,14 +6,15 @@ from typing import ClassVar, Literal
 from pydantic import PositiveInt
 
 from cotrain.core.credit import Advantages, by_problem, of_role, outcome_advantages
-from cotrain.core.dialogue import Dialogue
+from cotrain.core.play import Episode
 from cotrain.core.roles import Prompt, Voice
 from cotrain.core.schedule import Step
 from cotrain.core.turns import Turn
 from cotrain.methods import searching
 from cotrain.methods.searching import REMINDER, DialogueMethod, SearchRules, is_over, read_move
-from cotrain.tasks.qa import REASONER, block, listed
-from cotrain.tasks.tutor import Tutor
+from cotrain.tasks.search.dialogue import Dialogue
+from cotrain.tasks.search.passages import REASONER, block, listed
+from cotrain.tasks.search.tutor import Tutor
 
 _REASON = (
     "Find the answer to a question. Begin each turn by reasoning inside <think> </think>. To look "
@@ -30,11 +31,9 @@ class SearchR1(DialogueMethod):
     from turn to turn, no context is cut, and the prompt is our own.
     """
 
-    class Rules(SearchRules):
+    class Options(SearchRules):
         search_turns: PositiveInt = 4
         """Turns in which the reasoner may search. One more follows, in which it may only answer."""
-
-    class Options(Rules):
         reward: Literal["em", "f1"] = "em"
         """Exact match, or F1."""
 
@@ -60,5 +59,7 @@ class SearchR1(DialogueMethod):
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
         return outcome_advantages(of_role(turns, REASONER), by_problem)
 
-    def demonstrate(self, dialogue: Dialogue, role: str, prompt: Prompt, tutor: Tutor) -> str:
-        return tutor.move(dialogue.searches, prompt.heard).text
+    def demonstrate(self, episode: Episode, role: str, prompt: Prompt) -> str:
+        dialogue = Dialogue.of(episode)
+        tutor: Tutor = episode.info["tutor"]
+        return tutor.move(dialogue.searches, prompt.observation).text

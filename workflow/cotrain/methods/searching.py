@@ -1,30 +1,26 @@
 """What the methods share whose roles answer a question by searching."""
 
 import asyncio
-from abc import abstractmethod
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import ClassVar, Literal
 
 from pydantic import PositiveInt
 
 from cotrain.config.base import Section
-from cotrain.core.dialogue import Dialogue, Search
-from cotrain.core.passages import Passage, Query
+from cotrain.core.passages import Passage
 from cotrain.core.play import Episode
-from cotrain.core.problem import Problem
-from cotrain.core.roles import Prompt, Voice
 from cotrain.core.schedule import Step
-from cotrain.core.turns import Completion, Turn
-from cotrain.core.votes import parties
+from cotrain.core.tags import last_block
+from cotrain.core.turns import Turn
+from cotrain.core.votes import answer_clusters
 from cotrain.grading.short_answers import exact_match, f1
-from cotrain.methods.base import VOTER, RoundMethod
-from cotrain.tasks.formats import last_block
-from cotrain.tasks.qa import REASONER, QaTask, inert
-from cotrain.tasks.tutor import Tutor
+from cotrain.methods.base import VOTER, Method
+from cotrain.tasks.search.dialogue import Dialogue
+from cotrain.tasks.search.passages import REASONER
+from cotrain.tasks.search.task import QaTask
 
-SEARCH = "search"  # the tool from a Query to passages
-TOKEN_ENDS = "token ends"  # the tool from a role and a text to where each of its tokens ends
+TOKEN_ENDS = "token ends"  # the tool from a policy and a text to where each of its tokens ends
 
 REMINDER = (
     "That was neither a search nor an answer. "
@@ -33,7 +29,7 @@ REMINDER = (
 
 
 class SearchRules(Section):
-    """The options that shape a dialogue. Evaluation and SFT depend on these, and on no others."""
+    """The options that shape a dialogue."""
 
     search_turns: PositiveInt = 5
     """Turns in which the reasoner may search. One more follows, in which it may only answer."""
@@ -43,71 +39,58 @@ class SearchRules(Section):
     """Show only so many words of a passage."""
 
 
-class DialogueMethod(RoundMethod):
-    Rules: ClassVar[type[SearchRules]] = SearchRules  # a base class of `Options`
+class DialogueMethod(Method, ABC):
+    needs = ("corpus",)
+    reward_options: ClassVar[tuple[str, ...]] = ("reward",)  # which shape no dialogue
     answering_roles: ClassVar[tuple[str, ...]] = (REASONER,)
     label_sources: ClassVar = ("gold", "vote")
     task: QaTask
     options: SearchRules
 
-    @classmethod
-    def voices(cls, task: QaTask) -> dict[str, Voice]:
-        return cls.own_voices_in(task)
-
-    def user_tools(self) -> Sequence[str]:
-        """Names under the study's `tools`."""
-        return ()
-
     @abstractmethod
     async def converse(self, dialogue: Dialogue) -> None:
         """Play one dialogue to its end, without looking at the gold answer."""
 
-    async def conclude(self, dialogue: Dialogue) -> str | None:
-        """The answer that is evaluated."""
-        return dialogue.answers.get(REASONER)
+    async def respond(self, episode: Episode) -> Turn:
+        await self.converse(dialogue := self._dialogue(episode))
+        return dialogue.turns_of(REASONER)[-1]
+
+    def unread_options(self, round_: int) -> set[str]:
+        return set() if round_ else {*self.reward_options}
 
     @abstractmethod
     def reward(self, dialogue: Dialogue) -> None:
         """Put each context's reward on its last turn."""
 
-    @abstractmethod
-    def demonstrate(self, dialogue: Dialogue, role: str, prompt: Prompt, tutor: Tutor) -> str:
-        """The role's next turn, for SFT."""
-
     async def play(self, episode: Episode, step: Step) -> None:
-        dialogues = [
-            Dialogue(episode, trained_on=True) for _ in range(self.electorate(self.samples))
-        ]
+        count, problem = self.samples_needed(self.samples), episode.problem
+        dialogues = [self._dialogue(episode.branch(), trained_on=True) for _ in range(count)]
         await asyncio.gather(*map(self.converse, dialogues))
-        if self.labels == "vote":
-            _vote(episode, dialogues)
-        for spare in (turn for dialogue in dialogues[self.samples :] for turn in dialogue.turns):
+        lasts = [dialogue.turns_of(REASONER)[-1] for dialogue in dialogues]
+        if self.labels == "vote":  # the most common answer takes the place of the gold one
+            answers = filter(None, (dialogue.answers.get(REASONER) for dialogue in dialogues))
+            ranked = answer_clusters(answers, lambda one, other: exact_match(one, [other]))
+            problem = replace(problem, answer=ranked[0][0] if ranked else None)
+        for spare in (turn for d in dialogues[self.samples :] for turn in d.episode.turns):
             spare.role = VOTER
-        for dialogue in dialogues[: self.samples]:
-            dialogue.turns_of(REASONER)[-1].notes |= {
-                "searches": len(dialogue.searches),
-                "empty_searches": sum(not search.passages for search in dialogue.searches),
-                "overflow": overflowed(dialogue),
-                "shortened_passages": sum(search.shortened for search in dialogue.searches),
-            }
+        for dialogue, last in zip(dialogues[: self.samples], lasts, strict=False):
+            last.labelled = last.completion if self.labels == "vote" else None
+            last.notes |= {"searches": len(dialogue.searches), **dialogue.counts()}
+            dialogue.episode.problem = problem
             self.reward(dialogue)
 
-    def is_right(self, problem: Problem, response: Completion) -> bool:
-        return exact_match(response.text or None, problem.answers)
-
     async def search(self, dialogue: Dialogue, query: str, new_only: bool = False) -> list[Passage]:
-        rules = self.options
-        shown = dialogue.passages if new_only else []
-        whole = await dialogue.episode.use(SEARCH, Query(query, rules.top_k + len(shown)))
-        cut = ((passage, _as_shown(passage, rules.passage_words)) for passage in whole)
-        chosen = [pair for pair in cut if pair[1] not in shown][: rules.top_k]
-        shortened = sum(len(new.text.split()) < len(old.text.split()) for old, new in chosen)
-        dialogue.searches.append(Search(query, [passage for _, passage in chosen], shortened))
-        return dialogue.searches[-1].passages
+        return await dialogue.search(
+            query, self.options.top_k, self.options.passage_words, new_only
+        )
+
+    def _dialogue(self, branch: Episode, trained_on: bool = False) -> Dialogue:
+        branch.info["dialogue"] = dialogue = Dialogue(branch, self.answering_roles, trained_on)
+        return dialogue
 
 
 def read_move(dialogue: Dialogue, turn: Turn) -> str | None:
-    """The query of a reasoner's turn, unless the turn answers. Only its own words are read."""
+    """Return the query of a reasoner's turn, unless it answers. Only its own words are read."""
     query, answer = (last_block(turn.text, tag) for tag in ("search", "answer"))
     turn.notes["parse_failure"] = not (query or answer)
     if answer:
@@ -116,37 +99,18 @@ def read_move(dialogue: Dialogue, turn: Turn) -> str | None:
 
 
 def is_over(dialogue: Dialogue) -> bool:
-    """No context is ever cut, so a reasoner that has filled its own can say no more."""
+    """Return whether the reasoner has answered, or has filled its context, which is never cut."""
     latest = dialogue.turns_of(REASONER)[-1]
-    return REASONER in dialogue.answers or latest.completion.finish == "overflow"
-
-
-def overflowed(dialogue: Dialogue) -> bool:
-    return any(turn.completion.finish == "overflow" for turn in dialogue.turns)
+    return REASONER in dialogue.answers or latest.overflowed
 
 
 def graded(dialogue: Dialogue, role: str) -> Turn:
-    """The role's last turn, with notes on how good its answer is."""
+    """Return the role's last turn, with notes on how good its answer is."""
     answer, golds = dialogue.answers.get(role), dialogue.episode.problem.answers
     turn = dialogue.turns_of(role)[-1]
     turn.notes |= {"correct": exact_match(answer, golds), "f1": f1(answer, golds)}
     return turn
 
 
-def _vote(episode: Episode, dialogues: Sequence[Dialogue]) -> None:
-    """The reasoners' most common answer takes the place of the gold one."""
-    answers = filter(None, (dialogue.answers.get(REASONER) for dialogue in dialogues))
-    ranked = parties(answers, lambda one, other: exact_match(one, [other]))
-    episode.problem = replace(episode.problem, answer=ranked[0][0] if ranked else None)
-    for dialogue in dialogues:
-        claim = Completion(dialogue.answers.get(REASONER, ""), "stop")
-        dialogue.turns_of(REASONER)[-1].labelled = claim
-
-
 def score(last: Turn, measure: Literal["em", "f1"]) -> float:
     return float(last.notes["correct" if measure == "em" else "f1"])
-
-
-def _as_shown(passage: Passage, limit: int | None) -> Passage:
-    text = inert(passage.text)
-    return replace(passage, text=" ".join(text.split()[:limit]) if limit else text)

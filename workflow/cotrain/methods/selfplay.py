@@ -25,11 +25,11 @@ from cotrain.core.credit import (
 )
 from cotrain.core.play import Episode
 from cotrain.core.schedule import Step
+from cotrain.core.tags import EVALUATOR, GENERATOR, parse_verdict
 from cotrain.core.turns import Turn
 from cotrain.evaluation.games import outcome_name, winner
 from cotrain.methods.grpo import OutcomeRewards
 from cotrain.methods.solving import SolvingMethod, clean_blocks, truth_of
-from cotrain.tasks.formats import EVALUATOR, GENERATOR, parse_verdict
 
 
 class GeneratorRewards(Section):

@@ -1,4 +1,4 @@
-"""What the methods share that answer in one turn: sampling solutions, and labelling them."""
+"""What most methods share: sampling solutions, and labelling them."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,42 +6,36 @@ from dataclasses import replace
 from typing import ClassVar
 
 from cotrain.config.training import Labels
+from cotrain.core.grade import Grade
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Voice
-from cotrain.core.turns import Completion, Turn
+from cotrain.core.tags import EVALUATOR, GENERATOR, JUDGE, blocks, has_one, parse_verdict
+from cotrain.core.turns import Turn
 from cotrain.errors import UserError
-from cotrain.grading import Grade
-from cotrain.methods.base import VOTER, RoundMethod
-from cotrain.tasks import Task
-from cotrain.tasks.formats import EVALUATOR, GENERATOR, blocks, has_one, parse_verdict
-
-JUDGE = "judge"
+from cotrain.methods.base import VOTER, Method, changed
+from cotrain.tasks.text_task import TextTask
 
 
-class SolvingMethod(RoundMethod):
+class SolvingMethod(Method):
     label_sources: ClassVar[tuple[Labels, ...]] = ("gold", "vote", "judge")
-    labellers: ClassVar[tuple[str, ...]] = (JUDGE,)
-    own_policies: ClassVar[tuple[str, ...]] = (JUDGE,)
-    task: Task
+    needs: tuple[str, ...] = ("solutions",)
+    task: TextTask
 
-    @classmethod
-    def voices(cls, task: Task) -> dict[str, Voice]:
-        voices = super().voices(task)
-        judge = {JUDGE: replace(voices[EVALUATOR], like=EVALUATOR)}
-        return voices | judge | cls.own_voices_in(task)
-
-    def examined(self) -> tuple[str, ...]:
-        return tuple(role for role in self.cast() if role in (GENERATOR, EVALUATOR))
-
-    def is_right(self, problem: Problem, response: Completion) -> bool:
-        return self.task.grade(problem, response.text, response.truncated).correct
+    def voices(self) -> dict[str, Voice]:
+        """Add the judge that labels, unless the method has a role of that name."""
+        voices = super().voices()
+        if EVALUATOR in (usual := self.task.voices(self.roles, self.stepwise)):
+            judge = replace(usual[EVALUATOR], like=EVALUATOR, learns=JUDGE in self.roles)
+            voices.setdefault(JUDGE, judge)
+        return changed(voices, JUDGE, policy=JUDGE)
 
     async def solve(
         self, episode: Episode, samples: int, offsets: bool = False, role: str = GENERATOR
     ) -> list[Turn]:
-        """Labelled solutions. If a vote needs more of them, the rest only vote."""
-        solutions = await episode.ask(role, self.electorate(samples), offsets=offsets)
+        """Return labelled solutions. If a vote needs more of them, the rest only vote."""
+        count = self.samples_needed(samples)
+        solutions = await self.task.attempts(episode, role, count, offsets=offsets)
         await self.label(episode, solutions)
         for spare in solutions[samples:]:
             spare.role = VOTER
@@ -53,29 +47,31 @@ class SolvingMethod(RoundMethod):
         for solution, grade in zip(solutions, grades, strict=True):
             required = asked_for(solution, "think", "answer")
             unread = "answer" not in required and grade.status == "no_answer"
-            solution.notes = {
-                "correct": grade.correct,
-                "parse_failure": unread or not all(blocks(solution.text, tag) for tag in required),
-                "grader_failure": grade.status == "timeout",
-            }
+            unparsed = solution.notes.get("parse_failure") if solution.grade else False
+            solution.grade, solution.notes = (
+                grade,
+                {
+                    "correct": grade.correct,
+                    "parse_failure": unparsed
+                    or unread
+                    or not all(blocks(solution.text, tag) for tag in required),
+                    "grader_failure": grade.status == "timeout",
+                },
+            )
             solution.labelled = None if self.labels == "gold" else solution.completion
         return grades
-
-    async def grade(self, episode: Episode, problem: Problem, solution: Turn) -> Grade:
-        """In one batch with the other episodes' solutions, since running programs takes time."""
-        attempt = problem, solution.text, solution.truncated
-        grade: Grade = await episode.use(self.task.grade_all, attempt)
-        return grade
 
     async def _grades(self, episode: Episode, solutions: Sequence[Turn]) -> list[Grade]:
         problem = episode.problem
         if self.labels == "gold":
-            return await asyncio.gather(*(self.grade(episode, problem, s) for s in solutions))
+            return await asyncio.gather(*(self.task.score(episode, problem, s) for s in solutions))
         if self.labels == "judge":
             return await asyncio.gather(*(self._judged(episode, s) for s in solutions))
         if len(solutions) < 2:
             raise UserError("train.labels: a vote needs two or more solutions to label together")
-        winners = next(iter(self.task.parties(problem, [s.completion for s in solutions])), [])
+        winners = next(
+            iter(self.task.answer_clusters(problem, [s.completion for s in solutions])), []
+        )
         return [self._as(index in winners, problem, s) for index, s in enumerate(solutions)]
 
     async def _judged(self, episode: Episode, solution: Turn) -> Grade:
@@ -92,7 +88,7 @@ class SolvingMethod(RoundMethod):
 
 
 def truth_of(critique: Turn) -> bool:
-    """Whether the solution that it judges is labelled right."""
+    """Return whether the solution that it judges is labelled right."""
     assert critique.parent is not None
     return bool(critique.parent.notes["correct"])
 

@@ -4,21 +4,17 @@ Departures: the opponent answers each batch when it is needed, and AdamW replace
 Without gold, a solution that is labelled right stands in for the worked one.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from dataclasses import replace
 
 from pydantic import PositiveFloat, PositiveInt
 
 from cotrain.config.base import Section
-from cotrain.core.credit import Advantages, by_problem, group_by, of_role
-from cotrain.core.logistic import logistic_descent
 from cotrain.core.play import Episode
+from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
-from cotrain.core.turns import Turn
-from cotrain.errors import UserError
-from cotrain.methods.base import Anchor
+from cotrain.core.tags import GENERATOR
+from cotrain.methods.base import changed
 from cotrain.methods.solving import SolvingMethod
-from cotrain.tasks.formats import GENERATOR
 
 OPPONENT = "opponent"
 
@@ -33,34 +29,26 @@ class Spin(SolvingMethod):
         """Of the opponent, each paired with the worked solution. Without gold, `train.samples`."""
 
     roles = (GENERATOR,)
-    objectives: ClassVar[Mapping[str, Anchor]] = {GENERATOR: "previous"}
-    trailing: ClassVar = {OPPONENT: GENERATOR}
+    needs = ("solutions", "worked solutions")
     options: Options
 
-    def check_data(self, counts: Mapping[str, int]) -> None:
-        super().check_data(counts)
-        problems = counts["train"] + counts["validation"] + counts["test"]
-        if self.labels == "gold" and counts["without_solution"] == problems:
-            raise UserError("spin needs worked solutions; name them in data.columns.solution")
+    def voices(self) -> dict[str, Voice]:
+        voices = super().voices()
+        opponent = {OPPONENT: replace(voices[GENERATOR], previous=GENERATOR)}
+        return changed(voices, GENERATOR, samples=False, reference="previous") | opponent
 
     async def play(self, episode: Episode, step: Step) -> None:
         if self.labels == "gold":
             rejected = await self.solve(episode, self.options.responses, role=OPPONENT)
             worked = self.task.demonstration(episode.problem)
-            chosen = await episode.dictate(GENERATOR, worked) if worked else None
+            chosen = await episode.force(GENERATOR, worked) if worked else None
         else:
             solutions = await self.solve(episode, self.samples, role=OPPONENT)
             rejected = [solution for solution in solutions if not solution.notes["correct"]]
             best = next((solution for solution in solutions if solution.notes["correct"]), None)
-            chosen = episode.echo(GENERATOR, best) if best else None
+            chosen = episode.replay(GENERATOR, best) if best else None
         paired = bool(chosen and chosen.completion.token_ids)
         episode.turns[0].notes["without_pair"] = not (paired and rejected)
         for solution in rejected if paired else ():
-            if solution.completion.token_ids:
-                episode.echo(GENERATOR, solution)
-
-    def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
-        beta, groups = self.options.beta, group_by(of_role(turns, GENERATOR), by_problem)
-        return logistic_descent(
-            [{chosen: beta, other: -beta} for chosen, *rejected in groups for other in rejected]
-        )
+            if chosen and solution.completion.token_ids:
+                episode.prefer(chosen, episode.replay(GENERATOR, solution), self.options.beta)

@@ -14,7 +14,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, cast
 
 from cotrain.core.credit import Advantages, by_problem, group_by, of_role, outcome_advantages
 from cotrain.core.play import Episode
@@ -23,13 +23,14 @@ from cotrain.core.replay import Memory, Replay
 from cotrain.core.schedule import Step
 from cotrain.core.seeds import rng
 from cotrain.core.step_credit import blend, step_advantages, step_rewards
+from cotrain.core.tags import EVALUATOR, GENERATOR, blocks, parse_verdict
 from cotrain.core.turns import Turn
 from cotrain.errors import UserError
 from cotrain.methods.solving import SolvingMethod, asked_for, truth_of
 from cotrain.methods.tango_options import TangoOptions
-from cotrain.tasks import Task
-from cotrain.tasks.formats import EVALUATOR, GENERATOR, blocks, parse_verdict
-from cotrain.tasks.steps import Review, is_two_blocks
+from cotrain.tasks.answers.arithmetic import ArithmeticTask
+from cotrain.tasks.answers.steps import Review, is_two_blocks
+from cotrain.tasks.text_task import TextTask
 
 EPSILON = 1e-6
 
@@ -41,22 +42,23 @@ class Tango(SolvingMethod):
     stepwise = True
     separate_policies = True
     Options = TangoOptions
-    schedule_options: ClassVar = {"warmup_steps", "generator_steps", "verifier_steps"}
     options: TangoOptions
 
-    def __init__(self, task: Task, samples: int, options: TangoOptions) -> None:
+    def __init__(self, task: TextTask, samples: int, options: TangoOptions) -> None:
         super().__init__(task, samples, options)
-        if options.step_rewards == "exact" and not task.has_exact_steps:
-            raise UserError("step_rewards: only the lab's task knows which steps are right")
+        self.needs = ("solutions", *["exact steps"] * (options.step_rewards == "exact"))
         self._counts: dict[bool, float] = {}  # running means of right and of wrong solutions
         self._replay = Replay(options.replay.capacity if options.replay.share else 0)
         self._recalled: dict[str, Memory] = {}
 
-    def check_labels(self) -> None:
+    def unread_options(self, round_: int) -> set[str]:
+        return {"warmup_steps", "generator_steps", "verifier_steps"}  # which the schedule holds
+
+    def check_run(self, rounds: int, steps: int, further_rewards: bool) -> None:
         if self.labels != "gold" and self.options.step_rewards == "exact":
             raise UserError("step_rewards: exact ones are the truth, so they need gold labels")
 
-    def cast(self) -> tuple[str, ...]:
+    def active_roles(self) -> tuple[str, ...]:
         sources = (self.options.step_rewards, self.options.outcome_reward)
         return self.roles if "verifier" in sources else (GENERATOR,)
 
@@ -71,7 +73,7 @@ class Tango(SolvingMethod):
             "count": GENERATOR,
         }
 
-    def agenda(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
+    def select_problems(self, problems: Sequence[Problem], step: Step) -> Sequence[Problem]:
         # Until the generator has changed, fresh solutions are as good as old ones, and more varied.
         replays = EVALUATOR in step.learning and step.taken[GENERATOR] > 0
         share = self.options.replay.share if replays else 0
@@ -87,7 +89,7 @@ class Tango(SolvingMethod):
     async def play(self, episode: Episode, step: Step) -> None:
         group = self.options.verifications or self.samples
         if memory := self._recalled.get(episode.problem.id):
-            await self._verify(episode, episode.recall(memory.turn), group)
+            await self._verify(episode, episode.add(memory.turn), group)
             return
         samples = self.samples if GENERATOR in step.learning else 1
         first, *others = await self.solve(episode, samples, offsets=True)
@@ -105,7 +107,7 @@ class Tango(SolvingMethod):
         if EVALUATOR in episode.roles:
             critique = (await self._verify(episode, solution, verifications))[0].text
         if options.step_rewards == "exact":
-            verdicts = self.task.exact_steps(episode.problem, text)
+            verdicts = cast(ArithmeticTask, self.task).exact_steps(episode.problem, text)
         else:
             verdicts = self.task.review(critique).verdicts
         ends = [span.end for span in self.task.steps(text)]
@@ -180,7 +182,7 @@ class Tango(SolvingMethod):
 
 
 def format_score(critique: str, review: Review, expected: int | None) -> float:
-    """`expected` is the solution's number of steps, or None if it is malformed itself."""
+    """Score a critique's format. `expected` is the solution's steps, or None if it is malformed."""
     if not is_two_blocks(critique):
         return 0
     miscounted = not review.steps or expected not in (None, len(review.verdicts))
@@ -192,7 +194,7 @@ def running_counts(counts: Mapping[bool, float], batch: Counter[bool]) -> dict[b
 
 
 def class_weights(counts: Mapping[bool, float], batch: Counter[bool]) -> dict[bool, float]:
-    """1/√count, scaled to a mean of 1 over the batch."""
+    """Weigh each class by 1/√count, scaled to a mean of 1 over the batch."""
     raw = {label: 1 / (math.sqrt(counts[label]) + EPSILON) for label in batch}
     mean = fmean(raw[label] for label in batch.elements())
     return {label: weight / mean for label, weight in raw.items()}

@@ -1,40 +1,67 @@
 """Find an arm's method and further rewards, and refuse those that do not fit its task."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from cotrain.config.training import Train
+from cotrain.core.tags import EVALUATOR, GENERATOR
 from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError, suggest
-from cotrain.methods import METHODS, fits, method_class, methods_for
-from cotrain.methods.base import Method, RoundMethod
-from cotrain.methods.multi2 import AgentMethod
+from cotrain.methods import LABEL_NEEDS, METHODS, method_class, methods_for
+from cotrain.methods.base import Method
 from cotrain.methods.solving import SolvingMethod
 from cotrain.pipeline.locations import find_code
-from cotrain.tasks import TaskSpec
-from cotrain.tasks.formats import GENERATOR
+from cotrain.tasks.base import FEATURES, TaskProtocol
 
 
-def find_method(
-    name: str, task: TaskSpec, roots: Sequence[Path], key: str
-) -> tuple[str | UserCode, type[Method]]:
-    """What stands for it in a job's spec, and its class."""
-    fitting = methods_for(task)
-    if name in fitting:
-        return name, fitting[name]
-    if name not in METHODS and ".py" not in name:
+def find_method(name: str, roots: Sequence[Path], key: str) -> str | UserCode:
+    """Return what stands for the method in a job's spec."""
+    if name in METHODS:
+        return name
+    if ".py" not in name:
         raise UserError(f"{key}: unknown method '{name}'; {suggest(name, METHODS)}")
-    method = name if name in METHODS else find_code(name, SolvingMethod, roots, key)
-    if not fits(kind := method_class(method), task):
-        raise UserError(f"{key}: {name} {_misfit(kind, task)}; choose from {', '.join(fitting)}")
-    roles = getattr(kind, "roles", ())
-    if isinstance(roles, str) or GENERATOR not in roles:
+    method = find_code(name, SolvingMethod, roots, key)
+    kind = method_class(method)
+    for setting in ("roles", "needs", "tools"):
+        if not isinstance(getattr(kind, setting), tuple | list):
+            raise UserError(f"{key}: the `{setting}` of {method} must be a tuple of names")
+    if GENERATOR not in kind.roles and not kind.overrides("respond"):
         raise UserError(f"{key}: the `roles` of {method} must be a tuple that holds '{GENERATOR}'")
-    if mute := set(roles) - kind.voices(task.build()).keys():
-        raise UserError(f"{key}: {method} must describe its role '{min(mute)}' in `own_voices`")
+    if not kind.overrides("play") and (kind.overrides("credit") or not kind.overrides("stages")):
+        raise UserError(f"{key}: {method} must define `play`")
+    if kind.overrides("judge_response") and EVALUATOR not in kind.roles:
+        raise UserError(f"{key}: {method} has `judge_response`, so it needs the role '{EVALUATOR}'")
     if not issubclass(kind.Options, SolvingMethod.Options):  # any other would drop misspelt keys
         raise UserError(f"{key}: {method}.Options must be a subclass of SolvingMethod.Options")
-    return method, kind
+    for hook, usual in inspect.getmembers(SolvingMethod, inspect.isfunction):
+        try:
+            inspect.signature(getattr(kind, hook)).bind(*_required(usual))
+        except TypeError:
+            raise UserError(
+                f"{key}: cotrain calls {method}.{hook}({', '.join(_required(usual))}); "
+                "if yours is a helper, rename it"
+            ) from None
+    return method
+
+
+def _required(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [
+        p.name for p in parameters if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD
+    ]
+
+
+def check_needs(needs: Collection[str], task: TaskProtocol, name: str, key: str) -> None:
+    for need in needs:
+        if need not in FEATURES:
+            raise UserError(
+                f"{key}: {name} has the unknown need '{need}'; {suggest(need, FEATURES)}"
+            )
+        if need not in task.offers:
+            others = ", ".join(methods_for(task))
+            raise UserError(f"{key}: {name} needs {FEATURES[need]}; choose from {others}")
 
 
 def find_rewards(
@@ -44,11 +71,11 @@ def find_rewards(
     roots: Sequence[Path],
     key: str,
 ) -> dict[str, UserCode]:
-    """By role. One that would have no effect is refused."""
+    """Return the rewards by role, and refuse one that would have no effect."""
     for role in places:
         if not isinstance(method, SolvingMethod):
-            raise UserError(f"{key}: only methods that train on one-turn answers take them")
-        rewarded = [name for name in learners if name not in method.objectives]
+            raise UserError(f"{key}: only methods that label solutions take them")
+        rewarded = [name for name in learners if method.voices()[name].samples]
         if role not in rewarded:
             hint = suggest(role, rewarded) if rewarded else "none does"
             raise UserError(f"{key}.{role}: it is no role that learns from rewards; {hint}")
@@ -56,25 +83,17 @@ def find_rewards(
 
 
 def with_labels(train: Train, method: Method, name: str, at: str) -> Train:
-    """Without what goes without saying, so that equal arms share their jobs."""
-    if not isinstance(method, RoundMethod):
+    """Drop label settings that equal the method's, so that equivalent arms share their jobs."""
+    if not method.overrides("play", "stages"):
         return train
-    sources = [s for s in method.label_sources if s != "vote" or method.task.has_answers]
+    sources = [s for s in method.label_sources if {*LABEL_NEEDS[s]} <= {*method.task.offers}]
     if method.labels not in sources:
+        lacking = [FEATURES[n] for n in LABEL_NEEDS[method.labels] if n not in method.task.offers]
         raise UserError(
-            f"{at}.train.labels: {name} cannot learn from '{method.labels}' on this task; "
-            f"choose {' or '.join(sources)}"
+            f"{at}.train.labels: {name} cannot learn from '{method.labels}' on this task"
+            f"{''.join(f', since that needs {need}' for need in lacking)}; "
+            f"choose {' or '.join(sources) or 'another method'}"
         )
     unsaid = {"labels": method.labels == method.label_sources[0]}
-    unsaid["votes"] = method.electorate(train.samples) == train.samples
+    unsaid["votes"] = method.samples_needed(train.samples) == train.samples
     return train.model_copy(update={key: None for key, applies in unsaid.items() if applies})
-
-
-def _misfit(kind: type[Method], task: TaskSpec) -> str:
-    if kind.needs_answers and not (task.acts or task.searches):
-        return "needs short answers, which programs are not"
-    if task.acts:
-        return "does not act in an environment"
-    if issubclass(kind, AgentMethod):
-        return "needs an environment as data.source"
-    return "does not search" if task.searches else "needs a `retrieval` section"

@@ -1,17 +1,18 @@
 """Bind an arm's roles to prompts and policies, each with the study's defaults."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from cotrain.config.base import Section
-from cotrain.config.data import GENERATED, HOUSE
+from cotrain.config.data import ARITHMETIC, GENERATED, HOUSE
 from cotrain.config.load import merge
 from cotrain.config.policy import LAB_MODEL, Policy
 from cotrain.config.study import SHARED_POLICY, Arm, Study
 from cotrain.config.study import Role as RoleSettings
 from cotrain.core.roles import THINKING_SWITCHES, Prompt, Role, Stop, Voice, opens_think, slots
+from cotrain.core.tags import EVALUATOR, GENERATOR, JUDGE
 from cotrain.errors import UserError, suggest
 from cotrain.methods.base import Method
-from cotrain.tasks.formats import EVALUATOR, GENERATOR
 
 LAB_SOURCES = (*GENERATED, HOUSE)
 
@@ -19,28 +20,45 @@ S = TypeVar("S", bound=Section)
 
 
 def layered(section: type[S], *layers: S | None) -> S:
-    """Each layer overrides only the keys that its author wrote."""
+    """Merge settings, where each layer overrides only the keys that its author wrote."""
     settings: dict[str, Any] = {}
     for layer in filter(None, layers):
         settings = merge(settings, layer.model_dump(exclude_unset=True))
     return section.model_validate(settings)
 
 
+def possible_roles(method: Method) -> tuple[str, ...]:
+    labels = "judge" in method.label_sources and JUDGE in method.voices()
+    return tuple(dict.fromkeys([*method.roles, *[JUDGE] * labels]))
+
+
+def default_policy(method: Method, role: str) -> str:
+    lender = method.voices()[role].policy
+    if lender and lender != role:
+        return default_policy(method, lender)
+    return role if lender or method.separate_policies else SHARED_POLICY
+
+
 def bind_roles(study: Study, arm: Arm, method: Method, at: str) -> dict[str, Role]:
-    """All that have a voice, since SFT may teach a role that never plays."""
-    voices = method.voices(method.task)
+    """Bind all roles that have a voice, since SFT may teach one that never plays."""
+    voices = method.voices()
+    for name in (name for name in method.roles if name not in voices):
+        raise UserError(
+            f"{at}.method: {arm.method} must describe its role '{name}' in `own_voices`"
+        )
     for name, settings in arm.roles.items():
         if name not in voices:
             raise UserError(f"{at}.roles.{name}: unknown role; {suggest(name, voices)}")
-        if name not in method.possible_roles():
+        if name not in possible_roles(method):
             raise UserError(f"{at}.roles.{name}: the method {arm.method} has no such role")
-        if settings is None and name not in method.optional_roles:
+        if settings is None and not voices[name].optional:
             raise UserError(f"{at}.roles.{name}: the method {arm.method} needs this role")
     roles: dict[str, Role] = {}
-    for name in voices:
-        policy = name if method.has_own_policy(name) else SHARED_POLICY
-        if lender := method.borrowed_policies.get(name):
-            policy = roles[lender].policy
+    for name, voice in voices.items():
+        for other in {voice.like, voice.policy} - {None, method.task.lead_role, *voices}:
+            raise UserError(f"{at}.method: the voice of '{name}' names the unknown role '{other}'")
+        lender = roles.get(voice.policy or "")
+        policy = lender.policy if lender else default_policy(method, name)
         roles[name] = _role(study, arm, name, voices, policy, at)
     return roles
 
@@ -50,10 +68,10 @@ def common_roles(study: Study, arm: Arm, method: Method, at: str) -> dict[str, R
 
     Arms then start from one generator, whatever their methods or their evaluators' settings.
     """
-    if GENERATOR not in method.roles:
+    usual = method.task.voices(method.task.usual_roles)
+    if GENERATOR not in method.roles or EVALUATOR not in usual:
         return {}
-    usual = Method.voices(method.task)
-    own = method.voices(method.task) if GENERATOR in method.own_voices else usual
+    own = method.voices() if GENERATOR in method.own_voices else usual
     return {
         GENERATOR: _role(study, arm, GENERATOR, own, SHARED_POLICY, at),
         EVALUATOR: _role(study, Arm(method=arm.method), EVALUATOR, usual, SHARED_POLICY, at),
@@ -80,7 +98,7 @@ def bind_policies(
     playing: dict[str, Role],
     at: str,
 ) -> dict[str, Policy]:
-    declared = {SHARED_POLICY, *arm.policies, *filter(method.has_own_policy, present)}
+    declared = {SHARED_POLICY, *arm.policies, *(default_policy(method, r) for r in present)}
     for name, role in present.items():
         if role.policy not in declared:
             raise UserError(
@@ -102,7 +120,7 @@ def bind_policies(
 
 
 def policy_key(arm_key: str, name: str) -> str:
-    """Where in the study file a policy's settings can be overridden, for messages."""
+    """Return where in the study file a policy's settings can be overridden, for messages."""
     return f"{arm_key}.policy" if name == SHARED_POLICY else f"{arm_key}.policies.{name}"
 
 
@@ -110,16 +128,7 @@ def _role(
     study: Study, arm: Arm, name: str, voices: dict[str, Voice], policy: str, at: str
 ) -> Role:
     own, voice = arm.roles.get(name), voices[name]
-    like = voice.like or name
-    lent = layered(RoleSettings, study.roles.get(like), arm.roles.get(like))
-    # A prompt or a format that was written for another job would quietly change this role's.
-    lender, unfit = voices[like], []
-    if lender.template != voice.template:
-        unfit += ["prompt", "system"]
-    if (lender.opening, lender.stop) != (voice.opening, voice.stop):
-        unfit += ["opening", "stop"]
-    defaults = lent.model_copy(update={"policy": policy, **dict.fromkeys(unfit)})
-    settings = layered(RoleSettings, defaults, study.roles.get(name), own)
+    settings = _settings(study, arm, name, voices, policy)
 
     def key(setting: str) -> str:
         return f"{at}." * bool(own and getattr(own, setting)) + f"roles.{name}.{setting}"
@@ -138,7 +147,28 @@ def _role(
     stop = voice.stop if settings.stop is None else _stop(settings.stop)
     limits = settings.max_new_tokens, settings.max_context_tokens
     fields = sorted({*slots(voice.template)} - Prompt(voice.template).placeholders)
+    fields += [name for name in prompt.names_among(study.data.columns.keep) if name not in fields]
     return Role(prompt, stop, settings.policy, *limits, tuple(fields))
+
+
+def _settings(
+    study: Study, arm: Arm, name: str, voices: Mapping[str, Voice], policy: str
+) -> RoleSettings:
+    """Layer the study's and the arm's settings over those of the role that this one is like."""
+    lent = RoleSettings()
+    if (voice := voices.get(name)) and voice.like:
+        others = {role: other for role, other in voices.items() if role != name}
+        lender = others.get(voice.like, Voice("", "", ""))
+        # A prompt or a format that was written for another job would quietly change this role's.
+        unfit = ["prompt", "system"] * (lender.template != voice.template)
+        unfit += ["opening", "stop"] * (
+            (lender.opening, lender.stop) != (voice.opening, voice.stop)
+        )
+        lent = _settings(study, arm, voice.like, others, policy).model_copy(
+            update=dict.fromkeys(unfit)
+        )
+    lent = lent.model_copy(update={"policy": policy})
+    return layered(RoleSettings, lent, study.roles.get(name), arm.roles.get(name))
 
 
 def _opening(settings: RoleSettings, voice: Voice, key: str) -> str:
@@ -163,6 +193,9 @@ def _check_policy(policy: Policy, study: Study, at: str) -> None:
         raise UserError(f"{at}.model: no model is set, here or under the top-level policy")
     if policy.model == LAB_MODEL and study.data.source not in LAB_SOURCES:
         raise UserError(f"{at}.model: the lab model needs data.source: {' or '.join(LAB_SOURCES)}")
+    for lesson in ("proposes", "scorer") if policy.model == LAB_MODEL else ():
+        if getattr(policy.lab, lesson) and study.data.source != ARITHMETIC:
+            raise UserError(f"{at}.lab.{lesson}: only for data.source: arithmetic")
     optimizer = policy.optimizer
     if optimizer.decay_steps is not None and optimizer.decay_steps <= optimizer.warmup_steps:
         raise UserError(f"{at}.optimizer.decay_steps: must be greater than warmup_steps")

@@ -6,14 +6,14 @@ from typing import Any
 from cotrain.config.policy import Policy
 from cotrain.config.training import Train
 from cotrain.core.schedule import Schedule
-from cotrain.errors import UserError
-from cotrain.methods.base import RoundMethod
+from cotrain.core.tags import EVALUATOR
+from cotrain.errors import UserError, blaming
+from cotrain.methods.base import Method
 from cotrain.pipeline.arm_roles import policy_key
-from cotrain.tasks.formats import EVALUATOR
 
 
-def scheduled(train: Train, method: RoundMethod, learners: Sequence[str], at: str) -> Train:
-    """`learners` are the roles that play and are not frozen."""
+def scheduled(train: Train, method: Method, learners: Sequence[str], at: str) -> Train:
+    """Return `train` with its schedule. `learners` are the roles that play and are not frozen."""
     if not learners:
         raise UserError(
             f"{at}: every policy is frozen; to evaluate only, use method sft or rounds: 0"
@@ -31,9 +31,9 @@ def scheduled(train: Train, method: RoundMethod, learners: Sequence[str], at: st
     }
     for part, roles in named.items():
         for role in roles:
-            if role not in method.cast():
+            if role not in method.active_roles():
                 raise UserError(f"{at}.train.{part}: the arm has no role '{role}'")
-            if role in method.evaluation_roles:
+            if method.voices()[role].plays == "evaluation":
                 raise UserError(f"{at}.train.{part}: '{role}' plays in evaluation alone")
             if role not in learners:
                 raise UserError(
@@ -48,10 +48,11 @@ def scheduled(train: Train, method: RoundMethod, learners: Sequence[str], at: st
 
 def check_learning(
     train: Train,
-    method: RoundMethod,
+    method: Method,
     learners: Mapping[str, str],
     policies: Mapping[str, Policy],
     rounds: int,
+    further_rewards: bool,
     at: str,
 ) -> None:
     """Refuse a run that ends before a role learns, or goes on once nothing can be learned.
@@ -61,10 +62,8 @@ def check_learning(
     schedule = Schedule(train, list(learners), seed=0)
     last = schedule.round(rounds)
     steps = last.stop - 1
-    try:
-        method.check_run(rounds, steps)
-    except UserError as error:
-        raise UserError(f"{at}.options.{error}") from None
+    with blaming(f"{at}.options."):
+        method.check_run(rounds, steps, further_rewards)
     for role in [role for phase in train.cycle for role in phase.learn] or learners:
         # A short trial may end before the evaluator's phase, and the findings then say so.
         if role != EVALUATOR and not schedule.taken({role}, steps):
@@ -79,8 +78,9 @@ def check_learning(
             schedule.taken(roles, last.start - 1),
             policies[name].optimizer.decay_steps,
         )
+        idle = min(method.voices()[role].warmup for role in roles)
         if schedule.taken(roles, steps) > before:
-            decayed[name] = horizon is not None and before - method.idle_steps() >= horizon
+            decayed[name] = horizon is not None and before - idle >= horizon
     # One policy may come to rest before the others, unless it is the one whose steps count.
     for name in decayed:
         if decayed[name] and (all(decayed.values()) or name == learners.get(train.count or "")):
@@ -91,7 +91,7 @@ def check_learning(
 
 
 def _among(schedule: dict[str, Any], learners: Sequence[str]) -> dict[str, Any]:
-    """Without the phases of roles that cannot learn, so that freezing one is a single setting."""
+    """Drop the phases of roles that cannot learn, so that freezing one is a single setting."""
     kept: dict[str, Any] = {
         part: [p for p in schedule.get(part, []) if p["steps"] and set(p["learn"]) <= {*learners}]
         for part in ("warmup", "cycle")

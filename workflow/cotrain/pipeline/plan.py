@@ -40,7 +40,7 @@ STAGES: dict[str, tuple[Rule, ...]] = {
         "collect_trajectories",
         "pretrain",
     ),
-    "sft": ("write_critiques", "train_sft"),
+    "sft": ("write_critiques", "generate_dataset", "train_sft"),
     "train": ("train_round",),
     "generate": ("generate_turns", "judge_turns"),
     "evaluate": ("score_turns", "collect_tables"),
@@ -199,3 +199,13 @@ class Plan(BaseModel):
             damage.args = (f"{damage}; start the run again, which writes it anew",)
             raise
         return cls.model_validate_json(json.dumps(fields))
+
+
+def plan_without_study(
+    name: str = "", results_dir: Path = Path(), retrieval: Retrieval | None = None
+) -> Plan:
+    """Return an empty plan, for a command whose work has no task."""
+    unused: dict[str, Any] = {"task": TaskSpec(name="none"), "compute": Compute(), "resources": {}}
+    return Plan(
+        study=name, results_dir=results_dir, workdir=Path.cwd(), retrieval=retrieval, **unused
+    )

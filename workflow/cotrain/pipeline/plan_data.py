@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from cotrain.config.data import (
     ARITHMETIC,
@@ -11,11 +12,12 @@ from cotrain.config.data import (
     GENERATED,
     HUB_PREFIX,
     QUESTIONS,
-    READING,
     Arithmetic,
     Data,
     Facts,
+    Source,
 )
+from cotrain.config.load import merge
 from cotrain.config.study import Study
 from cotrain.data.catalogue import CATALOGUE, Kind, catalogue_name, check_kind, local_copy, names_of
 from cotrain.errors import UserError
@@ -24,6 +26,7 @@ from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.locations import find, find_file
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import DataSpec
+from cotrain.tasks.sources import catalogue_kind
 
 OWN_DATASET = "data"
 # As a data set's name, "train" would make its test results look like results on training problems.
@@ -37,7 +40,7 @@ def plan_datasets(
     environment: EnvironmentSpec | None,
     unlabelled: bool,
 ) -> dict[str, Ref]:
-    """By the name that tables give them, the training data first."""
+    """Return the data sets by the name that tables give them, the training data first."""
     if environment:
         name, settings = environment.name, Data(source="", seed=study.data.seed)
         listing = DataSpec(settings=settings, files={}, environment=environment)
@@ -50,7 +53,8 @@ def plan_datasets(
         if name in datasets:
             raise UserError(f"{at}: the training data already has this name")
         _check_combinable(at, source.source, study.data.source)
-        data = Data(**source.model_dump(exclude={"problems"}), passages=study.data.passages)
+        own = _keeping(source, study.data) | {"passages": study.data.passages}
+        data = Data(**{name: value for name, value in own.items() if name != "problems"})
         spec = _spec(plan, data, roots, at, main / "train.parquet")
         datasets[name] = plan.add(spec, f"data {name}")
     return datasets
@@ -59,15 +63,15 @@ def plan_datasets(
 def plan_labelled_sets(
     plan: Plan, study: Study, roots: Sequence[Path], taken: Collection[str]
 ) -> dict[str, Ref]:
-    """ProcessBench files, by name."""
+    """Return the ProcessBench files by name."""
     sets = {}
     for name, settings in study.evaluation.processbench.items():
         at = f"evaluation.processbench.{name}"
         if name in taken:
             raise UserError(f"{at}: another data set already has this name")
         _check_combinable(at, settings.source, study.data.source)
-        if plan.task.searches:
-            raise UserError(f"{at}: the methods that search have no evaluator")
+        if "corpus" in plan.task.build().needs:
+            raise UserError(f"{at}: a study with `retrieval` has no solutions in steps to judge")
         data = Data(source=settings.source, encoding=settings.encoding)
         spec = _spec(plan, data, roots, at, kind="labelled_steps")
         sets[name] = plan.add(spec, f"data {name}")
@@ -100,11 +104,17 @@ def _training_data(
             raise UserError(f"{at}: data.source already has this name")
         _check_combinable(at, source.source, data.source)
         cut = data.model_dump(include={"test_size", "validation_size", "seed", "passages"})
-        spec = _spec(plan, Data(**source.model_dump(), **cut), roots, at, unlabelled=unlabelled)
+        spec = _spec(plan, Data(**_keeping(source, data), **cut), roots, at, unlabelled=unlabelled)
         parts[name] = plan.add(spec, f"data {name}")
     merging = DataSpec(settings=Data(source="", seed=data.seed), files={}, parts=parts)
     name = "+".join(parts)
     return {name: plan.add(merging, f"data {name}")}
+
+
+def _keeping(source: Source, main: Data) -> dict[str, Any]:
+    """Return a further source's settings. It keeps the main one's columns, which prompts need."""
+    keep = source.columns.keep or main.columns.keep
+    return merge(source.model_dump(), {"columns": {"keep": keep}})
 
 
 def _check_combinable(at: str, *sources: str) -> None:
@@ -132,8 +142,8 @@ def _spec(
     kind: Kind | None = None,
     unlabelled: bool = False,
 ) -> DataSpec:
-    own: Kind = "reading" if plan.task.name == READING else "problems"
-    kind = kind or ("questions" if plan.task.searches else own)
+    layout = "problems" if kind else plan.task.build().layout
+    kind = kind or catalogue_kind(layout)
     files = {
         split: plan.add_file(find_file(name, roots, f"{at}.{split}_file"))
         for split, name in (("validation", data.validation_file), ("test", data.test_file))
@@ -173,9 +183,9 @@ def _spec(
         checksums=checksums,
         training=training,
         labelled_steps=kind == "labelled_steps",
-        qa=kind == "questions",
-        code=kind == "problems" and plan.task.name == "code",
-        reading=kind == "reading",
-        verbatim=kind == "problems" and plan.task.name == "own",
+        qa=layout == "qa",
+        code=layout == "code",
+        reading=layout == "reading",
+        verbatim=layout == "verbatim",
         unlabelled=unlabelled and not name,  # a catalogue set drops such rows, for every arm
     )

@@ -19,7 +19,7 @@ _FOR_FILES = {"merge", "test_file", "validation_file", "test_size", "validation_
 
 
 def plan_environment(plan: Plan, study: Study, roots: Sequence[Path]) -> EnvironmentSpec | None:
-    if not plan.task.acts:
+    if "environment" not in plan.task.build().needs:
         return None
     source, settings = study.data.source, study.environment or Environment()
     for key in sorted(study.data.model_fields_set & _FOR_FILES):
@@ -58,7 +58,7 @@ def plan_trajectories(
     }
     collects = not files or settings.variations is not None
     for arm in () if collects else arms:
-        if lacking := set(arm.agents.values()) - files.keys():
+        if lacking := set(arm.built.task.levels(arm.roles).values()) - files.keys():
             raise UserError(
                 f"arms.{arm.name}: your files hold no {min(lacking)} episodes; "
                 "set environment.trajectories.variations to collect some as well"

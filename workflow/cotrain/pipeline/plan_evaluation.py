@@ -6,20 +6,20 @@ from typing import Any
 
 from cotrain.config.study import Evaluation
 from cotrain.core.roles import Role
+from cotrain.core.tags import EVALUATOR
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.specs import (
     AgentSpec,
-    DialogueSpec,
+    CrossPlayCell,
     GenerateSpec,
+    JudgeJob,
     JudgeSpec,
     Measurement,
-    Meeting,
+    ResponderSpec,
     ScoreSpec,
-    Sitting,
     StepAudit,
 )
-from cotrain.tasks.formats import EVALUATOR
 
 
 @dataclass(frozen=True)
@@ -29,30 +29,32 @@ class EvaluationPlanner:
     datasets: Mapping[str, Ref]  # the training data first
     labelled: Mapping[str, Ref]  # ProcessBench files
     measurements: list[Measurement] = field(default_factory=list)
-    meetings: list[Meeting] = field(default_factory=list)
+    meetings: list[CrossPlayCell] = field(default_factory=list)
     audits: list[StepAudit] = field(default_factory=list)
 
     def add(
         self,
         run: Sequence[Snapshot],
         is_last: bool,
-        dialogue: DialogueSpec | None,
+        dialogue: ResponderSpec | None,
         agent: AgentSpec | None,
+        judge: ResponderSpec | None,
     ) -> None:
         """Examine the latest of a run's snapshots."""
         snapshot, crossplay = run[-1], self.settings.crossplay
         judges = EVALUATOR in snapshot.roles
         self._measure(snapshot, self._main, "validation", dialogue, agent)
         if judges and crossplay.problems and (is_last or snapshot.round % crossplay.every == 0):
-            self._cross(snapshot, run[: -1 : crossplay.every])
+            self._cross(snapshot, run[: -1 : crossplay.every], judge)
         if is_last or snapshot.round == 0:
             agent = agent and agent.model_copy(update={"critics": {}})  # no test episode is shown
             for name in self.datasets:
                 self._measure(snapshot, name, "test", dialogue, agent)
-            if dialogue and self.settings.without_search:
-                self._measure(snapshot, self._main, "test", dialogue.without_search())
+            if dialogue and dialogue.toolbox.search and self.settings.without_search:
+                blind = dialogue.without_search()
+                self._measure(snapshot, self._main, "test", blind, suffix="-without-search")
             for name in self.labelled if judges else ():
-                self._audit(snapshot, name)
+                self._audit(snapshot, name, judge)
 
     @property
     def _main(self) -> str:
@@ -64,7 +66,7 @@ class EvaluationPlanner:
         return self.settings.samples if chosen is None else chosen
 
     def _role(self, snapshot: Snapshot, name: str) -> Role:
-        """Without the policy's name, so that arms with equal weights share jobs."""
+        """Return the role without its policy's name, so that arms with equal weights share jobs."""
         role = snapshot.roles[name]
         limit = self.settings.max_new_tokens or role.max_new_tokens
         return replace(role, policy=name, max_new_tokens=limit)
@@ -74,8 +76,9 @@ class EvaluationPlanner:
         snapshot: Snapshot,
         dataset: str,
         split: str,
-        dialogue: DialogueSpec | None,
+        dialogue: ResponderSpec | None,
         agent: AgentSpec | None = None,
+        suffix: str = "",
     ) -> None:
         settings = self.settings
         problems = self.datasets[dataset] / f"{split}.parquet"
@@ -84,8 +87,7 @@ class EvaluationPlanner:
             limit = settings.datasets[dataset].problems
         else:
             limit = settings.test_problems if split == "test" else settings.validation_problems
-        if dialogue and dialogue.toolbox.search is None:
-            dataset += "-without-search"
+        dataset += suffix
         label = f"{_label(snapshot)} on {dataset} {split}"
         spec = GenerateSpec(
             problems=problems,
@@ -115,14 +117,16 @@ class EvaluationPlanner:
             )
         )
 
-    def _cross(self, latest: Snapshot, earlier: Sequence[Snapshot]) -> None:
-        """One job for the cells that this round adds, so that a further round redoes none."""
+    def _cross(
+        self, latest: Snapshot, earlier: Sequence[Snapshot], own: ResponderSpec | None
+    ) -> None:
+        """Add one job for the cells that this round adds, so that a further round redoes none."""
         part = f"{self._main}-validation"
         cells = [(latest, other) for other in (*earlier, latest)] + [(e, latest) for e in earlier]
         sittings = [
             None  # these very weights have judged the responses already
             if _weights(judge, EVALUATOR) == _weights(solver, EVALUATOR)
-            else Sitting(
+            else JudgeJob(
                 evaluator=_weights(judge, EVALUATOR),
                 responses=solver.generations[part] / "responses.parquet",
             )
@@ -136,11 +140,12 @@ class EvaluationPlanner:
             role=self._role(latest, EVALUATOR),
             samples=self._judged_samples,
             sittings=list(dict.fromkeys(filter(None, sittings))),
+            dialogue=own,
         )
         if spec.sittings:
             latest.critiques["crossplay"] = self.plan.add(spec, f"{_label(latest)} cross-play")
         self.meetings.extend(
-            Meeting(
+            CrossPlayCell(
                 **_place(judge, self._main, "validation"),
                 generator_round=solver.round,
                 scores=solver.scores[part],
@@ -149,9 +154,9 @@ class EvaluationPlanner:
             for (judge, solver), sitting in zip(cells, sittings, strict=True)
         )
 
-    def _audit(self, snapshot: Snapshot, name: str) -> None:
+    def _audit(self, snapshot: Snapshot, name: str, own: ResponderSpec | None) -> None:
         labels, role = self.labelled[name] / "responses.parquet", self._role(snapshot, EVALUATOR)
-        sitting = Sitting(evaluator=_weights(snapshot, EVALUATOR), responses=labels)
+        sitting = JudgeJob(evaluator=_weights(snapshot, EVALUATOR), responses=labels)
         spec = JudgeSpec(
             problems=self.labelled[name] / "test.parquet",
             task=self.plan.task,
@@ -159,6 +164,7 @@ class EvaluationPlanner:
             role=role,
             samples=0,
             sittings=[sitting],
+            dialogue=own,
         )
         job = snapshot.critiques[f"{name}-test"] = self.plan.add(
             spec, f"{_label(snapshot)} on {name}"

@@ -8,7 +8,8 @@ from cotrain.config.study import Study
 from cotrain.data.catalogue import catalogue_name, names_of
 from cotrain.errors import UserError
 from cotrain.pipeline.locations import find_code
-from cotrain.tasks import TaskSpec, own
+from cotrain.tasks import TaskSpec
+from cotrain.tasks.answers.short import Task, reserved_names
 
 
 def plan_task(study: Study, roots: Sequence[Path]) -> TaskSpec:
@@ -33,9 +34,11 @@ def plan_task(study: Study, roots: Sequence[Path]) -> TaskSpec:
     if task == READING:
         return TaskSpec(name=READING)
     if task != QUESTIONS:
-        code = find_code(task, own.Task, roots, "data.task")
+        code = find_code(task, Task, roots, "data.task")
         if "{question}" not in code.load().prompt:
             raise UserError(f"data.task: the prompt of {code} must contain {{question}}")
+        if taken := reserved_names(code.load()):
+            raise UserError(f"data.task: cotrain uses the name `{min(taken)}`; rename it in {code}")
         return TaskSpec(name="own", settings=code.model_dump())
     if source in GENERATED:
         return TaskSpec(name=source, settings=getattr(study.data, source).model_dump())

@@ -1,17 +1,17 @@
 """Expand a study into jobs: arms, by seeds, by rounds, evaluated alike."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 from cotrain.config.study import BUILT_IN_NOTEBOOKS, Study
+from cotrain.core.tags import EVALUATOR
 from cotrain.data.catalogue import LOCAL_FOLDER
 from cotrain.errors import DamagedError, UserError
 from cotrain.installation import bundle
-from cotrain.methods import method_class
-from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.arms import ResolvedArm, is_label_free, resolve_arms
-from cotrain.pipeline.keys import Ref
+from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.locations import find_file
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.plan_data import plan_datasets, plan_labelled_sets
@@ -19,19 +19,18 @@ from cotrain.pipeline.plan_environment import plan_environment, plan_trajectorie
 from cotrain.pipeline.plan_evaluation import EvaluationPlanner
 from cotrain.pipeline.plan_start import StartPlanner
 from cotrain.pipeline.plan_task import plan_task
-from cotrain.pipeline.plan_tools import plan_dialogues
-from cotrain.pipeline.resources import resolve_resources
+from cotrain.pipeline.plan_tools import plan_toolboxes
+from cotrain.pipeline.resources import DATASET_JOBS, resolve_resources
 from cotrain.pipeline.specs import AgentSpec, PolicySpec, ReportSpec, RoundSpec, TablesSpec, Toolbox
 from cotrain.pipeline.sweeps import count_points
 from cotrain.store.atomic import read_json
-from cotrain.tasks.formats import EVALUATOR
 
 MOST_ROUNDS = 10_000
-_PREPARATION = ("prepare_data", "collect_trajectories", "pretrain", "write_critiques", "train_sft")
+_PREPARATION = ("prepare_data", "pretrain", "train_sft", *DATASET_JOBS)
 
 
 def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
-    """Relative paths are looked for in the working directory, by the study file, then in data."""
+    """Plan a study. Paths are looked for in the working directory, by its file, then in data."""
     roots = [Path.cwd(), *(file.parent for file in reversed(study_files))]
     roots += [Path(folder).expanduser() for folder in [os.environ.get(LOCAL_FOLDER)] if folder]
     if study.study == "store":
@@ -40,9 +39,10 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         raise UserError("evaluation.judged_samples: cannot exceed evaluation.samples")
     _check_size(study)
     task = plan_task(study, roots)
-    if not (study.evaluation.samples or task.acts):
+    needs = task.build().needs
+    if not (study.evaluation.samples or "environment" in needs):
         raise UserError("evaluation.samples: must be at least 1, except in an environment")
-    if study.evaluation.without_search and not task.searches:
+    if study.evaluation.without_search and "corpus" not in needs:
         raise UserError("evaluation.without_search: the study has no `retrieval`")
     plan = Plan(
         study=study.study,
@@ -57,31 +57,24 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     environment = plan_environment(plan, study, roots)
     datasets = plan_datasets(plan, study, roots, environment, is_label_free(study))
     main = next(iter(datasets.values()))
-    arms = resolve_arms(study, task, roots)
+    known = {arm.name: arm for arm in resolve_arms(study, task, roots)}
+    arms = [arm for arm in known.values() if arm.selected]
     experience = None
     if environment:
         experience = plan_trajectories(plan, study, arms, environment, main, roots)
     labelled = plan_labelled_sets(plan, study, roots, taken=datasets)
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
-    dialogues = plan_dialogues(plan, study, arms, main, roots)
-    for arm in arms:
-        dialogue = dialogues.get(arm.name)
-        toolbox = dialogue.toolbox if dialogue else None
-        if environment:
-            toolbox = Toolbox(search=None, environment=environment)
-        last_round = study.rounds if arm.learns else 0
-        for seed in study.seeds:
-            run = []
-            start = StartPlanner(plan, roots, main, arm, seed, dialogue, experience)
-            for snapshot in _run(start, last_round, toolbox):
-                run.append(snapshot)
-                evaluation.add(
-                    run,
-                    snapshot.round == last_round,
-                    dialogue,
-                    _agent(study, arm, snapshot, toolbox),
-                )
-            plan.snapshots += run
+    toolboxes = plan_toolboxes(plan, study, list(known.values()), environment, main, roots)
+    for arm, seed in product(arms, study.seeds):
+        start = StartPlanner(plan, roots, main, arm, seed, known, toolboxes, experience)
+        responder = start.responder("respond", "judge_response", "held_out_metrics")
+        last_round, run = study.rounds if arm.learns else 0, []
+        for snapshot in _run(start, last_round):
+            run.append(snapshot)
+            agent = _agent(study, start, snapshot)
+            is_last, judge = snapshot.round == last_round, start.responder("judge_response")
+            evaluation.add(run, is_last, responder, agent, judge)
+        plan.snapshots += run
     preparation = [
         (job.label, Ref(kind="job", name=job.key))
         for job in plan.jobs.values()
@@ -118,21 +111,19 @@ def _check_size(study: Study) -> None:
         )
 
 
-def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Iterator[Snapshot]:
+def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
     plan, arm, seed = start.plan, start.arm, start.seed
-    policies = _policies(arm, start)
+    policies, toolbox = _policies(arm, start.start()), start.toolboxes[arm.name]
     weights = {name: policy.start for name, policy in policies.items()}
     policies = {role.policy: policies[role.policy] for role in arm.round_roles.values()}
     trained = offline = None
     for number in range(last_round + 1):
         if number > 0:
-            kind = method_class(arm.method)
-            assert issubclass(kind, RoundMethod)
             spec = RoundSpec(
                 data=start.data,
                 task=plan.task,
                 method=arm.method,
-                options=kind.options_in_round(arm.options, number),
+                options=arm.built.keyed_options(number),
                 rewards=arm.rewards,
                 roles=arm.round_roles,
                 policies=policies,
@@ -140,12 +131,12 @@ def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Itera
                 seed=seed,
                 round=number,
                 previous=trained,
-                toolbox=toolbox,
-                experience=start.experience,
+                toolbox=None if toolbox == Toolbox(search=None) else toolbox,
+                experience=start.experience if "trajectories" in arm.built.needs else None,
                 offline=offline,
             )
             trained = plan.add(spec, f"{arm.name} seed {seed} round {number}")
-            offline = offline if spec.build().generates() else trained
+            offline = offline if spec.generates() else trained
             weights = weights | {name: spec.weights_after(name, trained) for name in policies}
         yield Snapshot(
             arm=arm.name,
@@ -154,30 +145,30 @@ def _run(start: StartPlanner, last_round: int, toolbox: Toolbox | None) -> Itera
             roles=arm.examined_roles,
             policies=weights,
             training=trained,
-            options=arm.options,
+            options=arm.built.keyed_options(MOST_ROUNDS),
         )
 
 
-def _agent(
-    study: Study, arm: ResolvedArm, snapshot: Snapshot, toolbox: Toolbox | None
-) -> AgentSpec | None:
-    if not (arm.agents and toolbox):
+def _agent(study: Study, start: StartPlanner, snapshot: Snapshot) -> AgentSpec | None:
+    arm, trained, toolbox = start.arm, snapshot.training, start.toolboxes[start.arm.name]
+    if not toolbox.environment:
         return None
-    trained = snapshot.training
+    voices = arm.built.voices()
+    learning = (r for r, role in arm.roles.items() if not arm.policies[role.policy].frozen)
     return AgentSpec(
-        levels=arm.agents,
+        levels=arm.built.task.levels(arm.roles),
         max_steps=study.evaluation.max_steps,
         toolbox=toolbox,
-        critics={role: trained / "critics" / role for role in arm.critics} if trained else {},
+        critics={r: trained / "critics" / r for r in learning if trained and voices[r].critic},
     )
 
 
-def _policies(arm: ResolvedArm, start: StartPlanner) -> dict[str, PolicySpec]:
+def _policies(arm: ResolvedArm, starts: Mapping[str, WeightsRef]) -> dict[str, PolicySpec]:
     return {
-        name: PolicySpec(start=start.start(name), frozen=True)
+        name: PolicySpec(start=starts[name], frozen=True)
         if policy.frozen
         else PolicySpec(
-            start=start.start(name),
+            start=starts[name],
             lora=policy.lora and policy.lora.model_copy(update={"dropout": 0.0}),
             optimizer=policy.optimizer,
             reference=policy.reference,

@@ -8,11 +8,23 @@ from cotrain.config.training import Compute, Request
 from cotrain.errors import UserError, missing_extra
 
 TRAINING_RULES = ("train_sft", "train_round")
-SAMPLING_RULES = ("write_critiques", "train_round", "generate_turns", "judge_turns")
+# The one rule `generate_dataset` runs these kinds of job. Each has its own requests and folder.
+DATASET_JOBS = ("collect_trajectories", "write_critiques", "generate_dataset")
+SAMPLING_RULES = (
+    "write_critiques",
+    "generate_dataset",
+    "train_round",
+    "generate_turns",
+    "judge_turns",
+)
 PARALLEL_RULES = {*TRAINING_RULES, *SAMPLING_RULES}  # the others are always one process
 MODEL_RULES = {"pretrain", "embed_corpus", *PARALLEL_RULES}
 MODEL_DEFAULT = Request(nodes=1, threads=4, gpu=1, mem_mb=64_000, runtime=240)
 OTHER_DEFAULT = Request(nodes=1, threads=1, gpu=0, mem_mb=4_000, runtime=60)
+
+
+def rule_of(job: str) -> str:
+    return "generate_dataset" if job in DATASET_JOBS else job
 
 
 def resolve_resources(study: Study) -> dict[str, Request]:

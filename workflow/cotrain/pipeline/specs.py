@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 from pydantic import Field
 
@@ -13,19 +13,20 @@ from cotrain.config.data import GENERATED, Data
 from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
 from cotrain.config.sandbox import Sandbox
 from cotrain.config.training import Train
-from cotrain.core.roles import Prompt, Role
+from cotrain.core.roles import Prompt, Reference, Role, Voice
 from cotrain.core.schedule import Schedule
 from cotrain.core.segments import Level
 from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError
-from cotrain.methods import METHODS, method_class
-from cotrain.methods.base import RoundMethod
-from cotrain.methods.searching import DialogueMethod
+from cotrain.methods import method_class
+from cotrain.methods.base import Method
 from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef, find
 from cotrain.pipeline.retrieval_specs import SearchSpec
 from cotrain.store.atomic import read_json
 from cotrain.tasks import TaskSpec
+from cotrain.tasks.base import FileLayout, TaskProtocol
+from cotrain.tasks.text_task import TEAM
 
 PYTHON_TOOL = "python"
 _UNSAFE = {"toolbox": {"sandbox": {"unsafe"}}}  # it permits a job, and changes no result
@@ -47,26 +48,25 @@ class Toolbox(Section):
             sandbox.check(self.sandbox)
 
 
-class DialogueSpec(Section):
-    """How a method's roles talk, without how they are rewarded."""
+class ResponderSpec(Section):
+    """A method that responds, judges or demonstrates in its own way. Specs call it `dialogue`."""
 
-    method: str
-    rules: dict[str, Any]
+    method: str | UserCode
+    rules: dict[str, Any]  # its options, without those that only rounds read
     toolbox: Toolbox
 
-    def build(self, task: TaskSpec) -> DialogueMethod:
-        kind = METHODS[self.method]
-        assert issubclass(kind, DialogueMethod)
-        return kind(task.build(), 1, kind.Options(**self.rules))
+    def build(self, task: TaskProtocol) -> Method:
+        kind = method_class(self.method)
+        return kind(task, 1, kind.Options(**self.rules))
 
-    def without_search(self) -> "DialogueSpec":
+    def without_search(self) -> "ResponderSpec":
         return self._with(self.toolbox.model_copy(update={"search": None}))
 
-    def as_demonstrated(self) -> "DialogueSpec":
-        """No demonstration calls a user's tool, so editing one must not repeat SFT."""
+    def as_demonstrated(self) -> "ResponderSpec":
+        """Drop a user's tools. No demonstration calls one, so editing it must not repeat SFT."""
         return self._with(Toolbox(search=self.toolbox.search))
 
-    def _with(self, toolbox: Toolbox) -> "DialogueSpec":
+    def _with(self, toolbox: Toolbox) -> "ResponderSpec":
         return self.model_copy(update={"toolbox": toolbox})
 
 
@@ -97,6 +97,11 @@ class DataSpec(Spec):
     environment: EnvironmentSpec | None = None  # whose variations are the problems
 
     @property
+    def layout(self) -> FileLayout:
+        flagged = (name for name in get_args(FileLayout) if getattr(self, name, False))
+        return next(flagged, "problems")
+
+    @property
     def revision(self) -> int:
         """2 stands for today's readers, splits and graders. All later jobs' keys hold this one."""
         return 1 if self.environment or self.settings.source in GENERATED else 2
@@ -108,7 +113,7 @@ class PretrainSpec(Spec):
     data: Ref
     task: TaskSpec
     settings: LabModel
-    dialogue: DialogueSpec | None = None
+    dialogue: ResponderSpec | None = None
     prompts: dict[str, Prompt] = Field(default_factory=dict)  # of that dialogue
     experience: Ref | None = None
 
@@ -136,6 +141,29 @@ class CritiquesSpec(Spec):
             read_key(teacher.api_key_env, "teacher.api_key_env")
 
 
+class DatasetSpec(Spec):
+    """One of the data sets that a method declares."""
+
+    rule = "generate_dataset"
+    unkeyed: ClassVar = _UNSAFE
+
+    data: Ref
+    task: TaskSpec
+    method: str | UserCode
+    options: dict[str, Any]
+    train: Train
+    stage: str
+    roles: dict[str, Role]
+    weights: dict[str, WeightsRef]  # by policy
+    reads: dict[str, Ref]
+    toolbox: Toolbox
+    seed: int
+
+    def build(self) -> Method:
+        kind = method_class(self.method)
+        return kind.of(self.task.build(), self.train, kind.Options(**self.options))
+
+
 class SftSpec(Spec):
     rule = "train_sft"
 
@@ -146,8 +174,9 @@ class SftSpec(Spec):
     prompts: dict[str, Prompt]  # by role, or with `experience` by level
     critiques: Ref | None
     seed: int
-    dialogue: DialogueSpec | None = None
+    dialogue: ResponderSpec | None = None
     experience: Ref | None = None
+    datasets: list[Ref] = Field(default_factory=list)  # of a method's stages, in place of all else
 
     @property
     def revision(self) -> int:
@@ -187,9 +216,8 @@ class RoundSpec(Spec):
         """2 keeps the attributes of a user's method, and notes the files that user code reads."""
         return 2 if any(find(UserCode, self)) or any(find(UserTool, self)) else 1
 
-    def build(self) -> RoundMethod:
+    def build(self) -> Method:
         kind = method_class(self.method)
-        assert issubclass(kind, RoundMethod)
         return kind.of(self.task.build(), self.train, kind.Options(**self.options))
 
     @property
@@ -204,26 +232,46 @@ class RoundSpec(Spec):
         return self.previous.name if self.previous else None
 
     def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
-        counts, method = locate(self.data / "counts.json"), self.build()
-        if not (counts.exists() and method.generates()):
+        file, method = locate(self.data / "counts.json"), self.build()
+        if not (file.exists() and self.generates()):
             return
-        method.check_data(read_json(counts))
-        if (size := read_json(counts)["train"]) < self.train.problems_per_step:
+        counts, has_gold = read_json(file), method.labels == "gold"
+        if has_gold and (lacking := counts.get("train_without_gold")):
+            raise UserError(
+                f"train.labels: {lacking} training problems have no answer; use vote or judge"
+            )
+        unworked = counts.get("without_solution") == sum(
+            counts[split] for split in ("train", "validation", "test")
+        )
+        if has_gold and unworked and "worked solutions" in method.needs:
+            raise UserError(
+                f"{self.method} needs worked solutions; name them in data.columns.solution"
+            )
+        if (size := counts["train"]) < self.train.problems_per_step:
             raise UserError(f"train.problems_per_step: there are only {size} training problems")
 
-    def has_objective(self, name: str) -> bool:
-        """Whether this policy plays a role that has a loss of its own."""
-        return any(self.roles[role].policy == name for role in self.build().objectives)
+    def voices(self) -> dict[str, Voice]:
+        """Return the voices of its roles, and of their copies from the previous round."""
+        return {r: v for r, v in self.build().voices().items() if r in self.roles or v.previous}
 
-    def anchor(self, name: str) -> str:
-        """What this policy's reference is: "start", "previous" or "none"."""
-        method, policy = self.build(), self.policies[name]
-        own = {self.roles[role].policy: anchor for role, anchor in method.objectives.items()}
-        has_kl = method.generates() and self.train.loss.kl and not policy.frozen
-        return own.get(name, policy.reference if has_kl else "none")
+    def generates(self) -> bool:
+        """Return whether it samples at all, or only reads stored turns."""
+        return any(voice.samples for voice in self.voices().values())
+
+    def own_reference(self, name: str) -> Reference | None:
+        """Return the reference of this policy's role, if that has a loss of its own."""
+        voices = self.voices()
+        own = (voices[r].reference for r, role in self.roles.items() if role.policy == name)
+        return next(filter(None, own), None)
+
+    def reference(self, name: str) -> str:
+        """Return which reference this policy needs: "start", "previous" or "none"."""
+        policy = self.policies[name]
+        has_kl = self.generates() and self.train.loss.kl and not policy.frozen
+        return self.own_reference(name) or (policy.reference if has_kl else "none")
 
     def weights_after(self, name: str, trained: Ref | None) -> WeightsRef:
-        """Where a policy is once the round `trained` is over."""
+        """Return where a policy is once the round `trained` is over."""
         policy = self.policies[name]
         if trained is None or policy.frozen:
             return policy.start
@@ -244,22 +292,32 @@ class GenerateSpec(Spec):
     probe_problems: int
     temperature: float
     seed: int
-    dialogue: DialogueSpec | None = None
+    dialogue: ResponderSpec | None = None
     agent: AgentSpec | None = None
 
     @property
     def revision(self) -> int:
-        """2 holds no episode that a crashed environment cut short."""
-        return 2 if self.agent else 1
+        """2 holds no episode that a crash cut short, and joins a team's code without its tests."""
+        is_team = TEAM[1] in self.roles and "sandbox" in self.task.build().needs
+        return 2 if self.agent or is_team else 1
+
+    @property
+    def toolbox(self) -> Toolbox:
+        own = self.dialogue or self.agent
+        return own.toolbox if own else Toolbox(search=None)
+
+    def build(self) -> Method:
+        task = self.task.build()
+        task.max_steps = self.agent.max_steps if self.agent else task.max_steps
+        return responder(self.dialogue, task)
 
     def check_ready(self) -> None:
-        """Every study has such a job, so this speaks for its rounds too."""
-        self.task.check_ready()
-        if self.dialogue:
-            self.dialogue.toolbox.check_ready()
+        """Check the task and the tools. Every study has such a job, so this covers rounds too."""
+        self.task.build().check_ready()
+        self.toolbox.check_ready()
 
 
-class Sitting(Section):
+class JudgeJob(Section):
     evaluator: WeightsRef
     responses: Ref
 
@@ -272,9 +330,10 @@ class JudgeSpec(Spec):
     limit: int | None
     role: Role
     samples: int
-    sittings: list[Sitting]
+    sittings: list[JudgeJob]
+    dialogue: ResponderSpec | None = None
 
-    def file(self, sitting: Sitting) -> str:
+    def file(self, sitting: JudgeJob) -> str:
         return f"critiques-{self.sittings.index(sitting)}.parquet"
 
 
@@ -301,7 +360,7 @@ class Measurement(Place):
     training: Ref | None
 
 
-class Meeting(Place):
+class CrossPlayCell(Place):
     """This round's evaluator on another round's responses."""
 
     generator_round: int
@@ -320,7 +379,7 @@ class TablesSpec(Spec):
     revision: ClassVar = 2
 
     measurements: list[Measurement]
-    meetings: list[Meeting]
+    meetings: list[CrossPlayCell]
     crossplay_problems: int
     audits: list[StepAudit]
     sweeps: list[tuple[str, str, str, str]]  # an arm, the one it came from, an axis and its level
@@ -336,6 +395,11 @@ class ReportSpec(Spec):
 
 
 SPECS: dict[str, type[Spec]] = {spec.rule: spec for spec in Spec.__subclasses__()}
+
+
+def responder(spec: ResponderSpec | None, task: TaskProtocol) -> Method:
+    """Return the method that a spec names, or else one that leaves everything to the task."""
+    return spec.build(task) if spec else Method(task, 1, None)
 
 
 def tuned(start: WeightsRef, lora: Lora | None, saved: Ref) -> WeightsRef:

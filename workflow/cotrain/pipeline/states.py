@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from cotrain.core.progress import Reading, last_reading
 from cotrain.pipeline.plan import Job, Plan
 from cotrain.pipeline.reconcile import outdated
+from cotrain.progress import Reading, last_reading
 from cotrain.store.entry import FAILED, Entry
 from cotrain.store.lock import is_held
 

@@ -9,8 +9,8 @@ import faiss
 import numpy as np
 
 from cotrain.config.retrieval import IndexKind
-from cotrain.core.progress import Progress
 from cotrain.errors import UserError
+from cotrain.progress import Progress
 
 HNSW_LINKS = 32
 HNSW_BUILD_BREADTH = 128

@@ -15,14 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cotrain.core import limits
-from cotrain.core.progress import Progress
 from cotrain.data.unpacking import is_gzipped, unpacked_blocks
 from cotrain.errors import UserError
+from cotrain.progress import Progress
 from cotrain.retrieval.corpus_formats import as_json_lines
 from cotrain.retrieval.documents import Document, parse_document
 from cotrain.store.atomic import atomic
 from cotrain.store.formats import read_versioned, write_versioned
+from cotrain.text import limits
 
 _ROWS_AT_ONCE = 4096
 _LINES_BETWEEN_UPDATES = 1_000_000

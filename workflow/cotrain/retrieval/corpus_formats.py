@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from cotrain.core import limits
-from cotrain.core.text_files import TextFile
 from cotrain.data.cells import cell_text
 from cotrain.data.files import BINARY_FORMATS, table_in
 from cotrain.data.json_rows import is_json_lines
@@ -15,6 +13,8 @@ from cotrain.data.table import find_column
 from cotrain.errors import UserError
 from cotrain.retrieval.documents import KEYS, as_document
 from cotrain.store.atomic import atomic
+from cotrain.text import limits
+from cotrain.text.files import TextFile
 
 OLD_MAC_LINE_END = re.compile(r"\r(?=[^\r\n])")
 

@@ -5,9 +5,9 @@ import math
 from typing import Any
 
 from cotrain.core.passages import Passage
-from cotrain.core.text_files import not_in_encoding
 from cotrain.data.json_rows import parse_json
 from cotrain.data.table import name_key
+from cotrain.text.files import not_in_encoding
 
 Document = dict[str, Any]
 KEYS = ("id", "contents", "title", "text")

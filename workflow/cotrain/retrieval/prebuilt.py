@@ -55,8 +55,8 @@ def _distances(
     if (lists := faiss.try_extract_index_ivf(index)) is not None:
         lists.make_direct_map()
     stored = index.reconstruct_batch(positions)
-    codec = faiss.downcast_index(index.storage) if isinstance(index, faiss.IndexHNSW) else index
-    rounded = codec.sa_decode(codec.sa_encode(fresh))
+    renderer = faiss.downcast_index(index.storage) if isinstance(index, faiss.IndexHNSW) else index
+    rounded = renderer.sa_decode(renderer.sa_encode(fresh))
     excess = np.square(stored - fresh).sum(axis=1) - np.square(rounded - fresh).sum(axis=1)
     return np.sqrt(excess.clip(min=0))
 

@@ -49,8 +49,8 @@ def check_memory(bench: Bench) -> None:
     from cotrain.doctor.needs import job_need
     from cotrain.doctor.sizes import Sizes
     from cotrain.pipeline.planner import make_plan
+    from cotrain.runtime.runner import run_job
     from cotrain.selftest.trainers import peak_bytes
-    from cotrain.stages.runner import run_job
 
     plan = make_plan(Study.model_validate(_study(bench)))
     jobs = [job for job in plan.jobs.values() if job.rule in ("prepare_data", "train_round")]

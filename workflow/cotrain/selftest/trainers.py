@@ -31,15 +31,15 @@ def cotrain_steps(order: Order) -> list[Step]:
     from cotrain.core.weights import Weights
     from cotrain.engines.learning.learner import Learner
     from cotrain.engines.models import ModelLoader
-    from cotrain.engines.sampling.hosts import Player
+    from cotrain.engines.sampling.hosts import PolicyHandle
     from cotrain.engines.sampling.pool import sampling_pool
-    from cotrain.methods.base import RoundMethod
-    from cotrain.stages.round_step import Training
-    from cotrain.tasks.math import MathTask
+    from cotrain.methods.base import Method
+    from cotrain.tasks.answers.math import MathTask
+    from cotrain.training.step import Training
 
     rows = order.rows
 
-    class Grpo(RoundMethod):
+    class Grpo(Method):
         roles = ("generator",)
 
         async def play(self, episode: Any, step: Any) -> None:
@@ -59,7 +59,7 @@ def cotrain_steps(order: Order) -> list[Step]:
     problems = [Problem(str(number), row["text"], "") for number, row in enumerate(rows)]
     schedule = Schedule(train, ["generator"], seed=0)
     size, steps = order.problems_per_step, []
-    with sampling_pool({"shared": Player(weights, lora, learner)}, compute) as pool:
+    with sampling_pool({"shared": PolicyHandle(weights, lora, learner)}, compute) as pool:
         method = Grpo(MathTask(), SAMPLES, None)
         training = Training(method, {"generator": role}, 1, {"shared": learner}, pool)
         for number in range(len(rows) // size):

@@ -10,7 +10,7 @@ from cotrain.core.turns import Completion, Sampler, Turn
 from cotrain.engines.devices import working_dtype
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.sampling.hosts import Player
+from cotrain.engines.sampling.hosts import PolicyHandle
 from cotrain.engines.sampling.pool import sampling_pool
 from cotrain.selftest import models
 from cotrain.selftest.checks import Bench, Skipped, need
@@ -27,16 +27,16 @@ def check(bench: Bench) -> None:
     train = Train(temperature=models.TEMPERATURE, loss=Loss(kl=0))
     weights = models.save_random_model(bench.folder / "served", "llama", **models.TINY)
     loader, requests = ModelLoader(), models.uneven_requests()
-    learners, players = {}, {}
+    learners, handles = {}, {}
     for name, lora in (("lora", Lora(rank=8)), ("full", None)):
         policy = models.disturb(loader.trainable(weights, lora, seed=0))
         learners[name] = Learner(policy, None, Optimizer(learning_rate=0.02), train, compute)
-        players[name] = Player(weights, lora, learners[name])
+        handles[name] = PolicyHandle(weights, lora, learners[name])
 
     def sample(samplers: Mapping[str, Sampler]) -> dict[str, list[Completion]]:
         return {name: sampler.sample(requests) for name, sampler in samplers.items()}
 
-    with sampling_pool(players, compute) as pool:
+    with sampling_pool(handles, compute) as pool:
         for version in range(UPDATES + 1):
             for name, completions in (pool.lead(sample) or {}).items():
                 learner, case = learners[name], f"{name} after {version} updates"

@@ -10,14 +10,8 @@ from cotrain.data.downloads import fetch
 from cotrain.pipeline.retrieval_specs import IndexSpec, Published
 from cotrain.retrieval.corpus import Corpus
 from cotrain.retrieval.provenance import RECORD, check_provenance, record_provenance
-from cotrain.retrieval.stored import (
-    BM25_FOLDER,
-    FAISS_FILE,
-    REBUILD,
-    encoder_identity,
-    open_corpus,
-)
-from cotrain.stages.context import Context
+from cotrain.runtime.context import Context
+from cotrain.runtime.indexes import BM25_FOLDER, FAISS_FILE, REBUILD, encoder_identity, open_corpus
 from cotrain.store.atomic import atomic
 
 

@@ -7,16 +7,23 @@ import pyarrow as pa
 
 from cotrain.data.spreadsheet import as_text
 from cotrain.evaluation.alarms import alarms, has_trends
-from cotrain.evaluation.examine import ANSWERS
 from cotrain.evaluation.findings import Findings
 from cotrain.evaluation.learning import Run, unlearned, without
+from cotrain.evaluation.responses import ANSWERS
 from cotrain.evaluation.scores import Metric, problem_rows, total_rows
 from cotrain.evaluation.tables import ON_START, best_against_majority, comparisons, results
 from cotrain.pipeline.keys import WeightsRef
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import GenerateSpec, Measurement, Meeting, Place, RoundSpec, TablesSpec
-from cotrain.stages.context import Context
-from cotrain.stages.judged_tables import audit_metrics, meeting_metrics
+from cotrain.pipeline.specs import (
+    CrossPlayCell,
+    GenerateSpec,
+    Measurement,
+    Place,
+    RoundSpec,
+    TablesSpec,
+)
+from cotrain.runtime.context import Context
+from cotrain.runtime.judged_tables import audit_metrics, cell_metrics
 from cotrain.stages.score_turns import WITHIN_SUBSETS
 from cotrain.store.atomic import atomic, read_json
 from cotrain.store.formats import TABLES_RECORD, write_versioned
@@ -34,7 +41,7 @@ CROSSPLAY_COLUMNS = ["arm", "seed", "evaluator_round", "generator_round", "metri
 
 def run(spec: TablesSpec, context: Context) -> None:
     plan, measurements = context.plan, spec.measurements
-    meetings = {m: meeting_metrics(plan, m, spec.crossplay_problems) for m in spec.meetings}
+    meetings = {m: cell_metrics(plan, m, spec.crossplay_problems) for m in spec.meetings}
     further: list[tuple[Place, list[Metric]]] = [
         *_on_start(meetings),
         *((audit, list(audit_metrics(plan, audit))) for audit in spec.audits),
@@ -153,7 +160,7 @@ def _positions(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFrame:
     )
 
 
-def _on_start(meetings: dict[Meeting, list[Metric]]) -> Iterator[tuple[Place, list[Metric]]]:
+def _on_start(meetings: dict[CrossPlayCell, list[Metric]]) -> Iterator[tuple[Place, list[Metric]]]:
     """Round 0's responses never change, so on them an evaluator's own progress shows."""
     for meeting, metrics in meetings.items():
         for metric in metrics:
@@ -161,7 +168,7 @@ def _on_start(meetings: dict[Meeting, list[Metric]]) -> Iterator[tuple[Place, li
                 yield meeting, [metric.named(ON_START)]
 
 
-def _crossplay(meetings: dict[Meeting, list[Metric]]) -> pd.DataFrame:
+def _crossplay(meetings: dict[CrossPlayCell, list[Metric]]) -> pd.DataFrame:
     rows = [
         (m.arm, m.seed, m.round, m.generator_round, metric.metric, metric.value, metric.n)
         for m, metrics in meetings.items()

@@ -10,9 +10,9 @@ from cotrain.errors import DamagedError
 from cotrain.pipeline.retrieval_specs import EmbedSpec
 from cotrain.retrieval.encoder import Encoder
 from cotrain.retrieval.provenance import check_provenance, record_provenance
-from cotrain.retrieval.stored import encoder_identity, open_corpus
-from cotrain.stages.context import Context
-from cotrain.stages.shards import fill_shards
+from cotrain.runtime.context import Context
+from cotrain.runtime.indexes import encoder_identity, open_corpus
+from cotrain.runtime.shards import fill_shards
 from cotrain.store.atomic import atomic
 
 # Fixed, because the shard decides what is batched together, and so each vector's last bits.

@@ -1,99 +1,83 @@
-"""One snapshot's responses and critiques, dialogues or episodes, on one split."""
+"""One snapshot's responses on one split, and its evaluator's judgements of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 
-import pyarrow as pa
-
+from cotrain.config.environment import Critic as CriticSettings
+from cotrain.config.training import Compute
 from cotrain.core.play import Tool
 from cotrain.core.problem import Problem
-from cotrain.core.turns import Sampler
-from cotrain.engines.models import count_parameters, load_codec
-from cotrain.engines.sampling.hosts import Player
-from cotrain.engines.sampling.pool import sampling_pool
-from cotrain.evaluation import dialogues
-from cotrain.evaluation.examine import Examiner, planted, probes
-from cotrain.pipeline.specs import DialogueSpec, GenerateSpec
-from cotrain.stages.context import Context
-from cotrain.stages.generate_episodes import add_values, play_episodes
-from cotrain.stages.round_room import check_room
-from cotrain.stages.shards import in_shards
-from cotrain.stages.toolbox import open_tools
+from cotrain.core.tags import EVALUATOR
+from cotrain.core.turns import Completion, Sampler
+from cotrain.core.weights import Weights
+from cotrain.engines.devices import on_gpu
+from cotrain.engines.learning.batching import micro_batches
+from cotrain.engines.learning.critic import Critic
+from cotrain.engines.learning.scorers import end_states, scorer_of
+from cotrain.engines.models import ModelLoader, count_parameters
+from cotrain.evaluation.responses import planted, probes
+from cotrain.pipeline.specs import GenerateSpec
+from cotrain.runtime.context import Context
+from cotrain.runtime.responses import EvaluationRun
+from cotrain.runtime.room import check_room
+from cotrain.runtime.shards import in_shards
+from cotrain.runtime.toolbox import with_models
 from cotrain.store.atomic import write_json
-from cotrain.store.parquet import Row, join_files
-from cotrain.tasks.formats import EVALUATOR
+from cotrain.store.parquet import Row, join_files, read_rows, write_rows
 
-SCHEMA = pa.schema(
-    {
-        "problem_id": pa.string(),
-        "kind": pa.string(),
-        "index": pa.int64(),
-        "text": pa.string(),
-        "truncated": pa.bool_(),
-        "tokens": pa.int64(),
-        "critique": pa.string(),
-        "critique_truncated": pa.bool_(),
-        "critique_tokens": pa.int64(),
-        "belief": pa.float64(),
-    }
-)
+VALUED_PROBLEMS = 4  # the first, for which the report shows a critic's values
+FILE = "responses.parquet"
 
 
 def run(spec: GenerateSpec, context: Context) -> None:
-    problems = context.problems(spec.problems)[: spec.limit]
-    check_room(context.plan, spec.roles, spec.weights, problems)
-    players = {name: Player(context.plan.weights(ref)) for name, ref in spec.weights.items()}
-    toolbox = many_turns.toolbox if (many_turns := spec.dialogue or spec.agent) else None
-    with (
-        open_tools(toolbox, context, lambda role: load_codec(players[role].weights)) as tools,
-        sampling_pool(players, context.compute, context.team) as pool,
-    ):
-        if spec.dialogue:
-            pool.lead(partial(_converse, spec, spec.dialogue, context, tools))
-        elif spec.agent:
-            pool.lead(partial(play_episodes, spec, spec.agent, context, tools))
-        else:
-            pool.lead(partial(_generate, spec, context))
-    if context.team.leads:
-        if spec.agent and spec.agent.critics:
-            add_values(spec, spec.agent, context)
-        sizes = {role: count_parameters(player.weights) for role, player in players.items()}
-        write_json(context.output("parameters.json"), sizes)
+    plan, problems = context.plan, context.problems(spec.problems)[: spec.limit]
+    check_room(plan, spec.roles, spec.weights, problems)
+    method, critics = spec.build(), spec.agent.critics if spec.agent else {}
+    probed, schema = set(problems[: spec.probe_problems]), method.task.schema()
+    valued = [problem.id for problem in problems[:VALUED_PROBLEMS] if critics]
 
-
-def _converse(
-    spec: GenerateSpec,
-    dialogue: DialogueSpec,
-    context: Context,
-    tools: Mapping[str, Tool],
-    samplers: Mapping[str, Sampler],
-) -> None:
-    examiner = dialogues.DialogueExaminer(
-        dialogue.build(spec.task), spec.roles, samplers, tools, spec.temperature, spec.seed
-    )
-    problems = context.problems(spec.problems)[: spec.limit]
-    examine = partial(examiner.answer, samples=spec.samples)
-    shards = in_shards(context, problems, examine, dialogues.SCHEMA)
-    join_files(context.output("responses.parquet"), shards, dialogues.SCHEMA)
-
-
-def _generate(spec: GenerateSpec, context: Context, samplers: Mapping[str, Sampler]) -> None:
-    problems = context.problems(spec.problems)[: spec.limit]
-    probed = set(problems[: spec.probe_problems])
-    examiner = Examiner(spec.task.single_turn(), spec.roles, samplers, spec.temperature, spec.seed)
-
-    def examine(shard: Sequence[Problem]) -> list[Row]:
-        responses = examiner.answer(shard, spec.samples)
-        if EVALUATOR in spec.roles:
+    def examine(evaluation: EvaluationRun, shard: Sequence[Problem]) -> list[Row]:
+        responses = evaluation.respond(shard, spec.samples)
+        if EVALUATOR in spec.roles and "solutions" in method.task.offers:
             judged = [response for response in responses if response.is_among(spec.judged_samples)]
             decoys = []
             for problem in filter(probed.__contains__, shard):
                 own = [response for response in judged if response.problem_id == problem.id]
                 decoys += [*probes(problem), *planted(own)]
-            examiner.judge(shard, judged + decoys)
+            evaluation.judge(shard, judged + decoys)
             responses += decoys
-        return [asdict(response) for response in responses]
+        return [response.row() for response in responses]
 
-    shards = in_shards(context, problems, examine, SCHEMA)
-    join_files(context.output("responses.parquet"), shards, SCHEMA)
+    def write(tools: Mapping[str, Tool], samplers: Mapping[str, Sampler]) -> None:
+        evaluation = EvaluationRun(
+            method, spec.roles, samplers, spec.temperature, spec.seed, tools, valued
+        )
+        shards = in_shards(context, problems, partial(examine, evaluation), schema)
+        join_files(context.output(FILE), shards, schema)
+
+    weights = {role: plan.weights(ref) for role, ref in spec.weights.items()}
+    with_models(write, weights, spec.toolbox, plan, context.world)
+    if context.world.leads:
+        for role, folder in critics.items():  # now that the sampler has given its memory back
+            rows = read_rows(context.output(FILE))
+            _add_values(rows, role, weights[role], plan.path(folder), context.compute)
+            write_rows(context.output(FILE), rows, schema)
+        sizes = {role: count_parameters(own) for role, own in weights.items()}
+        write_json(context.output("parameters.json"), sizes)
+
+
+def _add_values(
+    rows: list[Row], role: str, weights: Weights, folder: Path, compute: Compute
+) -> None:
+    """Put the critic's Q and V on those of a role's moves that have kept their token ids."""
+    policy = ModelLoader().frozen(weights)
+    critic, scorer = Critic(policy.width, CriticSettings()), scorer_of(policy.model)
+    critic.restore(folder)
+    moves = [m for row in rows for m in row["moves"] if m["role"] == role and m["token_ids"]]
+    turns = [Completion("", "stop", move["prompt_ids"], move["token_ids"]) for move in moves]
+    tokens = compute.tokens_per_pass(on_gpu())
+    for batch in filter(None, micro_batches(turns, tokens, 1, scorer.shares_prompts)):
+        values = critic.values(end_states(scorer, [turns[index] for index in batch]))
+        for index, (q, v) in zip(batch, values, strict=True):
+            moves[index].update(q=q, v=v)

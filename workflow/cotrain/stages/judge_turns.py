@@ -1,42 +1,51 @@
 """Evaluators' critiques of stored responses: other rounds', or those of a ProcessBench file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 from cotrain.core.credit import group_by
+from cotrain.core.play import Tool
 from cotrain.core.problem import Problem
+from cotrain.core.tags import EVALUATOR
 from cotrain.core.turns import Sampler
-from cotrain.engines.sampling.hosts import Player
-from cotrain.engines.sampling.pool import sampling_pool
-from cotrain.evaluation.examine import Examiner, Response
-from cotrain.pipeline.specs import JudgeSpec, Sitting
-from cotrain.stages.context import Context
-from cotrain.stages.generate_turns import SCHEMA
-from cotrain.stages.shards import in_shards
+from cotrain.evaluation.responses import Response
+from cotrain.pipeline.specs import JudgeJob, JudgeSpec, responder
+from cotrain.runtime.context import Context
+from cotrain.runtime.responses import EvaluationRun
+from cotrain.runtime.shards import in_shards
+from cotrain.runtime.toolbox import with_models
 from cotrain.store.parquet import Row, join_files, read_rows
-from cotrain.tasks.formats import EVALUATOR
 
 
 def run(spec: JudgeSpec, context: Context) -> None:
     # Adapters on one base are loaded together. Whole models take turns, since few would fit.
     for sittings in group_by(spec.sittings, lambda sitting: sitting.evaluator.base):
-        players = {_name(s): Player(context.plan.weights(s.evaluator)) for s in sittings}
-        with sampling_pool(players, context.compute, context.team) as pool:
-            for sitting in sittings:
-                pool.lead(partial(_judge, spec, sitting, context))
+        weights = {_name(s): context.plan.weights(s.evaluator) for s in sittings}
+        toolbox = spec.dialogue.toolbox if spec.dialogue else None
+        work = partial(_judge_all, spec, sittings, context)
+        with_models(work, weights, toolbox, context.plan, context.world)
 
 
-def _name(sitting: Sitting) -> str:
+def _judge_all(
+    spec: JudgeSpec,
+    sittings: Sequence[JudgeJob],
+    context: Context,
+    tools: Mapping[str, Tool],
+    samplers: Mapping[str, Sampler],
+) -> None:
+    method = responder(spec.dialogue, spec.task.build())
+    for sitting in sittings:
+        roles = {EVALUATOR: replace(spec.role, policy=_name(sitting))}
+        _judge(spec, sitting, context, EvaluationRun(method, roles, samplers, 0, 0, tools))
+
+
+def _name(sitting: JudgeJob) -> str:
     adapter = sitting.evaluator.adapter
     return f"{EVALUATOR}-{adapter.name}" if adapter else EVALUATOR
 
 
-def _judge(
-    spec: JudgeSpec, sitting: Sitting, context: Context, samplers: Mapping[str, Sampler]
-) -> None:
-    roles = {EVALUATOR: replace(spec.role, policy=_name(sitting))}
-    examiner = Examiner(spec.task.single_turn(), roles, samplers, temperature=0, seed=0)
+def _judge(spec: JudgeSpec, sitting: JudgeJob, context: Context, evaluation: EvaluationRun) -> None:
     stored: dict[str, list[Response]] = {}
     for row in read_rows(context.plan.path(sitting.responses)):
         response = Response(row["problem_id"], row["kind"], row["index"], row["text"])
@@ -45,9 +54,9 @@ def _judge(
 
     def judge(shard: Sequence[Problem]) -> list[Row]:
         responses = [response for problem in shard for response in stored[problem.id]]
-        examiner.judge(shard, responses)
-        return [asdict(response) for response in responses]
+        evaluation.judge(shard, responses)
+        return [response.row() for response in responses]
 
-    file = spec.file(sitting)
+    file, schema = spec.file(sitting), evaluation.method.task.schema()
     problems = context.problems(spec.problems)[: spec.limit]
-    join_files(context.output(file), in_shards(context, problems, judge, SCHEMA, file), SCHEMA)
+    join_files(context.output(file), in_shards(context, problems, judge, schema, file), schema)

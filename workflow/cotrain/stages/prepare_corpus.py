@@ -5,7 +5,7 @@ import logging
 from cotrain.data.downloads import fetch
 from cotrain.pipeline.retrieval_specs import CorpusSpec, Published
 from cotrain.retrieval.corpus import prepare_corpus
-from cotrain.stages.context import Context
+from cotrain.runtime.context import Context
 
 log = logging.getLogger(__name__)
 

@@ -4,25 +4,23 @@ import json
 import logging
 from functools import partial
 
-from cotrain.config.data import ARITHMETIC, FACTS, HUB_PREFIX, Data, Source
+from cotrain.config.data import GENERATED, HUB_PREFIX, Data, Source
 from cotrain.core.problem import Problem
 from cotrain.core.seeds import rng
+from cotrain.core.tags import format_solution, without_tags
 from cotrain.data.labelled_steps import read_labelled
 from cotrain.data.parquet import write_problems
-from cotrain.data.sources import read_source
 from cotrain.data.splits import SPLITS, held_out, make_splits, merge
 from cotrain.errors import UserError
 from cotrain.grading import final_answer
 from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.specs import DataSpec
-from cotrain.stages.context import Context
-from cotrain.stages.toolbox import open_environments
+from cotrain.runtime.context import Context
+from cotrain.runtime.toolbox import open_environments
 from cotrain.store.atomic import atomic, write_json
 from cotrain.store.parquet import write_rows
-from cotrain.tasks.arithmetic import ArithmeticTask
-from cotrain.tasks.facts import FactsTask
-from cotrain.tasks.formats import format_solution, without_tags
-from cotrain.tasks.steps import format_step
+from cotrain.tasks.answers.steps import format_step
+from cotrain.tasks.sources import generated_splits, read_source
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +44,9 @@ def run(spec: DataSpec, context: Context) -> None:
         test, counts = held_out(_read(spec, context, skipped), seen, settings.seed)
         splits = {"test": test}
     else:
+        is_generated = settings.source in GENERATED
         splits, counts = make_splits(
-            _generate_facts(settings, context)
-            if settings.source == FACTS
-            else _read(spec, context, skipped),
+            _generate(settings, context) if is_generated else _read(spec, context, skipped),
             validation_size=settings.validation_size,
             test_size=settings.test_size,
             seed=settings.seed,
@@ -98,8 +95,8 @@ def _prepare_labelled(spec: DataSpec, context: Context) -> None:
 def _variations(
     environment: EnvironmentSpec, seed: int, context: Context
 ) -> tuple[dict[str, list[Problem]], dict[str, int]]:
-    """Shuffled, so that the first few of a split are a fair sample of its task types."""
-    with open_environments(environment, context) as pool:
+    """Shuffle the variations, so that a split's first few are a fair sample of its task types."""
+    with open_environments(environment, context.plan) as pool:
         variations = sorted(pool.variations())
     splits: dict[str, list[Problem]] = {split: [] for split in SPLITS}
     for name, split, seen in rng(seed, "variations").sample(variations, len(variations)):
@@ -110,19 +107,16 @@ def _variations(
     return splits, counts | {"test_unseen": sum(p.subset == "unseen" for p in splits["test"])}
 
 
-def _generate_facts(settings: Data, context: Context) -> dict[str, list[Problem]]:
-    sizes = {"test": settings.test_size, "validation": settings.validation_size}
-    corpus, splits = FactsTask(settings.facts).world(sizes, settings.seed)
-    rows = ({"id": p.id, "contents": f'"{p.title}"\n{p.text}'} for p in corpus)
-    with atomic(context.output("corpus.jsonl")) as scratch:
-        scratch.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
+def _generate(settings: Data, context: Context) -> dict[str, list[Problem]]:
+    corpus, splits = generated_splits(settings)
+    if rows := [{"id": p.id, "contents": f'"{p.title}"\n{p.text}'} for p in corpus]:
+        with atomic(context.output("corpus.jsonl")) as scratch:
+            scratch.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
     return splits
 
 
 def _read(spec: DataSpec, context: Context, skipped: list[str]) -> dict[str, list[Problem]]:
     settings = spec.settings
-    if settings.source == ARITHMETIC:
-        return {"train": ArithmeticTask(settings.arithmetic).problems(settings.seed)}
     named, downloads = dict(spec.files), context.plan.store / "downloads"
     if settings.source == HUB_PREFIX:  # a folder, of which `datasets` might keep a stale copy
         folder, downloads = context.plan.path(named.pop("source")), context.entry.work
@@ -133,10 +127,8 @@ def _read(spec: DataSpec, context: Context, skipped: list[str]) -> dict[str, lis
             read_source,
             source,
             downloads,
-            qa=spec.qa,
-            code=spec.code,
-            verbatim=spec.verbatim,
-            passages=settings.passages if spec.reading else None,
+            spec.layout,
+            passages=settings.passages,
             test_only=bool(spec.training),
         )
         faults: list[str] = []

@@ -15,7 +15,7 @@ from traitlets.config import Config
 from cotrain.errors import UserError
 from cotrain.pipeline.reconcile import is_published
 from cotrain.pipeline.specs import ReportSpec
-from cotrain.stages.context import Context
+from cotrain.runtime.context import Context
 from cotrain.store.atomic import atomic, write_json
 
 KERNEL = "cotrain-workflow"

@@ -5,30 +5,29 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cotrain.core.progress import Progress
 from cotrain.core.seeds import derive_seed
 from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner
-from cotrain.engines.models import ModelLoader, load_codec
+from cotrain.engines.models import ModelLoader, load_renderer
 from cotrain.engines.sampling.pool import sampling_pool
-from cotrain.methods.base import RoundMethod
 from cotrain.pipeline.specs import RoundSpec
-from cotrain.stages.context import Context
-from cotrain.stages.round_log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_rows
-from cotrain.stages.round_players import load_players
-from cotrain.stages.round_room import check_round
-from cotrain.stages.round_state import Checkpoints, step_part
-from cotrain.stages.round_step import Training
-from cotrain.stages.toolbox import open_tools
+from cotrain.progress import Progress
+from cotrain.runtime.context import Context
+from cotrain.runtime.room import check_round
+from cotrain.runtime.toolbox import open_tools
 from cotrain.store.atomic import link_tree, read_json, write_json
 from cotrain.store.parquet import Row, join_files, read_rows, write_part, write_rows
-from cotrain.store.segments import read_segments
+from cotrain.tasks.agents.stored import read_segments
+from cotrain.training.checkpoints import Checkpoints, step_part
+from cotrain.training.log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_rows
+from cotrain.training.policies import load_policies
+from cotrain.training.step import Training
 
 log = logging.getLogger(__name__)
 
 
 def run(spec: RoundSpec, context: Context) -> None:
-    train, team = spec.train, context.team
+    train, world = spec.train, context.world
     spec.check_inputs(context.plan.path)
     method = spec.build()
     budget = train.token_budget or math.inf
@@ -41,22 +40,22 @@ def run(spec: RoundSpec, context: Context) -> None:
     check_round(spec, context)
     problems = context.problems(spec.data / "train.parquet")
     loader = ModelLoader(context.compute.sharding)
-    samples = method.generates()
-    roles, players = load_players(spec, method, context, loader)
-    learners = {name: player.learner for name, player in players.items() if player.learner}
-    critics = _critics(spec, method, learners)
+    samples, voices = spec.generates(), spec.voices()
+    roles, handles = load_policies(spec, context, loader)
+    learners = {name: handle.learner for name, handle in handles.items() if handle.learner}
+    critics = _critics(spec, learners)
     if spec.experience:
-        method.stock(read_segments(context.plan.path(spec.experience)))
+        method.segments = read_segments(context.plan.path(spec.experience))
     checkpoints = Checkpoints(context, method, learners, critics)
     schedule, steps = spec.schedule, spec.steps
     position = checkpoints.restore(steps.start)
     before = steps.start - 1
-    weights_of = {name: players[role.policy].weights for name, role in roles.items()}
-    speaking = {role.policy for name, role in roles.items() if name not in method.objectives}
-    silent = players.keys() - speaking if samples else players.keys()
+    silent = handles.keys() - {role.policy for name, role in roles.items() if voices[name].samples}
     with (
-        open_tools(spec.toolbox, context, lambda role: load_codec(weights_of[role])) as tools,
-        sampling_pool(players, context.compute, team, loader, silent) as pool,
+        open_tools(
+            spec.toolbox, context.plan, lambda p: load_renderer(handles[p].weights), world
+        ) as tools,
+        sampling_pool(handles, context.compute, world, loader, silent) as pool,
     ):
         rewards = {role: code.load() for role, code in spec.rewards.items()}
         training = Training(
@@ -65,7 +64,7 @@ def run(spec: RoundSpec, context: Context) -> None:
             train.temperature,
             learners,
             pool,
-            team,
+            world,
             tools,
             critics,
             rewards,
@@ -76,15 +75,16 @@ def run(spec: RoundSpec, context: Context) -> None:
             step = schedule.step(position.step + 1)
             chosen = schedule.problems(step.number, len(problems)) if samples else []
             played = training.play(step, [problems[index] for index in chosen])
-            learned = training.learn(step, played.advantages)
+            learned = training.learn(step, played.advantages, played.gradient)
 
             position.step = step.number
             position.generated_tokens += sum(t.completion.generated_tokens for t in played.turns)
-            if team.leads:
+            if world.leads:
                 if step.number == 1:  # so that a state which cannot be saved costs no whole round
                     checkpoints.memory.state()
                 summary = step_rows(step.number, played.turns, learned)
-                rows = rollout_rows(step.number, played.turns, played.advantages, played.versions)
+                credited = played.advantages | played.gradient
+                rows = rollout_rows(step.number, played.turns, credited, played.versions)
                 write_part(step_part(context, "rollouts", step.number), rows, ROLLOUT_SCHEMA)
                 write_part(step_part(context, "steps", step.number), summary, STEP_SCHEMA)
                 progress.update(step.number - before, _rewards(summary))
@@ -94,13 +94,13 @@ def run(spec: RoundSpec, context: Context) -> None:
         log.info("train.token_budget is spent after step %d, so this arm ends", position.step)
 
     for name, learner in learners.items():
-        weights = learner.state.whole_weights(team.leads)
-        if team.leads:
+        weights = learner.state.whole_weights(world.leads)
+        if world.leads:
             learner.policy.save(context.output("policies") / name, weights)
         del weights
-        team.wait()
+        world.wait()
     checkpoints.save_round_end(position)
-    if team.leads:
+    if world.leads:
         for role, critic in critics.items():
             critic.save(context.output("critics") / role, with_optimizer=False)
         _join_logs(context, range(steps.start, position.step + 1))
@@ -109,7 +109,7 @@ def run(spec: RoundSpec, context: Context) -> None:
 
 
 def _stand_still(previous: Path, context: Context) -> None:
-    if context.team.leads:
+    if context.world.leads:
         log.info("train.token_budget is spent, so the weights stay as they are")
         for name in ("policies", "critics"):
             if (previous / name).exists():
@@ -125,13 +125,11 @@ def _join_logs(context: Context, steps: range) -> None:
     write_rows(context.output("steps.parquet"), summaries, STEP_SCHEMA)
 
 
-def _critics(
-    spec: RoundSpec, method: RoundMethod, learners: Mapping[str, Learner]
-) -> dict[str, Critic]:
+def _critics(spec: RoundSpec, learners: Mapping[str, Learner]) -> dict[str, Critic]:
     return {
-        role: Critic(learner.policy.width, settings, derive_seed(spec.seed, "critic", role))
-        for role, settings in method.critics().items()
-        if (learner := learners.get(spec.roles[role].policy))
+        role: Critic(learner.policy.width, voice.critic, derive_seed(spec.seed, "critic", role))
+        for role, voice in spec.voices().items()
+        if voice.critic and (learner := learners.get(spec.roles[role].policy))
     }
 
 

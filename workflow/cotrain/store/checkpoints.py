@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cotrain.core.team import Team
 from cotrain.errors import DamagedError
+from cotrain.process_group import ProcessGroup
 from cotrain.store.atomic import atomic, remove
 from cotrain.store.checksums import verify, write_checksums
 from cotrain.store.formats import read_versioned, write_versioned
@@ -20,9 +20,11 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def checkpoint_at(folder: Path, position: Mapping[str, Any], team: Team) -> Iterator[Path | None]:
+def checkpoint_at(
+    folder: Path, position: Mapping[str, Any], world: ProcessGroup
+) -> Iterator[Path | None]:
     """Yields where the leader puts its tensors, and None on the other ranks."""
-    if not team.leads:
+    if not world.leads:
         yield None
         return
     with atomic(folder) as scratch:
@@ -33,15 +35,15 @@ def checkpoint_at(folder: Path, position: Mapping[str, Any], team: Team) -> Iter
 
 @contextmanager
 def new_checkpoint(
-    work: Path, step: int, position: Mapping[str, Any], team: Team
+    work: Path, step: int, position: Mapping[str, Any], world: ProcessGroup
 ) -> Iterator[Path | None]:
     """In the middle of a job. It replaces the one before."""
-    with checkpoint_at(work / f"checkpoint-{step:09}", position, team) as scratch:
+    with checkpoint_at(work / f"checkpoint-{step:09}", position, world) as scratch:
         yield scratch
-    if team.leads:
+    if world.leads:
         for older in checkpoints_in(work)[1:]:
             remove(older)
-    team.wait()
+    world.wait()
 
 
 def checkpoints_in(work: Path) -> list[Path]:
@@ -49,14 +51,16 @@ def checkpoints_in(work: Path) -> list[Path]:
     return sorted(work.glob("checkpoint-*"), reverse=True)
 
 
-def last_good_checkpoint(work: Path, team: Team, check: Check | None = None) -> Path | None:
+def last_good_checkpoint(
+    work: Path, world: ProcessGroup, check: Check | None = None
+) -> Path | None:
     """Later ones are deleted, so that they neither take up room nor pass for the latest."""
-    candidates = checkpoints_in(work) if team.leads else []
+    candidates = checkpoints_in(work) if world.leads else []
     while candidates and (damage := damage_to(candidates[0], check)):
         remove(candidates.pop(0))
         fallback = candidates[0].name if candidates else "this job's start"
         log.warning("%s; going back to %s", damage, fallback)
-    return team.broadcast(candidates[0] if candidates else None)
+    return world.broadcast(candidates[0] if candidates else None)
 
 
 def damage_to(

@@ -7,8 +7,8 @@ from cotrain.core.credit import group_by
 from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.specs import RoundSpec
-from cotrain.stages.round_log import logged_files
 from cotrain.store.parquet import read_rows
+from cotrain.training.log import logged_files
 
 
 @dataclass(frozen=True)

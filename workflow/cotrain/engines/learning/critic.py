@@ -55,7 +55,7 @@ class Critic:
         self._state = TrainingState(dict(both.named_parameters()), self._optimizer)
         self._updates = 0
 
-    def appraise(self, turns: Sequence[Turn], read: Reader) -> None:
+    def compute_values(self, turns: Sequence[Turn], read: Reader) -> None:
         """Learn from the turns that are transitions, and then note their values on them."""
         following = {turn: turn.transition.following for turn in turns if turn.transition}
         if not following:
@@ -71,6 +71,7 @@ class Critic:
         ends = states.new_tensor([context is None for context in following.values()]).bool()
         errors = [self.update(states, rewards, after, ends) for _ in range(self._settings.updates)]
         for turn, (q, v), error in zip(following, self.values(states), errors[0], strict=True):
+            turn.values = q, v
             turn.notes |= {"q": q, "v": v, "q_loss": error}
 
     def update(

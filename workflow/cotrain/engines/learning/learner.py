@@ -5,14 +5,15 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
 from cotrain.config.policy import Optimizer
-from cotrain.config.training import Compute, Train
+from cotrain.config.training import Compute, Loss, Train
+from cotrain.core.batches import Gradient
 from cotrain.core.credit import Advantages
 from cotrain.core.schedule import learning_rate
-from cotrain.core.team import ALONE, Team
 from cotrain.core.turns import Completion, Turn
 from cotrain.engines.devices import device, on_gpu
 from cotrain.engines.learning.backends import backend_of
@@ -28,9 +29,13 @@ from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import PlainScorer, end_states, scorer_of, with_last_read
 from cotrain.engines.models import LoadedPolicy
 from cotrain.errors import NonFiniteError
+from cotrain.process_group import ALONE, ProcessGroup
 
 Statistics = dict[str, float]
+Name = TypeVar("Name")  # of a batch
 
+# With these settings, the learner follows a batch as the plain gradient that it is.
+PLAIN = Train(loss=Loss(kl=0, average="sum"), temperature=1)
 MEASURED_TURNS = 8  # of a role that is not learning, for its logs
 # For a rank that has run out of turns while the others still need it in their passes.
 FILLER = Completion("", "stop", prompt_ids=[0], token_ids=[0], logprobs=[0.0])
@@ -40,6 +45,7 @@ FILLER = Completion("", "stop", prompt_ids=[0], token_ids=[0], logprobs=[0.0])
 class _MicroBatch:
     """Its tensors have one value for each sampled token."""
 
+    train: Train
     completions: list[Completion]
     advantages: torch.Tensor
     shares: torch.Tensor  # of the loss
@@ -59,14 +65,14 @@ class Learner:
         optimizer: Optimizer,
         train: Train,
         compute: Compute,
-        team: Team = ALONE,
+        world: ProcessGroup = ALONE,
     ) -> None:
         self.policy = policy
         self.reference = reference
         self.version = 0  # how many steps this policy has learned from
         self._settings = optimizer
         self._train = train
-        self._team = team
+        self._world = world
         if compute.recomputes(policy.model.num_parameters()):
             recompute_activations(policy.model)
         scorer = scorer_of(policy.model)
@@ -74,12 +80,12 @@ class Learner:
         vocabulary = policy.model.config.get_text_config().vocab_size
         logits = vocabulary if isinstance(scorer, PlainScorer) else 0
         self._tokens_per_pass = compute.tokens_per_pass(on_gpu(), logits)
-        team.wait()  # for the slowest to have loaded
+        world.wait()  # for the slowest to have loaded
         self._backend = backend_of(scorer, policy.trainable(), optimizer, compute)
         self._reference = self._backend.beside(scorer_of(reference.model)) if reference else None
         self.state = self._backend.state
 
-    def learn(self, batches: Mapping[str, Advantages]) -> dict[str, Statistics]:
+    def learn(self, batches: Mapping[Name, Advantages]) -> dict[Name, Statistics]:
         """Step on the sum of the batches' losses. Each batch is averaged on its own."""
         prepared = {name: self._prepare(batch) for name, batch in batches.items()}
         if not any(prepared.values()):  # Adam's momentum would move weights without a gradient
@@ -95,7 +101,7 @@ class Learner:
 
     def measure(self, batch: Advantages) -> Statistics:
         """The statistics of turns that are not learned from, estimated on a few of them."""
-        turns = list(filter(self._is_trained, batch))
+        turns = self._trained(batch)
         few = turns[:: max(1, math.ceil(len(turns) / MEASURED_TURNS))]
         with torch.no_grad():
             parts = self._divide(dict.fromkeys(few, 0.0), batch)
@@ -108,13 +114,11 @@ class Learner:
         return self._read(completions, lambda chunk: scorer(chunk, temperature, read="entropies"))
 
     def log_ratios(self, completions: Sequence[Completion]) -> list[list[float]]:
-        """Each token's log-probability, less the reference's if there is one."""
+        """Return each token's log-probability, less the reference's if there is one."""
 
         def read(chunk: Sequence[Completion]) -> torch.Tensor:
-            own = self._backend.scorer(chunk, self._train.temperature)
-            if self._reference is None:
-                return own
-            return own - self._reference(chunk, self._train.temperature)
+            own = self._backend.scorer(chunk, PLAIN.temperature)
+            return own - self._reference(chunk, PLAIN.temperature) if self._reference else own
 
         return self._read(completions, read)
 
@@ -125,7 +129,7 @@ class Learner:
             chunk = [completions[index] for index in group] or [FILLER]
             rows = end_states(self._backend.scorer, chunk).cpu()
             own |= {index: row.clone() for index, row in zip(group, rows, strict=False)}
-        found = ChainMap(*self._team.gather(own))
+        found = ChainMap(*self._world.gather(own))
         return torch.stack([found[index] for index in range(len(completions))])
 
     def backward(self, batch: Advantages) -> Statistics:
@@ -149,31 +153,34 @@ class Learner:
             chunk = [completions[index] for index in group] or [FILLER]
             rows = read(chunk).split([len(completion.token_ids) for completion in chunk])
             own |= {index: row.tolist() for index, row in zip(group, rows, strict=False)}
-        found = ChainMap(*self._team.gather(own))
+        found = ChainMap(*self._world.gather(own))
         return [found[index] for index in range(len(completions))]
 
-    def _is_trained(self, turn: Turn) -> bool:
-        masked = turn.truncated and self._train.loss.mask_truncated
-        return bool(turn.completion.token_ids) and not masked
+    def _settings_for(self, batch: Advantages) -> Train:
+        return PLAIN if isinstance(batch, Gradient) else self._train
+
+    def _trained(self, batch: Advantages) -> list[Turn]:
+        masks = self._settings_for(batch).loss.mask_truncated
+        return [t for t in batch if t.completion.token_ids and not (masks and t.truncated)]
 
     def _prepare(self, batch: Advantages) -> list[_MicroBatch]:
-        turns = list(filter(self._is_trained, batch))
+        turns, loss = self._trained(batch), self._settings_for(batch).loss
         lengths: Counter[Turn] = Counter()
         for turn in turns:
             lengths[turn.sample] += len(turn.completion.token_ids)
-        weights = token_shares(list(lengths.values()), self._train.loss)
+        weights = token_shares(list(lengths.values()), loss)
         by_sample = dict(zip(lengths, weights, strict=True))
         shares = {turn: by_sample[turn.sample] for turn in turns}
         # Without other terms, a turn without advantage has no gradient, yet counts in the mean.
-        if (self._reference is None or self._train.loss.kl == 0) and not self._train.loss.entropy:
+        if (self._reference is None or loss.kl == 0) and not loss.entropy:
             shares = {turn: share for turn, share in shares.items() if any(batch[turn])}
         return self._divide(shares, batch)
 
     def _own_groups(self, completions: Sequence[Completion]) -> list[list[int]]:
         """This rank's micro-batches. Every rank gets equally many."""
-        team = self._team
-        groups = micro_batches(completions, self._tokens_per_pass, team.size, self._shares_prompts)
-        return groups[team.rank :: team.size]
+        world = self._world
+        groups = micro_batches(completions, self._tokens_per_pass, world.size, self._shares_prompts)
+        return groups[world.rank :: world.size]
 
     def _divide(self, shares: Mapping[Turn, float], batch: Advantages) -> list[_MicroBatch]:
         turns = list(shares)
@@ -182,6 +189,7 @@ class Learner:
         for group in self._own_groups([turn.completion for turn in turns]):
             chunk = [turns[index] for index in group]
             part = _MicroBatch(
+                self._settings_for(batch),
                 [turn.completion for turn in chunk] or [FILLER],
                 advantages=_joined([batch[turn] for turn in chunk]),
                 shares=_joined([[shares[turn]] * len(batch[turn]) for turn in chunk]),
@@ -196,19 +204,19 @@ class Learner:
             parts.append(part)
         return parts
 
-    def _accumulate(self, prepared: Mapping[str, Sequence[_MicroBatch]]) -> dict[str, Statistics]:
+    def _accumulate(self, prepared: Mapping[Name, Sequence[_MicroBatch]]) -> dict[Name, Statistics]:
         passes = [(name, part) for name, parts in prepared.items() for part in parts]
-        sums: dict[str, Counter[str]] = {name: Counter() for name in prepared}
+        sums: dict[Name, Counter[str]] = {name: Counter() for name in prepared}
         for number, (name, part) in enumerate(passes, 1):
             with self._backend.one_pass(last=number == len(passes)):
                 sums[name].update(self._one_pass(part))
-        ranks = self._team.gather(sums)
+        ranks = self._world.gather(sums)
         return {name: _statistics([rank[name] for rank in ranks]) for name in prepared}
 
     def _one_pass(self, part: _MicroBatch) -> dict[str, float]:
         """Returns sums over the part's tokens."""
-        settings = self._train.loss
-        logprobs = self._backend.scorer(part.completions, self._train.temperature)
+        settings = part.train.loss
+        logprobs = self._backend.scorer(part.completions, part.train.temperature)
         if part.old is None:
             part.old = logprobs.detach()
         # The entropy bonus, the correction and the KL estimate all need samples of the policy.

@@ -12,12 +12,10 @@ from transformers import PrinterCallback, TrainerCallback, get_scheduler
 from trl import SFTConfig, SFTTrainer
 
 from cotrain.config.training import Compute
-from cotrain.core.progress import Progress
+from cotrain.core.examples import NO_LOSS, Example
 from cotrain.core.seeds import derive_seed, rng
-from cotrain.core.team import Team
 from cotrain.engines.devices import on_gpu, uses_bf16
 from cotrain.engines.learning.backends import counted_ranks
-from cotrain.engines.learning.examples import NO_LOSS, Example
 from cotrain.engines.learning.state import TrainingState
 from cotrain.engines.learning.zero import (
     ShardedState,
@@ -30,14 +28,22 @@ from cotrain.engines.learning.zero import (
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.renamed import current_name
 from cotrain.errors import NonFiniteError, UserError
+from cotrain.process_group import ProcessGroup
+from cotrain.progress import Progress
 from cotrain.store.checkpoints import last_good_checkpoint, new_checkpoint, read_position
 
 _RECOMPUTE = current_name(SFTConfig, "activation_checkpointing", "gradient_checkpointing")
 
 
+class _OneGpuConfig(SFTConfig):
+    @property
+    def n_gpu(self) -> int:
+        return min(super().n_gpu, 1)  # more would silently multiply the batch size
+
+
 class Job(Protocol):
     compute: Compute
-    team: Team
+    world: ProcessGroup
 
     def checkpoint_due(self) -> bool: ...
 
@@ -68,16 +74,16 @@ def fine_tune(
     the steps that are left, and the state is put in place as it begins.
     """
     _prepare_head(policy.model.get_output_embeddings())
-    compute, team = job.compute, job.team
+    compute, world = job.compute, job.world
     supervisor = _Supervisor(policy, recipe, job, folder, good_enough)
     done = len(supervisor.losses)
-    rows = math.ceil(recipe.batch_size / team.size)  # of each rank
+    rows = math.ceil(recipe.batch_size / world.size)  # of each rank
     micro_batch = max(size for size in range(1, compute.micro_batch + 1) if rows % size == 0)
-    team.wait()  # for the slowest to have loaded
+    world.wait()  # for the slowest to have loaded
     sharded = compute.sharding != "none"
     if sharded:
         start_deepspeed()
-    arguments = SFTConfig(
+    arguments = _OneGpuConfig(
         output_dir=str(folder),
         max_steps=recipe.steps - done,
         per_device_train_batch_size=micro_batch,
@@ -101,11 +107,10 @@ def fine_tune(
     )
     if sharded:
         place(policy.model, compute)
-    arguments._n_gpu = min(arguments.n_gpu, 1)  # more would silently multiply the batch size
     trainer = supervisor.trainer = SFTTrainer(
         model=policy.model,
         args=arguments,
-        train_dataset=_in_training_order(examples, recipe, done, rows * team.size),
+        train_dataset=_in_training_order(examples, recipe, done, rows * world.size),
         processing_class=policy.tokenizer,
         callbacks=[supervisor],
     )
@@ -177,7 +182,7 @@ class _Supervisor(TrainerCallback):
         self._parameters = policy.trainable()
         self._exact = exact_weights(self._parameters)
         self._rate_factor = _rate_factor(recipe)
-        self._checkpoint = last_good_checkpoint(folder, job.team)
+        self._checkpoint = last_good_checkpoint(folder, job.world)
         self.losses = read_position(self._checkpoint)["losses"] if self._checkpoint else []
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
@@ -191,7 +196,7 @@ class _Supervisor(TrainerCallback):
         self._progress = Progress("step", self._recipe.steps, len(self.losses))
 
     def on_step_begin(self, *_: Any, **__: Any) -> None:
-        done, rank = len(self.losses), self._job.team.rank
+        done, rank = len(self.losses), self._job.world.rank
         for group in self.trainer.optimizer.param_groups:
             group["lr"] = self._recipe.learning_rate * self._rate_factor(done)
         torch.manual_seed(derive_seed(self._recipe.seed, "dropout", done, rank))
@@ -209,6 +214,6 @@ class _Supervisor(TrainerCallback):
         self._progress.update(step, f"loss {logs['loss']:.3f}")
         control.should_training_stop = step >= self._recipe.steps or self._good_enough(step)
         if not control.should_training_stop and job.checkpoint_due():
-            with new_checkpoint(self._folder, step, {"losses": self.losses}, job.team) as scratch:
+            with new_checkpoint(self._folder, step, {"losses": self.losses}, job.world) as scratch:
                 self.state.save(scratch, step, with_weights=True)
             job.checkpoint_saved(step)

@@ -1,6 +1,6 @@
 """From logits to tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch.nn.functional import pad
@@ -12,11 +12,15 @@ LOWEST = -80.0  # its exponential is nothing beside 1, yet neither zero nor a sl
 
 
 def choose(
-    logits: torch.Tensor, temperatures: Sequence[float], draws: Sequence[float]
+    logits: torch.Tensor,
+    temperatures: Sequence[float],
+    draws: Sequence[float],
+    forced: Mapping[int, int] | None = None,
 ) -> tuple[torch.Tensor, list[float], list[float]]:
-    """Each row's token, its log-probability and the row's entropy. Overwrites `logits`.
+    """Return each row's token, its log-probability and the row's entropy. Overwrites `logits`.
 
     A draw lies in [0, 1), and picks the token at that point of the cumulative distribution.
+    `forced` has, by row, the tokens that are not drawn.
     """
     logits = logits.float()
     shifted = logits.sub_(logits.amax(-1, keepdim=True))
@@ -37,6 +41,8 @@ def choose(
     if 0 in temperatures:
         greedy = torch.tensor([[t == 0] for t in temperatures], device=logits.device)
         tokens = torch.where(greedy, shifted.argmax(-1, keepdim=True), tokens)
+    if forced:
+        tokens[list(forced), 0] = tokens.new_tensor(list(forced.values()))
     logprobs = shifted.gather(-1, tokens) - total.log()
     entropies = total.log() - masses.mul_(shifted).sum(-1, keepdim=True) / total
     return tokens[:, 0], logprobs[:, 0].tolist(), entropies[:, 0].tolist()

@@ -14,25 +14,25 @@ import torch
 
 from cotrain.config.policy import Lora
 from cotrain.config.training import SAMPLING_SHARE, Compute
-from cotrain.core.team import Team
 from cotrain.core.turns import Completion, Request
 from cotrain.core.weights import Weights, adapter_settings
 from cotrain.engines.cpu import release_freed_memory
 from cotrain.engines.devices import device, on_gpu, working_dtype
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.learning.zero import round_onto_device
-from cotrain.engines.models import LoadedPolicy, ModelLoader, load_codec, load_config
+from cotrain.engines.models import LoadedPolicy, ModelLoader, load_config, load_renderer
 from cotrain.engines.sampling.local import TransformersSampler
 from cotrain.engines.sampling.servable import adapter_obstacle
 from cotrain.engines.sampling.vllm import Placement, VllmEngine, check_options, unservable
 from cotrain.errors import UserError, missing_extra
+from cotrain.process_group import ProcessGroup
 from cotrain.store.space import naming_full_disk
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Player:
+class PolicyHandle:
     """A policy that samples. It is frozen unless it has a learner."""
 
     weights: Weights  # as the job found them
@@ -62,23 +62,23 @@ class Host(Protocol):
 
 
 def host_of(
-    players: Mapping[str, Player],
+    handles: Mapping[str, PolicyHandle],
     compute: Compute,
-    team: Team,
+    world: ProcessGroup,
     loader: ModelLoader | None,
     learning: bool,
 ) -> Host:
-    if players and _wants_vllm(players, compute):
+    if handles and _wants_vllm(handles, compute):
         check_options(compute.vllm.options)
         log.info("sampling with vLLM")
-        return VllmHost(players, compute, team, learning)
-    return TransformersHost(players, compute, loader)
+        return VllmHost(handles, compute, world, learning)
+    return TransformersHost(handles, compute, loader)
 
 
-def _wants_vllm(players: Mapping[str, Player], compute: Compute) -> bool:
+def _wants_vllm(handles: Mapping[str, PolicyHandle], compute: Compute) -> bool:
     if compute.sampler == "transformers" or (compute.sampler == "auto" and not on_gpu()):
         return False
-    obstacle = _vllm_obstacle(players)
+    obstacle = _vllm_obstacle(handles)
     if obstacle and compute.sampler == "vllm":
         raise obstacle
     if obstacle:
@@ -86,14 +86,14 @@ def _wants_vllm(players: Mapping[str, Player], compute: Compute) -> bool:
     return obstacle is None
 
 
-def _vllm_obstacle(players: Mapping[str, Player]) -> UserError | None:
+def _vllm_obstacle(handles: Mapping[str, PolicyHandle]) -> UserError | None:
     if find_spec("vllm") is None:
         return missing_extra("compute.sampler: vLLM", "gpu")
-    for name, player in players.items():
-        has_adapter = bool(player.lora if player.learner else player.weights.adapter)
-        learning = player.learner.policy if player.learner else None
-        reason = unservable(load_config(player.weights), has_adapter)
-        if reason := reason or adapter_obstacle(player.weights, learning):
+    for name, handle in handles.items():
+        has_adapter = bool(handle.lora if handle.learner else handle.weights.adapter)
+        learning = handle.learner.policy if handle.learner else None
+        reason = unservable(load_config(handle.weights), has_adapter)
+        if reason := reason or adapter_obstacle(handle.weights, learning):
             return UserError(f"compute.sampler: vLLM cannot serve {name}, because {reason}")
     return None
 
@@ -102,7 +102,7 @@ class TransformersHost:
     span = 1
 
     def __init__(
-        self, players: Mapping[str, Player], compute: Compute, loader: ModelLoader | None
+        self, handles: Mapping[str, PolicyHandle], compute: Compute, loader: ModelLoader | None
     ) -> None:
         """With the learners' `loader`, frozen policies share base weights with them."""
         loader = loader if loader and compute.sharding == "none" else ModelLoader()
@@ -113,14 +113,14 @@ class TransformersHost:
         def frozen(weights: Weights) -> TransformersSampler:
             return TransformersSampler(loader.frozen(weights), compute.sampling_batch)
 
-        for name, player in players.items():
-            if player.learner is None:
-                self._samplers[name] = frozen(player.weights)
+        for name, handle in handles.items():
+            if handle.learner is None:
+                self._samplers[name] = frozen(handle.weights)
                 continue
-            policy = player.learner.policy
+            policy = handle.learner.policy
             if compute.sharding == "zero3":  # its forward pass needs all ranks, token by token
-                source = loader if player.lora else ModelLoader(compute.sharding)
-                policy = self._copies[name] = source.trainable(player.weights, player.lora, seed=0)
+                source = loader if handle.lora else ModelLoader(compute.sharding)
+                policy = self._copies[name] = source.trainable(handle.weights, handle.lora, seed=0)
                 round_onto_device(policy.trainable().values())
                 policy.model.to(device())
             self._samplers[name] = TransformersSampler(policy, compute.sampling_batch)
@@ -146,27 +146,31 @@ class VllmHost:
     """Policies on one base share an engine, unless they tune all its weights. One is awake."""
 
     def __init__(
-        self, players: Mapping[str, Player], compute: Compute, team: Team, learning: bool
+        self,
+        handles: Mapping[str, PolicyHandle],
+        compute: Compute,
+        world: ProcessGroup,
+        learning: bool,
     ) -> None:
-        self.span = min(compute.vllm.tensor_parallel, team.local_size)
-        self._team = team
+        self.span = min(compute.vllm.tensor_parallel, world.local_size)
+        self._world = world
         self._engines: dict[str, VllmEngine] = {}
         self._files: dict[str, Path] = {}
         self._scratch = tempfile.TemporaryDirectory(prefix="cotrain-weights-")
         torch.cuda.empty_cache()
-        team.wait()
-        if team.local_rank % self.span == 0:
-            self._start_engines(players, compute, learning)
-        team.wait()
+        world.wait()
+        if world.local_rank % self.span == 0:
+            self._start_engines(handles, compute, learning)
+        world.wait()
 
     def _start_engines(
-        self, players: Mapping[str, Player], compute: Compute, learning: bool
+        self, handles: Mapping[str, PolicyHandle], compute: Compute, learning: bool
     ) -> None:
-        first_gpu = self._team.local_rank
-        groups: dict[Weights | str, dict[str, Player]] = {}
-        for name, player in players.items():
-            key = name if player.fully_tuned else replace(player.weights, adapter=None)
-            groups.setdefault(key, {})[name] = player
+        first_gpu = self._world.local_rank
+        groups: dict[Weights | str, dict[str, PolicyHandle]] = {}
+        for name, handle in handles.items():
+            key = name if handle.fully_tuned else replace(handle.weights, adapter=None)
+            groups.setdefault(key, {})[name] = handle
         placement = Placement(
             gpus=range(first_gpu, first_gpu + self.span),
             memory_share=compute.vllm.memory_share if learning else SAMPLING_SHARE,
@@ -178,8 +182,8 @@ class VllmHost:
             self._engines |= dict.fromkeys(group, _start_engine(group, placement))
 
     def update(self, name: str, learner: Learner) -> None:
-        team, policy = self._team, learner.policy
-        writes = team.local_rank == 0  # for its node
+        world, policy = self._world, learner.policy
+        writes = world.local_rank == 0  # for its node
         mine = Path(self._scratch.name, f"{name}-{learner.version}")
         dtype = torch.float32 if policy.has_adapter else working_dtype()
         weights = learner.state.whole_weights(writes, dtype)
@@ -191,7 +195,7 @@ class VllmHost:
             self._files[name] = mine
         del weights
         torch.cuda.empty_cache()
-        folder = team.gather(mine)[team.rank - team.local_rank]
+        folder = world.gather(mine)[world.rank - world.local_rank]
         if name in self._engines and policy.has_adapter:
             self._engines[name].load_adapter(name, folder)
         elif name in self._engines:
@@ -216,31 +220,31 @@ class VllmHost:
         return self._engines[name]
 
 
-def _start_engine(players: Mapping[str, Player], placement: Placement) -> VllmEngine:
+def _start_engine(handles: Mapping[str, PolicyHandle], placement: Placement) -> VllmEngine:
     """Policies that learn get their weights with their first update."""
     frozen = {
-        name: Path(player.weights.adapter)
-        for name, player in players.items()
-        if player.weights.adapter and not player.learner
+        name: Path(handle.weights.adapter)
+        for name, handle in handles.items()
+        if handle.weights.adapter and not handle.learner
     }
     ranks = [
-        _largest_rank(player)
-        for name, player in players.items()
-        if name in frozen or (player.learner and player.lora)
+        _largest_rank(handle)
+        for name, handle in handles.items()
+        if name in frozen or (handle.learner and handle.lora)
     ]
-    first = next(iter(players.values()))
+    first = next(iter(handles.values()))
     # vLLM compiles anew for each path, and a fully tuned policy's weights are replaced anyway.
     base = first.origin if first.fully_tuned and first.origin else first.weights
-    codecs = {name: load_codec(player.weights) for name, player in players.items()}
-    engine = VllmEngine(base, codecs, ranks, placement, first.fully_tuned)
+    renderers = {name: load_renderer(handle.weights) for name, handle in handles.items()}
+    engine = VllmEngine(base, renderers, ranks, placement, first.fully_tuned)
     for name, folder in frozen.items():
         engine.load_adapter(name, folder)
     return engine
 
 
-def _largest_rank(player: Player) -> int:
-    if player.weights.adapter is None:
-        assert player.lora
-        return player.lora.rank
-    settings = adapter_settings(Path(player.weights.adapter)) or {}
+def _largest_rank(handle: PolicyHandle) -> int:
+    if handle.weights.adapter is None:
+        assert handle.lora
+        return handle.lora.rank
+    settings = adapter_settings(Path(handle.weights.adapter)) or {}
     return max([settings["r"], *(settings.get("rank_pattern") or {}).values()])

@@ -58,7 +58,7 @@ class TransformersSampler:
         self.kind = decoder_for(policy.model)
 
     def sample(self, requests: Sequence[Request]) -> list[Completion]:
-        drafts = start_drafts(requests, self._policy.codec)
+        drafts = start_drafts(requests, self._policy.renderer)
         # Sorted, so that a batch needs little padding and equal prompts stay together.
         queue = sorted(
             (draft for draft in drafts if draft.limit > 0),
@@ -84,7 +84,8 @@ def _write(decoder: Decoder, batch: list[Draft]) -> None:
     logits = decoder.start(list(prompts), owners, max(draft.limit for draft in batch))
     while True:
         temperatures = [draft.request.temperature for draft in batch]
-        tokens, *scores = choose(logits, temperatures, [chances[d].random() for d in batch])
+        forced = {row: d.forced[len(d.token_ids)] for row, d in enumerate(batch) if d.forced}
+        tokens, *scores = choose(logits, temperatures, [chances[d].random() for d in batch], forced)
         for draft, token, logprob, entropy in zip(batch, tokens.tolist(), *scores, strict=True):
             draft.add(token, logprob)
             draft.entropies.append(entropy)

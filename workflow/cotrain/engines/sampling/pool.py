@@ -8,56 +8,56 @@ from typing import TypeVar
 import torch
 
 from cotrain.config.training import Compute
-from cotrain.core.team import ALONE, Team
 from cotrain.core.turns import Completion, Request, Sampler
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.sampling.hosts import Host, Player, host_of
+from cotrain.engines.sampling.hosts import Host, PolicyHandle, host_of
+from cotrain.process_group import ALONE, ProcessGroup
 
 T = TypeVar("T")
 
 
 class SamplingPool:
     def __init__(
-        self, players: Mapping[str, Player], host: Host, team: Team, learning: bool
+        self, handles: Mapping[str, PolicyHandle], host: Host, world: ProcessGroup, learning: bool
     ) -> None:
         self._learning = learning
-        self._players = players
+        self._players = handles
         self._host = host
-        self._team = team
+        self._world = world
         self._versions: dict[str, int] = {}  # that the host has
 
     def lead(self, work: Callable[[Mapping[str, Sampler]], T]) -> T | None:
         """The leader runs `work`, given a sampler a policy. The others serve it, and get None."""
         self._catch_up()
         result = None
-        if self._team.leads:
+        if self._world.leads:
             result = work({name: _Shared(name, self._order) for name in self._players})
-            self._team.broadcast(None)
+            self._world.broadcast(None)
         else:
-            while order := self._team.broadcast(None):
+            while order := self._world.broadcast(None):
                 self._sample(*order)
         if self._learning:
             self._host.rest()
-            self._team.wait()  # a GPU is free only once the engine that spans it sleeps
+            self._world.wait()  # a GPU is free only once the engine that spans it sleeps
         return result
 
     def _catch_up(self) -> None:
         torch.cuda.empty_cache()
-        for name, player in self._players.items():
-            if player.learner and self._versions.get(name) != player.learner.version:
-                self._host.update(name, player.learner)
-                self._versions[name] = player.learner.version
+        for name, handle in self._players.items():
+            if handle.learner and self._versions.get(name) != handle.learner.version:
+                self._host.update(name, handle.learner)
+                self._versions[name] = handle.learner.version
 
     def _order(self, name: str, requests: Sequence[Request]) -> list[Completion]:
-        return self._sample(*self._team.broadcast((name, requests)))
+        return self._sample(*self._world.broadcast((name, requests)))
 
     def _sample(self, name: str, requests: Sequence[Request]) -> list[Completion]:
         """Each engine takes a run of neighbouring requests, which keeps equal prompts together."""
-        engine, helps = divmod(self._team.rank, self._host.span)
-        engines = self._team.size // self._host.span
+        engine, helps = divmod(self._world.rank, self._host.span)
+        engines = self._world.size // self._host.span
         start, stop = (len(requests) * number // engines for number in (engine, engine + 1))
         mine = [] if helps or start == stop else self._host.sample(name, requests[start:stop])
-        completions = [completion for share in self._team.gather(mine) for completion in share]
+        completions = [completion for share in self._world.gather(mine) for completion in share]
         learner = self._players[name].learner
         lacking = [
             index
@@ -82,14 +82,14 @@ class _Shared:
 
 @contextmanager
 def sampling_pool(
-    players: Mapping[str, Player],
+    handles: Mapping[str, PolicyHandle],
     compute: Compute,
-    team: Team = ALONE,
+    world: ProcessGroup = ALONE,
     loader: ModelLoader | None = None,
     silent: Collection[str] = (),
 ) -> Iterator[SamplingPool]:
-    """`silent` players never sample, but the host has to leave room for their learners."""
-    learning = any(player.learner for player in players.values())
-    players = {name: player for name, player in players.items() if name not in silent}
-    with closing(host_of(players, compute, team, loader, learning)) as host:
-        yield SamplingPool(players, host, team, learning)
+    """`silent` handles never sample, but the host has to leave room for their learners."""
+    learning = any(handle.learner for handle in handles.values())
+    handles = {name: handle for name, handle in handles.items() if name not in silent}
+    with closing(host_of(handles, compute, world, loader, learning)) as host:
+        yield SamplingPool(handles, host, world, learning)

@@ -15,8 +15,8 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from cotrain.core.turns import Completion, Request
 from cotrain.core.weights import Weights
-from cotrain.engines.codec import Codec
 from cotrain.engines.devices import on_gpu, uses_bf16
+from cotrain.engines.renderer import Renderer
 from cotrain.engines.sampling.drafts import Draft, start_drafts
 from cotrain.errors import UserError, suggest
 
@@ -83,13 +83,13 @@ class VllmEngine:
     def __init__(
         self,
         base: Weights,
-        codecs: Mapping[str, Codec],
+        renderers: Mapping[str, Renderer],
         adapter_ranks: Sequence[int],
         placement: Placement,
         fully_tuned: bool = False,
     ) -> None:
-        """`codecs` are by policy. A `fully_tuned` engine needs `load_weights` before it samples."""
-        self._codecs, self._fully_tuned = codecs, fully_tuned
+        """Start with a renderer a policy. A `fully_tuned` engine then needs `load_weights`."""
+        self._renderers, self._fully_tuned = renderers, fully_tuned
         self._weights: Path | None = None
         self._stale = fully_tuned
         self._adapters: dict[str, Any] = {}
@@ -117,16 +117,16 @@ class VllmEngine:
 
     def sample(self, policy: str, requests: Sequence[Request]) -> list[Completion]:
         self._wake()
-        drafts = start_drafts(requests, self._codecs[policy])
+        drafts = start_drafts(requests, self._renderers[policy])
         fitting = [draft for draft in drafts if draft.limit > 0]
         outputs = self._llm.generate(
-            [{"prompt_token_ids": list(draft.prompt_ids)} for draft in fitting],
+            [{"prompt_token_ids": [*draft.prompt_ids, *draft.forced]} for draft in fitting],
             [self._parameters(draft) for draft in fitting],
             lora_request=self._adapters.get(policy),
             use_tqdm=False,
         )
         for draft, output in zip(fitting, outputs, strict=True):
-            _copy(output.outputs[0], draft)
+            _copy(output, draft)
         return [draft.completion() for draft in drafts]
 
     def load_adapter(self, policy: str, folder: Path) -> None:
@@ -171,6 +171,8 @@ class VllmEngine:
                 f"compute.vllm: a turn may take {needed} tokens, and the engine has memory for "
                 f"{room}; raise memory_share or tensor_parallel"
             )
+        if draft.forced:
+            return SamplingParams(max_tokens=1, prompt_logprobs=0)
         request = draft.request
         return SamplingParams(
             max_tokens=draft.limit,
@@ -178,7 +180,7 @@ class VllmEngine:
             seed=request.seed,
             logprobs=0,
             stop=list(request.stops),
-            stop_token_ids=sorted(draft.codec.stop_ids),
+            stop_token_ids=sorted(draft.renderer.stop_ids),
             ignore_eos=True,  # the policy's stop tokens alone end a turn
             skip_special_tokens=False,  # a tag may be one, and stop strings must see it
             spaces_between_special_tokens=False,
@@ -205,8 +207,10 @@ class WorkerExtension:
             head.quant_method.process_weights_after_loading(head)
 
 
-def _copy(output: Any, draft: Draft) -> None:
-    for token, scores in zip(output.token_ids, output.logprobs, strict=True):
+def _copy(result: Any, draft: Draft) -> None:
+    output = result.outputs[0]
+    logprobs = result.prompt_logprobs[-len(draft.forced) :] if draft.forced else output.logprobs
+    for token, scores in zip(draft.forced or output.token_ids, logprobs, strict=True):
         draft.add(token, scores[token].logprob)
         if draft.finish:
             return

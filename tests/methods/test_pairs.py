@@ -1,0 +1,182 @@
+"""Every method on every task: it plays a step and is evaluated, or planning says why not.
+
+Run this file to write the table in docs/methods.md: PYTHONPATH=tests python tests/methods/...
+"""
+
+import re
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pytest
+
+from cotrain.config.study import Study
+from cotrain.core.passages import Passage
+from cotrain.core.play import FORCE
+from cotrain.core.problem import Problem
+from cotrain.core.segments import Move, Segment, View
+from cotrain.core.turns import Completion
+from cotrain.environments.calls import ENVIRONMENT
+from cotrain.errors import UserError
+from cotrain.methods import METHODS
+from cotrain.methods.searching import TOKEN_ENDS
+from cotrain.pipeline.planner import make_plan
+from cotrain.runtime.responses import EvaluationRun
+from cotrain.tasks.search.dialogue import SEARCH
+from cotrain.training.step import Training
+from houses import Houses, variation
+from studies import ROOT, keys
+
+PAGE = ROOT / "docs" / "methods.md"
+TABLE = re.compile(r"(?<=writes this table -->\n).*?(?=\n## )", re.DOTALL)
+OWN_TASK = """from cotrain.api import Task
+class Own(Task):
+    def is_right(self, problem, answer):
+        return answer == problem.answer
+"""
+NAME, SOURCE, _ = variation(source_closed=False)
+QUESTION = Problem("p", "a: 3 + 4", "0", "a: 3 + 4 = 0")
+PROGRAM = Problem("p", "Write f.", solution="f = 0", tests=("assert f == 0",))
+FILE = {"source": "rows.csv"}
+# Each task's settings, a problem, and a right response.
+TASKS = {
+    "maths": ({"data": FILE}, QUESTION, "0"),
+    "arithmetic": (
+        {"data": {"source": "arithmetic", "arithmetic": {"steps": 1, "problems": 50}}},
+        QUESTION,
+        "0",
+    ),
+    "reading": ({"data": FILE | {"task": "reading"}}, QUESTION, "0"),
+    "your own": ({"data": FILE | {"task": "own.py:Own"}}, QUESTION, "0"),
+    "code": ({"data": FILE | {"task": "code"}}, PROGRAM, "f = 0"),
+    "search": ({"data": FILE, "retrieval": {"corpus": "rows.csv"}}, QUESTION, "0"),
+    "facts": ({"data": {"source": "facts"}}, QUESTION, "0"),
+    "environment": ({"data": {"source": "house"}}, Problem("p", NAME), f"go {SOURCE}"),
+}
+
+
+def planned(method, task, folder):
+    (folder / "rows.csv").write_text("question,answer\n")
+    (folder / "own.py").write_text(OWN_TASK)
+    options = {"warmup_steps": 0} if method == "tango" else {}
+    study = {
+        "study": "pair",
+        "policy": {"model": "owner/name"},
+        "train": {"samples": 4, "problems_per_step": 1, "max_steps": 3},
+        "evaluation": {"max_steps": 3},
+        "arms": {"arm": {"method": method, "options": options}},
+    }
+    with chdir(folder):
+        return make_plan(Study.model_validate(study | TASKS[task][0]))
+
+
+def spelled(request, text, stored=False):
+    said = range(1, len(text) + 1)  # one token a character
+    ids = [*request.history, 0]
+    return Completion(text, "stop", ids, said, [-1.0] * len(text), [1.0] * len(text), said, stored)
+
+
+class Script:
+    """Every role has a turn that holds all tags. Half of its responses are wrong."""
+
+    def __init__(self, right):
+        self._right, self._said = right, 0
+
+    def sample(self, requests):
+        return [spelled(request, self._text(request)) for request in requests]
+
+    def _text(self, request):
+        self._said += 1
+        given = self._right if self._said % 4 < 2 or not request.temperature else "1"
+        tags = {"think": "so", "question": "Why?", "score": "9", "verify": "correct"}
+        tags |= dict.fromkeys(("final_answer", "action", "subtask", "extract", "answer"), given)
+        if "<search>" in request.prompt.text and not request.history:
+            tags = {"think": "so", "search": "what", "purpose": "why"}
+        return "".join(f"<{tag}>{text}</{tag}>" for tag, text in tags.items())
+
+
+TOOLS = {
+    SEARCH: lambda queries: [[Passage("0", "Zero", "It is 0.")] for _ in queries],
+    TOKEN_ENDS: lambda batch: [[len(text)] for _, text in batch],
+    FORCE: lambda batch: [spelled(request, text, True) for request, text in batch],
+}
+LEARNER = SimpleNamespace(
+    version=0, states=None, log_ratios=lambda said: [[0.1] * len(c.token_ids) for c in said]
+)
+
+
+class Critic:
+    def compute_values(self, turns, read):
+        for turn in turns:
+            turn.values = 1.0, 0.5
+
+
+def play_a_step(spec, problem, script):
+    method, voices, roles = spec.build(), spec.voices(), dict(spec.roles)
+    roles |= {name: roles[voice.previous] for name, voice in voices.items() if voice.previous}
+    method.segments = [Segment(level, "g", (Move(View("o"), "x"),)) for level in ("low", "flat")]
+    pool = SimpleNamespace(lead=lambda work: work(dict.fromkeys(spec.policies, script)))
+    training = Training(
+        *(method, roles, 1, dict.fromkeys(spec.policies, LEARNER), pool),
+        tools=TOOLS | {ENVIRONMENT: Houses()},
+        critics={role: Critic() for role, voice in voices.items() if voice.critic},
+    )
+    return training.play(spec.schedule.step(1), [problem] if spec.generates() else [])
+
+
+def evaluate(spec, problem, script):
+    method, problems = spec.build(), {problem.id: problem}
+    samplers, tools = dict.fromkeys(spec.roles, script), TOOLS | {ENVIRONMENT: Houses()}
+    evaluation = EvaluationRun(method, spec.roles, samplers, 1, 0, tools)
+    responses = evaluation.respond([problem], 2)
+    if "evaluator" in spec.roles:
+        evaluation.judge([problem], responses)
+    stored = pa.Table.from_pylist([r.row() for r in responses], method.task.schema()).to_pylist()
+    found = method.task.metrics(method.task.graded(stored, problems), problems)
+    return {m.metric: m.value for m in found if m.role == method.task.lead_role}
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("method", METHODS)
+def test_a_pair_runs_or_is_refused_with_the_reason(method, task, tmp_path):
+    rows = [[cell.strip(" `") for cell in line.split("|")] for line in _table().splitlines()]
+    (listed,) = [row[rows[0].index(task)] for row in rows if row[1] == method]
+    if listed != "yes":
+        with pytest.raises(UserError, match=rf"arms\.arm.*{method} .*needs .*{listed}"):
+            planned(method, task, tmp_path)
+        return
+    plan, (_, problem, right) = planned(method, task, tmp_path), TASKS[task]
+    for key in keys(plan, "train_round"):
+        played = play_a_step(plan.jobs[key].spec(), problem, Script(right))
+        assert played.advantages or played.gradient
+    assert bool(keys(plan, "train_round")) == (method != "sft")
+    metrics = evaluate(plan.jobs[keys(plan, "generate_turns")[-1]].spec(), problem, Script(right))
+    # The script's greedy response is right, or in an environment a valid first action.
+    assert metrics["invalid_actions"] == 0 if "score" in metrics else metrics["accuracy"] == 1
+
+
+def _table():
+    return TABLE.search(PAGE.read_text())[0].strip()
+
+
+def write_table():
+    def cell(method, task):
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                planned(method, task, Path(folder))
+            except UserError as error:
+                return re.search(
+                    r"needs .*?(retrieval|environment|\w+ (solutions|answers))", str(error)
+                )[1]
+        return "yes"
+
+    rows = [["Method", *TASKS], ["---"] * (len(TASKS) + 1)]
+    rows += [[f"`{method}`", *(cell(method, task) for task in TASKS)] for method in METHODS]
+    text = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    PAGE.write_text(TABLE.sub(lambda _: f"\n{text}", PAGE.read_text(), count=1))
+
+
+if __name__ == "__main__":
+    write_table()

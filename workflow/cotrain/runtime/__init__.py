@@ -1,0 +1,1 @@
+"""What every job runs inside: its lock, ranks, tools, shards and evaluation."""

@@ -1,0 +1,104 @@
+"""The evaluator's SFT data: true critiques of the generator's own samples, balanced by class."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import cast
+
+import pyarrow as pa
+
+from cotrain.core.play import Episode
+from cotrain.core.roles import Prompt, Role
+from cotrain.core.seeds import derive_seed, rng
+from cotrain.core.tags import CLOSING, EVALUATOR, GENERATOR, OPENING, parse_verdict, tidy_critique
+from cotrain.core.turns import Turn
+from cotrain.engines.endpoint import EndpointSampler
+from cotrain.errors import UserError
+from cotrain.pipeline.specs import CritiquesSpec
+from cotrain.runtime.context import Context
+from cotrain.runtime.datasets import Counts, Generation
+from cotrain.store.parquet import Row, write_rows
+from cotrain.tasks.text_task import TextTask
+
+TEACHER = "teacher"
+
+SCHEMA = pa.schema(
+    {
+        "problem_id": pa.string(),
+        "question": pa.string(),
+        "response": pa.string(),
+        "right": pa.bool_(),
+        "critique": pa.string(),
+    }
+)
+
+
+def critiques(spec: CritiquesSpec, context: Context) -> Generation:
+    problems = context.problems(spec.data / "train.parquet")[: spec.settings.problems]
+    task, teacher = cast(TextTask, spec.task.build()), spec.settings.teacher
+    if teacher is None and not any(problem.solution for problem in problems):
+        raise UserError("sft.critiques: the data has no worked solutions, so set a teacher")
+    roles, endpoints = {GENERATOR: spec.generator}, {}
+    if teacher:
+        prompt = Prompt(teacher.prompt or "", OPENING[EVALUATOR], teacher.chat)
+        named = prompt.names_among(problems[0].columns)
+        roles[TEACHER] = Role(
+            prompt, CLOSING[EVALUATOR], TEACHER, teacher.max_new_tokens, None, named
+        )
+        if teacher.url:
+            endpoints[TEACHER] = EndpointSampler(teacher, context.plan.store / "replies")
+
+    async def write(episode: Episode, solution: Turn) -> str | None:
+        if teacher is None:
+            return task.critique(episode.problem, solution.text, solution.truncated, spec.stepwise)
+        shown = task.show(solution.text)
+        (reply,) = await episode.ask(
+            TEACHER, parent=solution, temperature=teacher.temperature, fields=shown
+        )
+        return None if reply.truncated else tidy_critique(reply.text)
+
+    async def play(episode: Episode) -> list[Row]:
+        problem, solutions = episode.problem, await episode.ask(GENERATOR, spec.settings.samples)
+        distinct = list({solution.text: solution for solution in solutions}.values())
+        written = await asyncio.gather(*(write(episode, solution) for solution in distinct))
+        return [
+            {
+                "problem_id": problem.id,
+                "question": problem.question,
+                "response": solution.text,
+                "right": task.grade(problem, solution.text, solution.truncated).correct,
+                "critique": critique,
+            }
+            for solution, critique in zip(distinct, written, strict=True)
+        ]
+
+    def finish(rows: list[Row]) -> Counts:
+        kept, counts = select(rows, spec.seed)
+        if not kept:
+            raise UserError(
+                f"sft.critiques: of {counts['responses']} responses, {counts['true_of_right']} "
+                f"right and {counts['true_of_wrong']} wrong ones got a true critique, and both "
+                "kinds are needed. Sample more, or choose another solver or teacher."
+            )
+        write_rows(context.output("critiques.parquet"), kept, SCHEMA)
+        return counts
+
+    weights = {GENERATOR: spec.solver} | ({TEACHER: spec.teacher} if spec.teacher else {})
+    seed = derive_seed(spec.seed, "critiques")
+    return Generation(problems, play, SCHEMA, finish, roles, weights, endpoints, seed=seed)
+
+
+def select(rows: Sequence[Row], seed: int) -> tuple[list[Row], dict[str, int]]:
+    """Keep true verdicts, and as many on right responses as on wrong ones."""
+    written = [row for row in rows if row["critique"]]
+    true = [row for row in written if parse_verdict(row["critique"]) is row["right"]]
+    right, wrong = ([row for row in true if row["right"] is truth] for truth in (True, False))
+    chance, size = rng(seed, "class balance"), min(len(right), len(wrong))
+    counts = {
+        "responses": len(rows),
+        "without_critique": len(rows) - len(written),
+        "untrue_verdict": len(written) - len(true),
+        "true_of_right": len(right),
+        "true_of_wrong": len(wrong),
+        "kept": 2 * size,
+    }
+    return chance.sample(right, size) + chance.sample(wrong, size), counts

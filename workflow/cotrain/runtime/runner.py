@@ -1,0 +1,174 @@
+"""Run one job of a frozen plan: reuse its entry, or compute it, and write its manifest last."""
+
+import argparse
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+
+from cotrain.core.user_code import forget_user_code
+from cotrain.errors import DiskFullError, UserError, one_message
+from cotrain.pipeline.freshness import Freshness, reads_of
+from cotrain.pipeline.plan import PUBLISHED, Job, Plan
+from cotrain.pipeline.resources import MODEL_RULES, needs_ranks, rule_of
+from cotrain.process_group import ALONE, ProcessGroup
+from cotrain.redaction import redact
+from cotrain.runtime.context import Context
+from cotrain.runtime.gpu_claim import own_gpus
+from cotrain.runtime.launcher import is_rank, launch
+from cotrain.runtime.publishing import publish
+from cotrain.store.atomic import remove, write_json
+from cotrain.store.entry import FAILED
+from cotrain.store.lock import exclusive
+from cotrain.store.reads import journal
+from cotrain.store.space import naming_full_disk
+
+log = logging.getLogger("cotrain")
+
+
+def main(rule: str) -> None:
+    parser = argparse.ArgumentParser(description=f"Run one {rule} job.")
+    parser.add_argument("plan", type=Path, help="as in the commands that --printshellcmds shows")
+    parser.add_argument("key", help="the job's key in that plan")
+    parser.add_argument("--minutes", type=float, help="the time limit, to checkpoint well before")
+    parser.add_argument("--gpus", type=int, help="one rank for each; 0 hides all GPUs from the job")
+    arguments = parser.parse_args()
+    with one_message():
+        plan = Plan.thaw(arguments.plan)
+    job = plan.jobs.get(arguments.key)
+    if job is None or rule_of(job.rule) != rule:
+        parser.error(f"the plan has no {rule} job with the key {arguments.key}")
+    if arguments.plan.parent.name != "plans":  # a dry run's, which `status` and `clean` cannot see
+        plan.freeze()
+    rule, request = job.rule, plan.resources[job.rule]
+    nodes = request.nodes or 1
+    gpus = arguments.gpus if nodes == 1 else request.gpu  # see `Driver.resources`
+    if (request.gpu if gpus is None else gpus) == 0:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    quieten_libraries()
+    logging.raiseExceptions = False  # or on a full disk, each line would print a traceback
+    with _logging_to(logging.StreamHandler(), f"[{rule} {job.label}] %(message)s"):
+        try:
+            if is_rank():
+                _run_as_rank(plan, job, arguments.minutes)
+                return
+            with own_gpus(gpus or 0):
+                if needs_ranks(rule, nodes, gpus or 0, plan.compute):
+                    sys.exit(launch(nodes, gpus or 1))
+                run_job(plan, job, arguments.minutes)
+        except UserError as error:
+            if not error.may_pass():
+                with suppress(DiskFullError):
+                    write_json(plan.entry(job.key).attempt.refusal, str(error))
+            sys.exit(f"error: {rule} {job.label}: {error}")
+
+
+def quieten_libraries() -> None:
+    """No telemetry, and no progress bars in logs. This must come before their imports."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+
+
+def _run_as_rank(plan: Plan, job: Job, minutes: float | None) -> None:
+    from cotrain.engines.ranks import joined
+
+    with joined() as world:
+        if world.leads:
+            run_job(plan, job, minutes, world)
+        elif world.broadcast(None):  # the leader says whether there is anything to compute
+            log.setLevel(logging.ERROR)
+            _run_stage(job, Context(plan, job.key, minutes, world))
+
+
+def run_job(
+    plan: Plan, job: Job, minutes: float | None = None, world: ProcessGroup = ALONE
+) -> None:
+    entry = plan.entry(job.key)
+    with naming_full_disk(entry.folder), exclusive(entry.lock):
+        entry.adopt_draft()  # of a job that was killed at its very end
+        inputs = _input_digests(plan, job)
+        record = entry.record()
+        if record and record.inputs == inputs and record.id != plan.redo.get(job.key):
+            log.info("already in the store")
+            world.broadcast(False)
+        else:
+            if job.rule in MODEL_RULES:
+                _verify_inputs(plan, job)
+            changed = Freshness(plan).changed(reads_of(plan, entry.attempt))
+            attempt = entry.begin(inputs, afresh=bool(changed))
+            for later in plan.jobs.values():  # so that it fails now, and not after hours of SFT
+                if job.key in later.inputs:
+                    later.spec().check_inputs(plan.path)
+            world.broadcast(True)
+            _compute(job, Context(plan, job.key, minutes, world))
+            record = attempt.commit(inputs, job.settings, reads_of(plan, attempt))
+            entry.adopt_draft()
+        remove(entry.work)
+        if job.rule in PUBLISHED:
+            publish(entry, record, plan.folder / PUBLISHED[job.rule])
+        record.save(plan.workdir / plan.manifest(job.key))
+
+
+def _input_digests(plan: Plan, job: Job) -> dict[str, str]:
+    digests = {}
+    for key in job.inputs:
+        record = plan.entry(key).record()
+        if record is None:  # perhaps only not yet visible on this node, so worth a retry
+            raise FileNotFoundError(f"the input {plan.entry(key).folder} is missing")
+        digests[key] = record.digest
+    return digests
+
+
+def _verify_inputs(plan: Plan, job: Job) -> None:
+    """Stop if an input has changed within. Weights would load all the same."""
+    for entry in map(plan.entry, job.inputs):
+        if (record := entry.record()) and not entry.is_intact(record):
+            entry.mark_damaged()
+            raise UserError(f"{entry.folder} is damaged; start the run again to recompute it")
+
+
+def _compute(job: Job, context: Context) -> None:
+    with _logging_to(logging.FileHandler(context.entry.log), "%(asctime)s %(message)s") as file:
+        try:
+            _run_stage(job, context)
+        except Exception:
+            file.handle(
+                logging.makeLogRecord({"msg": f"{FAILED}\n{redact(traceback.format_exc())}"})
+            )
+            raise
+
+
+def _run_stage(job: Job, context: Context) -> None:
+    # Imported only now, so that a result from the store costs no torch.
+    if job.rule in MODEL_RULES:
+        from cotrain.engines.devices import check_gpu, on_gpu, whereabouts
+
+        check_gpu()
+        context.gpus = context.world.size if on_gpu() else 0
+        log.info("running on %s", "; ".join(context.world.gather(whereabouts())))
+    forget_user_code()  # or what it reads as it is imported would not reach the journal
+    with journal(context.entry.journal):
+        import_module(f"cotrain.stages.{rule_of(job.rule)}").run(job.spec(), context)
+    if context.gpus:
+        from cotrain.engines.devices import peak_memory
+
+        log.info("peak GPU memory: %s", peak_memory())
+
+
+@contextmanager
+def _logging_to(handler: logging.Handler, layout: str) -> Iterator[logging.Handler]:
+    handler.setFormatter(logging.Formatter(layout))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    log.addHandler(handler)
+    try:
+        yield handler
+    finally:
+        log.removeHandler(handler)
+        with suppress(OSError):  # a log that does not fit must not hide how the job ended
+            handler.close()

@@ -1,0 +1,128 @@
+"""Systematic faults in what the lab model is pretrained on.
+
+Random slips leave greedy decoding right, so that RL can only sharpen sampling. These do not.
+"""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cotrain.config.policy import LabModel
+from cotrain.core.problem import Problem
+from cotrain.core.roles import Prompt
+from cotrain.core.seeds import rng
+from cotrain.core.tags import EVALUATOR, GENERATOR, OPENING, SCORER
+from cotrain.tasks.answers.arithmetic import ArithmeticTask, Step
+from cotrain.tasks.answers.proposals import (
+    PROPOSER,
+    PROPOSING,
+    REFERENCE_CHECK,
+    SCREENER,
+    SCREENING,
+)
+from cotrain.tasks.lessons import Examples, Lesson
+
+
+@dataclass(frozen=True)
+class Flaws:
+    task: ArithmeticTask
+    slip_rate: float
+    habits: float  # the share of sums that have one fixed wrong result
+    leniency: float  # how often a critique takes a subtraction's result on trust
+    habit_strength: float = 0.7  # how often such a sum gets that result
+
+    def usual(self) -> "Flaws":
+        """Only the likeliest choices, which a model that has learned these makes greedily."""
+        return replace(self, slip_rate=0, leniency=self.leniency > 0.5, habit_strength=1)
+
+    def attempt(self, problem: Problem, chance: random.Random) -> str:
+        def claim(step: Step) -> int:
+            habit = self._habit(step)
+            if habit is not None and chance.random() < self.habit_strength:
+                return habit
+            return self.task.slip(step, self.slip_rate, chance)
+
+        return self.task.solution(problem, claim)
+
+    def critique(self, response: str, chance: random.Random) -> str:
+        def trusts(step: Step) -> bool:
+            return bool(self.leniency) and step.sign == "-" and chance.random() < self.leniency
+
+        return self.task.recompute(response, trusts=trusts)
+
+    def _habit(self, step: Step) -> int | None:
+        if not self.habits:
+            return None
+        fixed = rng("habit", step.left, step.sign, step.right)
+        return self.task.slip(step, 1, fixed) if fixed.random() < self.habits else None
+
+
+def pretraining(
+    task: ArithmeticTask, lesson: Lesson, validation: Sequence[Problem], settings: LabModel
+) -> tuple[Examples, Examples]:
+    flaws = Flaws(task, task.settings.slip_rate, settings.habits, settings.leniency)
+    if settings.scorer:
+        return _scorings(lesson, flaws, lesson.problems), _scorings(lesson, flaws, validation)
+    taught = _examples(lesson, lesson.problems, flaws, flaws)
+    checked = _examples(lesson, validation, flaws, flaws.usual())
+    if settings.proposes:
+        taught |= _proposals(lesson, task, lesson.problems[: (lesson.wanted or 0) // 4])
+        checked[SCREENER] = _proposals(lesson, task, validation)[SCREENER]
+    return taught, checked
+
+
+def _scorings(lesson: Lesson, flaws: Flaws, problems: Sequence[Problem]) -> Examples:
+    """Return flawed solutions, with references that about half of them end in."""
+    task, chance = flaws.task, rng("pretraining scores")
+    voice = REFERENCE_CHECK
+    examples = []
+    for problem in problems:
+        solution = flaws.attempt(problem, chance)
+        given = str(task.answer(problem, solution))
+        reference = chance.choice([given, str(chance.randrange(task.settings.modulus))])
+        prompt = Prompt(task.word(voice.template), voice.opening).fill(
+            question=problem.question, response=solution, reference=reference
+        )
+        verdict = "correct" if reference == given else "wrong"
+        examples.append(lesson.renderer.example(prompt, f"<verify>{verdict}</verify>"))
+    return {SCORER: examples}
+
+
+def _examples(
+    lesson: Lesson, problems: Sequence[Problem], shown: Flaws, written: Flaws
+) -> Examples:
+    """The solutions to judge have the flaws `shown`, and the targets those `written`."""
+    prompts = {role: Prompt(text, OPENING[role]) for role, text in shown.task.prompts().items()}
+    examples: Examples = {GENERATOR: [], EVALUATOR: []}
+    chance = rng("pretraining slips")
+    for problem in problems:
+        judged = shown.attempt(problem, chance)
+        targets = {
+            GENERATOR: written.attempt(problem, chance),
+            EVALUATOR: written.critique(judged, chance),
+        }
+        for role, target in targets.items():
+            prompt = prompts[role].fill(question=problem.question, response=judged)
+            examples[role].append(lesson.renderer.example(prompt, target))
+    return examples
+
+
+def _proposals(lesson: Lesson, task: ArithmeticTask, problems: Sequence[Problem]) -> Examples:
+    """Return questions unlike their example, and ratings of whole and of broken ones."""
+    propose, screen = (Prompt(task.word(v.template), v.opening) for v in (PROPOSING, SCREENING))
+    examples: Examples = {PROPOSER: [], SCREENER: []}
+    chance = rng("pretraining proposals")
+    for problem in problems:
+        prompt = propose.fill(question=chance.choice(["", chance.choice(problems).question]))
+        target = f"<question>{problem.question}</question>"
+        examples[PROPOSER].append(lesson.renderer.example(prompt, target))
+        words, whole = problem.question.split(), chance.random() < 0.5
+        if not whole:
+            start = chance.randrange(len(words))
+            del words[start : start + chance.randint(1, 3)]
+        prompt, target = (
+            screen.fill(question=" ".join(words)),
+            f"<score>{10 if whole else 1}</score>",
+        )
+        examples[SCREENER].append(lesson.renderer.example(prompt, target))
+    return examples

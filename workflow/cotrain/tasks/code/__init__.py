@@ -1,0 +1,1 @@
+"""Programs that have to pass unit tests."""

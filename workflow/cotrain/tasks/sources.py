@@ -1,0 +1,102 @@
+"""Read a source with a task's reader, and refuse one that is meant for another task."""
+
+from pathlib import Path
+from typing import Any
+
+from cotrain.config.data import ARITHMETIC, Columns, Data, Source
+from cotrain.core.passages import Passage
+from cotrain.core.problem import Problem
+from cotrain.data import catalogue
+from cotrain.data.catalogue import Kind
+from cotrain.data.columns import named_columns
+from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices
+from cotrain.data.sources import source_tables
+from cotrain.data.table import Table
+from cotrain.errors import UserError
+from cotrain.tasks.answers.arithmetic import ArithmeticTask
+from cotrain.tasks.answers.math import MathTask
+from cotrain.tasks.answers.reading import ReadingTask
+from cotrain.tasks.answers.short import Task
+from cotrain.tasks.answers.squad import is_squad, one_row_a_question
+from cotrain.tasks.base import FileLayout, ReadOptions, TaskProtocol
+from cotrain.tasks.code.programs import PROGRAM_HEADER, has_tests
+from cotrain.tasks.code.task import CodeTask
+from cotrain.tasks.search.facts import FactsTask
+from cotrain.tasks.search.questions import has_several_answers, is_search_set
+from cotrain.tasks.search.task import QaTask
+
+NEEDS_READING = f"holds {catalogue.CONTENTS['reading']}; set `data.task: reading`"
+NEEDS_CODE = "holds programs to write and tests; set `data.task: code`"
+NEEDS_SEARCH = f"{catalogue.NEEDS_RETRIEVAL}; if they are maths problems, set `columns.answer`"
+READERS: dict[FileLayout, type[TaskProtocol]] = {
+    task.layout: task for task in (MathTask, QaTask, CodeTask, ReadingTask, Task)
+}
+
+
+def catalogue_kind(layout: FileLayout) -> Kind:
+    return "reading" if layout == "reading" else "questions" if layout == "qa" else "problems"
+
+
+def read_source(
+    source: Source,
+    downloads: Path,
+    layout: FileLayout | None = "problems",
+    *,
+    test_only: bool = False,
+    skipped: list[str] | None = None,
+    **options: Any,
+) -> dict[str, list[Problem]]:
+    """Return those of the splits train, validation and test that the source has. A file is train.
+
+    Without a `layout`, the source's columns decide. `options` are those of `ReadOptions`.
+    """
+    name, columns = catalogue.catalogue_name(source.source), source.columns
+    if name and layout == "code":
+        raise UserError(f"{name} holds no programs; give a file, or remove `data.task: code`")
+    layouts: list[FileLayout] = [layout] if layout else ["problems", "reading", "qa"]
+    expected = (*named_columns(columns), *CHOICE_HEADER, *PROGRAM_HEADER)
+    kinds = list(map(catalogue_kind, layouts))
+    tables = source_tables(source, downloads, kinds, expected, skipped, test_only)
+    layout = "problems" if name and layout == "verbatim" else layout
+    reader = READERS[_fitting(next(iter(tables.values())), columns, layout)]
+    return {
+        split: reader.problems(t, ReadOptions(columns, **options)) for split, t in tables.items()
+    }
+
+
+def read_questions(
+    table: Table, columns: Columns, layout: FileLayout
+) -> tuple[Table, list[Problem]]:
+    """Return the table with one row a question, and their problems, which may lack answers."""
+    table = one_row_a_question(table) if layout == "reading" else table
+    return table, READERS[layout].problems(table, ReadOptions(columns, False, False))
+
+
+def generated_splits(data: Data) -> tuple[list[Passage], dict[str, list[Problem]]]:
+    """Return the corpus and the problems of one of the lab's sources."""
+    if data.source == ARITHMETIC:
+        return [], {"train": ArithmeticTask(data.arithmetic).generate(data.seed)}
+    sizes = {"test": data.test_size, "validation": data.validation_size}
+    return FactsTask(data.facts).world(sizes, data.seed)
+
+
+def _fitting(table: Table, columns: Columns, layout: FileLayout | None) -> FileLayout:
+    def holds(found: object, advice: str) -> bool:
+        if found and layout:
+            raise UserError(f"{table.name} {advice}")
+        return bool(found)
+
+    if layout == "reading" or (
+        layout != "qa" and holds(columns.passage or is_squad(table, columns), NEEDS_READING)
+    ):
+        return "reading"
+    if layout in ("verbatim", "code"):
+        return layout
+    if holds(not columns.answer and has_tests(table), NEEDS_CODE):
+        return "code"
+    if layout == "qa" or has_choices(table, columns):
+        return layout or "problems"
+    if layout is None:
+        return "qa" if is_search_set(table) or has_several_answers(table, columns) else "problems"
+    holds(not columns.answer and is_search_set(table), NEEDS_SEARCH)
+    return layout

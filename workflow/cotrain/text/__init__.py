@@ -1,0 +1,1 @@
+"""Decoding users' text files, with limits on their size."""

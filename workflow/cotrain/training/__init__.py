@@ -1,0 +1,1 @@
+"""The parts of a round: its policies, steps, logs and checkpoints."""
