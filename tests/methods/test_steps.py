@@ -1,12 +1,15 @@
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from cotrain.config.data import Arithmetic
+from cotrain.config.policy import LabModel
 from cotrain.core.problem import Problem
 from cotrain.tasks.answers.arithmetic import ArithmeticTask, parse_steps
 from cotrain.tasks.answers.flaws import Flaws
 from cotrain.tasks.answers.math import MathTask
+from cotrain.tasks.lessons import Lesson
 
 LAB = ArithmeticTask(Arithmetic(problems=300, steps=3, modulus=5))
 
@@ -86,3 +89,18 @@ def test_leniency_passes_wrong_subtractions_only():
     flaws = Flaws(LAB, 0, habits=0, leniency=0.7).usual()
     critique = flaws.critique("a: 1 + 1 = 3 b: 3 - 1 = 0", random.Random(0))
     assert LAB.review(critique).verdicts == [False, True]
+
+
+def test_lab_models_can_have_different_habits_and_learn_to_revise():
+    problems, chance = LAB.generate(0)[:40], random.Random(0)
+    first, second = (Flaws(LAB, 0, 0.3, 0, habit_seed=seed).usual() for seed in (0, 1))
+    wrong = [
+        {p.id for p in problems if not LAB.grade(p, flaws.attempt(p, chance)).correct}
+        for flaws in (first, second)
+    ]
+    assert wrong[0] - wrong[1] and wrong[1] - wrong[0]
+    renderer = SimpleNamespace(example=lambda prompt, target: (prompt.text, target))
+    lesson = Lesson({}, renderer, problems, wanted=80)
+    taught, _ = LAB.pretraining(lesson, [], LabModel(revises=True, habits=0.3))
+    assert {text.count("</answer>") for text, _ in taught["reviser"]} == {1, 2, 3}
+    assert {target in text for text, target in taught["reviser"]} == {True, False}

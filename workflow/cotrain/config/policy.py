@@ -120,10 +120,14 @@ class LabModel(Section):
     """Training ends once this share of each role's validation examples is exact."""
     habits: float = Field(0, ge=0, le=1)
     """The share of sums taught with one wrong result, or of `facts` dialogues that skip a step."""
+    habit_seed: NonNegativeInt = 0
+    """Chooses those sums, so that the models of a team can err in different places."""
     leniency: float = Field(0, ge=0, le=1)
     """How often it is taught to pass a subtraction unchecked, or to take the first passage."""
     proposes: bool = False
     """Also teach it to write and to rate `arithmetic` questions, for `mae`."""
+    revises: bool = False
+    """Also teach it to solve `arithmetic` after reading other solutions, for teams."""
     scorer: bool = False
     """Teach it nothing but to compare `arithmetic` solutions with a reference, for `cooper`."""
 

@@ -193,7 +193,9 @@ def _check_policy(policy: Policy, study: Study, at: str) -> None:
         raise UserError(f"{at}.model: no model is set, here or under the top-level policy")
     if policy.model == LAB_MODEL and study.data.source not in LAB_SOURCES:
         raise UserError(f"{at}.model: the lab model needs data.source: {' or '.join(LAB_SOURCES)}")
-    for lesson in ("proposes", "scorer") if policy.model == LAB_MODEL else ():
+    for lesson in (
+        ("proposes", "revises", "scorer", "habit_seed") if policy.model == LAB_MODEL else ()
+    ):
         if getattr(policy.lab, lesson) and study.data.source != ARITHMETIC:
             raise UserError(f"{at}.lab.{lesson}: only for data.source: arithmetic")
     optimizer = policy.optimizer

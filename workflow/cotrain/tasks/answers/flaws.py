@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cotrain.config.policy import LabModel
+from cotrain.core.examples import Example
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt
 from cotrain.core.seeds import rng
@@ -29,6 +30,7 @@ class Flaws:
     slip_rate: float
     habits: float  # the share of sums that have one fixed wrong result
     leniency: float  # how often a critique takes a subtraction's result on trust
+    habit_seed: int = 0
     habit_strength: float = 0.7  # how often such a sum gets that result
 
     def usual(self) -> "Flaws":
@@ -53,22 +55,40 @@ class Flaws:
     def _habit(self, step: Step) -> int | None:
         if not self.habits:
             return None
-        fixed = rng("habit", step.left, step.sign, step.right)
+        fixed = rng("habit", step.left, step.sign, step.right, *filter(None, [self.habit_seed]))
         return self.task.slip(step, 1, fixed) if fixed.random() < self.habits else None
 
 
 def pretraining(
     task: ArithmeticTask, lesson: Lesson, validation: Sequence[Problem], settings: LabModel
 ) -> tuple[Examples, Examples]:
-    flaws = Flaws(task, task.settings.slip_rate, settings.habits, settings.leniency)
+    flaws = Flaws(
+        task, task.settings.slip_rate, settings.habits, settings.leniency, settings.habit_seed
+    )
     if settings.scorer:
         return _scorings(lesson, flaws, lesson.problems), _scorings(lesson, flaws, validation)
     taught = _examples(lesson, lesson.problems, flaws, flaws)
     checked = _examples(lesson, validation, flaws, flaws.usual())
+    if settings.revises:
+        taught["reviser"] = _revisions(lesson, flaws, lesson.problems[: (lesson.wanted or 0) // 2])
     if settings.proposes:
         taught |= _proposals(lesson, task, lesson.problems[: (lesson.wanted or 0) // 4])
         checked[SCREENER] = _proposals(lesson, task, validation)[SCREENER]
     return taught, checked
+
+
+def _revisions(lesson: Lesson, flaws: Flaws, problems: Sequence[Problem]) -> list[Example]:
+    """Return solutions that follow others, or one and its critique. Half of them copy one."""
+    examples, chance = [], rng("pretraining revisions")
+    for problem in problems:
+        others = (replace(flaws, habit_seed=seed) for seed in chance.sample(range(9), 3))
+        shown = [other.attempt(problem, chance) for other in others][: chance.randint(1, 3)]
+        target = chance.choice([flaws.attempt(problem, chance), chance.choice(shown)])
+        if len(shown) == 1 and chance.random() < 0.5:
+            shown.append(flaws.critique(shown[0], chance))
+        prompt = Prompt(" ".join([problem.question, *shown, ""]), OPENING[GENERATOR])
+        examples.append(lesson.renderer.example(prompt, target))
+    return examples
 
 
 def _scorings(lesson: Lesson, flaws: Flaws, problems: Sequence[Problem]) -> Examples:
