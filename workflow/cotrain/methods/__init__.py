@@ -8,6 +8,7 @@ from cotrain.methods.grpo import Grpo
 from cotrain.methods.mae import Mae
 from cotrain.methods.magrpo import Magrpo
 from cotrain.methods.mars import Mars
+from cotrain.methods.marti import Chain, Debate, Mixture
 from cotrain.methods.multi2 import Flat, Multi2
 from cotrain.methods.prime import Prime
 from cotrain.methods.search_r1 import SearchR1
@@ -30,6 +31,9 @@ METHODS: dict[str, type[Method]] = {
     "cooper": Cooper,
     "spin": Spin,
     "magrpo": Magrpo,
+    "marti-debate": Debate,
+    "marti-mixture": Mixture,
+    "marti-chain": Chain,
     "search-r1": SearchR1,
     "arr": Arr,
     "mars": Mars,
