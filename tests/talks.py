@@ -3,14 +3,13 @@
 import re
 from dataclasses import dataclass, field
 
-from cotrain.core.passages import Passage
+from cotrain.core.passages import SEARCH, Passage
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.schedule import Step
 from cotrain.core.turns import Completion
 from cotrain.methods import METHODS
 from cotrain.methods.searching import TOKEN_ENDS
-from cotrain.tasks.search.dialogue import SEARCH
 from cotrain.tasks.search.task import QaTask
 from scripted import played_turns
 

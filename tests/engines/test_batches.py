@@ -30,6 +30,10 @@ LOSSES = {
         lambda t: [Preference({t[0]: 1, t[1]: -1}, {t[2]: 1, t[3]: -1})],
         lambda s: -logsigmoid((s[0] - s[1]) - (s[2] - s[3])),
     ),
+    "a turn on both sides": (
+        lambda t: [Preference({t[0]: 1, t[1]: 1, t[3]: 2}, {t[0]: 1, t[2]: 1, t[3]: 1})],
+        lambda s: -logsigmoid(s[1] - s[2] + s[3]),
+    ),
     "a soft preference beside targets": (
         lambda t: [Preference({t[0]: 1}, {t[1]: 1}, p=0.7), Target(t[0]), Target(t[3], weight=3)],
         lambda s: (
@@ -69,6 +73,7 @@ def test_loss_and_gradient(name, model_folder):
         Compute(micro_batch_tokens=6),
     )
     turns = [turn(tokens, prompt=prompt) for prompt, tokens in SEQUENCES]
+    turns[3].first = turns[2]  # one conversation's turns are one sample to the learner
     for own in turns:
         own.completion = replace(own.completion, logprobs=(), stored=True)
         (own.log_ratios,) = learner.log_ratios([own.completion])

@@ -32,7 +32,7 @@ VIEW = View("at door")
 def examined(plan, actions, max_steps=20, houses=None, problems=1, samples=0):
     levels = TASK.levels(["executor", *["planner"] * bool(plan)])
     samplers = {"planner": Speaker(*plan), "executor": Speaker(*actions)}
-    method = Method.of(HouseTask(), Train(max_steps=max_steps), None)
+    method = Method.of(HouseTask(), Train(max_steps=max_steps), {})
     evaluation = EvaluationRun(method, roles_of(levels), samplers, 1, 0, tools_of(houses))
     responses = evaluation.respond([Problem(str(n), NAME) for n in range(problems)], samples)
     return [response.row() for response in responses]

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from cotrain.config.study import Study
-from cotrain.core.passages import Passage
+from cotrain.core.passages import SEARCH, Passage
 from cotrain.core.play import FORCE
 from cotrain.core.problem import Problem
 from cotrain.core.segments import Move, Segment, View
@@ -24,7 +24,6 @@ from cotrain.methods import METHODS
 from cotrain.methods.searching import TOKEN_ENDS
 from cotrain.pipeline.planner import make_plan
 from cotrain.runtime.responses import EvaluationRun
-from cotrain.tasks.search.dialogue import SEARCH
 from cotrain.training.step import Training
 from houses import Houses, variation
 from studies import ROOT, keys

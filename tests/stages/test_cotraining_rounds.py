@@ -155,7 +155,7 @@ def test_prime_refuses_a_scorer_with_another_tokenizer(results, model_folder, tm
     tokenizer.save_pretrained(tmp_path / "tokenizer")
     save_random_model("llama", tmp_path / "tokenizer", tmp_path / "other")
     scorer = {"scorer": {"model": str(tmp_path / "other"), "sft": None}}
-    with pytest.raises(UserError, match="generator and scorer need the same tokenizer"):
+    with pytest.raises(UserError, match="shared and scorer need the same tokenizer"):
         run(plan_of(results, arms={"a": ARMS["prime"] | {"policies": scorer}}))
 
 

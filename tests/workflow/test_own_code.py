@@ -1,11 +1,15 @@
 """Methods, tasks and rewards from a user's file, as docs/extending.md has them."""
 
 import os
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from cotrain import api
+from cotrain.commands.cast import cast_of_model
+from cotrain.commands.generate import generate_file
+from cotrain.config.data import Columns
 from cotrain.core.turns import Completion
 from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError
@@ -274,3 +278,17 @@ def test_mistakes_show_before_any_job(tmp_path, text, arm, named):
 def test_values_that_would_spoil_the_gradient_stop_the_round(results, text, arm, named):
     with pytest.raises(UserError, match=named):
         run(planned(results, text, **arm))
+
+
+def test_generate_gives_a_task_the_kept_columns(tmp_path, model_folder):
+    (tmp_path / "mine.py").write_text(TASK.replace("problem.answer", 'problem.columns["also"]'))
+    (tmp_path / "q.csv").write_text("question,answer,also,response\nq,x,it,<answer>it</answer>\n")
+    plan = plan_of(
+        tmp_path,
+        data={"source": "q.csv", "task": "mine.py:Anagram", "columns": {"keep": ["also"]}},
+        policy={"model": str(model_folder)},
+    )
+    cast = replace(cast_of_model(str(model_folder), False, 0), keep=["also"])
+    cast.method.task = plan.task.build()
+    generate_file(tmp_path / "q.csv", tmp_path / "a.csv", cast.limited(2), Columns(), 0, True)
+    assert list(pd.read_csv("a.csv").correct) == [True]

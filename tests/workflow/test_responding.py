@@ -41,11 +41,20 @@ class Believer(Reviser):
 class Twice(Star):
     def stages(self):
         again = {"again": Dataset(self.longer, reads=("right",), problems=20)}
-        last = {"last": Fit("generator", ("again",), settings={"steps": 2})}
+        last = {"last": Fit("generator", ("again",), settings={"epochs": 2})}
         return super().stages() | again | last
 
     async def longer(self, episode):
         return [await episode.force("generator", row["text"]) for row in episode.info["right"][:1]]
+
+
+class Blind(Searcher):
+    needs = ()
+
+
+class OnABranch(Reviser):
+    async def play(self, episode, step):
+        await self.solve(episode.branch(), 2)
 
 
 class Helper(Reviser):
@@ -92,6 +101,7 @@ def test_a_solver_critic_and_reviser_is_scored_on_the_revision(results, draft, r
     }
     samplers = {role: ScriptedSampler(lambda _, text=text: text) for role, text in said.items()}
     method, problems = spec.build(), {"p": Problem("p", "3 + 4?", "7", "SECRET")}
+    assert method.samples == 4  # as in training
     responses = EvaluationRun(method, spec.roles, samplers, 1, 0).respond([problems["p"]], 2)
     rows = method.task.graded([response.row() for response in responses], problems)
     metrics = {metric.metric: metric.value for metric in method.task.metrics(rows, problems)}
@@ -150,6 +160,11 @@ def test_a_method_states_its_loss(results):
         run(planned(results, "Unanchored"))
 
 
+def test_labelling_without_the_gold_stops_the_job(results):
+    with pytest.raises(UserError, match="A branch never has"):
+        run(planned(results, "OnABranch"))
+
+
 def test_stages_run_in_order_and_any_arm_can_name_them(results):
     arms = YAML(typ="safe").load(code_blocks("responding.md", "yaml")[0])["arms"]
     plan = plan_of(results, arms=arms | {"twice": {"method": "mine.py:Twice"}}, rounds=1)
@@ -160,6 +175,7 @@ def test_stages_run_in_order_and_any_arm_can_name_them(results):
     assert all(dict(row["notes"])["correct"] for row in right)
     assert again and {row["problem_id"] for row in again} < {row["problem_id"] for row in right}
     fits = {arm: plan.jobs[weights.base.name].spec() for arm, weights in start.items()}
+    assert (fits["twice"].settings.epochs, fits["twice"].settings.steps) == (2, None)
     assert fits["distilled"].datasets == fits["star"].datasets
     assert plan.jobs[fits["twice"].start.base.name].label == "twice seed 0 tuned"
     assert json.loads(plan.path(start["star"].base).with_name("counts.json").read_text())[
@@ -218,3 +234,7 @@ def test_a_users_method_searches_and_grpo_does_without(tmp_path, model_folder):
     searches = metrics[metrics.metric == "searches"]
     assert dict(zip(searches.arm, searches.value, strict=True)) == {"own": 1, "grpo": 0}
     assert all("Doc 2(Title: " in row["prompt"] for row in rollouts(plan))
+
+    blind = {"method": "mine.py:Blind", "policy": policy}
+    with pytest.raises(UserError, match="'search' is not at hand"):
+        run(in_family("search", tmp_path / "results", blind=blind))

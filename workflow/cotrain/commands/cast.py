@@ -31,6 +31,7 @@ class Cast:
     temperature: float = 1
     plan: Plan = field(default_factory=plan_without_study)
     toolbox: Toolbox | None = None
+    keep: Sequence[str] = ()  # the further columns that its prompts and task may read
 
     def limited(self, max_new_tokens: int | None) -> "Cast":
         if max_new_tokens is None:
@@ -69,6 +70,6 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
     )
     spec.check_ready()
     plan = plan.model_copy(update={"compute": study.compute})
-    sampling = snapshot.seed, settings.temperature
-    cast = Cast(spec.build(), snapshot.roles, weights, *sampling, plan, spec.toolbox)
+    sampling, keep = (snapshot.seed, settings.temperature), study.data.columns.keep
+    cast = Cast(spec.build(), snapshot.roles, weights, *sampling, plan, spec.toolbox, keep)
     return cast.limited(settings.max_new_tokens)

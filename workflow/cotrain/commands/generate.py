@@ -11,7 +11,7 @@ from cotrain.commands.cast import Cast
 from cotrain.commands.grade import RESPONSE, column_texts
 from cotrain.commands.terminal import log_to_terminal
 from cotrain.config.data import Columns
-from cotrain.core.play import Tool, named_fields
+from cotrain.core.play import Tool
 from cotrain.core.problem import Problem
 from cotrain.core.tags import EVALUATOR, parse_verdict
 from cotrain.core.turns import Sampler
@@ -44,10 +44,8 @@ def generate_file(
     encoding: str | None = None,
 ) -> None:
     table = read_table(file, (*named_columns(columns), *CHOICE_HEADER), encoding=encoding)
-    named = named_fields(cast.roles)
-    columns = columns.model_copy(
-        update={"keep": [c for c in table.columns if c in named - {"question"}]}
-    )
+    keep = [name for name in cast.keep if find_column(table, [name])]
+    columns = columns.model_copy(update={"keep": keep})
     table, problems = read_questions(table, columns, cast.method.task.layout)
     given = column_texts(table, RESPONSE) if judge and find_column(table, RESPONSE) else None
     if output.exists():

@@ -34,7 +34,10 @@ class Preference:
 
     @property
     def scalar(self) -> Scalar:
-        return {**self.chosen, **{turn: -factor for turn, factor in self.rejected.items()}}
+        return {
+            t: self.chosen.get(t, 0) - self.rejected.get(t, 0)
+            for t in (*self.chosen, *self.rejected)
+        }
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,10 @@ def gradient_of(terms: Sequence[Term]) -> Gradient:
                 ),
                 "positive_margins": fmean((2 * p - 1) * m > 0 for m, p in logits),
             }
-    turns = Counter(turn.role for turn in pulls)  # which undoes the learner's mean over them
+    # Their number undoes the learner's mean over a role's samples.
+    samples = Counter(sample.role for sample in {turn.sample for turn in pulls})
     return Gradient(
-        {t: [turns[t.role] * x] * len(t.completion.token_ids) for t, x in pulls.items()}
+        {t: [samples[t.role] * x] * len(t.completion.token_ids) for t, x in pulls.items()}
     )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+SEARCH = "search"  # the tool from a Query to passages
+
 
 @dataclass(frozen=True)
 class Passage:

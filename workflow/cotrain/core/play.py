@@ -14,7 +14,7 @@ from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.seeds import derive_seed
 from cotrain.core.turns import Completion, Request, Sampler, Turn
-from cotrain.errors import blaming
+from cotrain.errors import UserError, blaming
 
 T = TypeVar("T")
 Tool = Callable[[Sequence[Any]], Sequence[Any]]  # from a batch of arguments to their results
@@ -173,6 +173,10 @@ class _Queue:
         self.waiting: dict[str | Tool, list[tuple[Any, asyncio.Future[Any]]]] = {}
 
     def add(self, worker: str | Tool, argument: Any) -> asyncio.Future[Any]:
+        if isinstance(worker, str) and worker not in self._workers:
+            raise UserError(
+                f"'{worker}' is not at hand; a method lists what it uses in `needs` and `tools`"
+            )
         future = asyncio.get_running_loop().create_future()
         self.waiting.setdefault(worker, []).append((argument, future))
         return future

@@ -77,7 +77,6 @@ class Voice:
     learns: bool = True
     samples: bool = True  # unless all of its turns are teacher-forced
     reference: Reference | None = None  # for the log-ratios of its forced turns, if it needs them
-    replays: str | None = None  # a role whose token ids it reads, so that tokenizers must agree
     previous: str | None = None  # the role that it is a frozen copy of, as each round begins
     critic: Critic | None = None  # value heads that learn from its transitions
     warmup: int = 0  # first steps in which it is taught nothing, by design

@@ -66,10 +66,11 @@ class EndpointSampler:
             return list(pool.imap(partial(self._complete, client), requests))
 
     def _complete(self, client: httpx.Client, request: Request) -> Completion:
+        chat = [*request.prompt.messages, ("user", request.prompt.text)]
         # No stop string is sent: endpoints cut it off, and the parser needs the closing tag.
         body: dict[str, Any] = {
             "model": self._teacher.model,
-            "messages": [{"role": "user", "content": request.prompt.text}],
+            "messages": [{"role": who, "content": text} for who, text in chat],
             "max_tokens": request.max_new_tokens,
             "temperature": request.temperature,
         }

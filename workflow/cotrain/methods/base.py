@@ -43,7 +43,7 @@ class Method:
     @classmethod
     def of(cls, task: TaskProtocol, train: Train, options: Any) -> Self:
         task.max_steps = train.max_steps
-        method = cls(task, train.samples, options)
+        method = cls(task, train.samples, cls.Options.model_validate(options))
         method.labels = train.labels or method.labels
         method.votes = max(train.samples, train.votes or 0)
         return method

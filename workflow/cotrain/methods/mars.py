@@ -16,6 +16,7 @@ from pydantic import Field, PositiveInt
 
 from cotrain.config.study import ToolName
 from cotrain.core.credit import Advantages, by_problem, group_by, of_role, outcome_advantages
+from cotrain.core.passages import SEARCH
 from cotrain.core.play import Episode
 from cotrain.core.roles import Prompt, Voice
 from cotrain.core.schedule import Step
@@ -24,7 +25,7 @@ from cotrain.core.tags import last_block
 from cotrain.core.turns import Turn
 from cotrain.methods import searching
 from cotrain.methods.searching import TOKEN_ENDS, DialogueMethod, SearchRules, is_over
-from cotrain.tasks.search.dialogue import SEARCH, Dialogue
+from cotrain.tasks.search.dialogue import Dialogue
 from cotrain.tasks.search.passages import NOTHING_FOUND, REASONER, block, inert, numbered
 from cotrain.tasks.search.task import QaTask
 from cotrain.tasks.search.tutor import Tutor

@@ -47,7 +47,7 @@ class Prime(SolvingMethod):
     def voices(self) -> dict[str, Voice]:
         voices = super().voices()
         scorer = replace(voices[GENERATOR], policy=SCORER, samples=False, reference="start")
-        return voices | {SCORER: replace(scorer, replays=GENERATOR)}
+        return voices | {SCORER: scorer}
 
     def check_run(self, rounds: int, steps: int, further_rewards: bool) -> None:
         if not any(self._keeps(right / self.samples) for right in range(self.samples + 1)):

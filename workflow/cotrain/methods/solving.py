@@ -64,6 +64,11 @@ class SolvingMethod(Method):
     async def _grades(self, episode: Episode, solutions: Sequence[Turn]) -> list[Grade]:
         problem = episode.problem
         if self.labels == "gold":
+            if not (problem.has_gold or "environment" in self.task.needs):
+                raise UserError(
+                    f"problem {problem.id} has no gold answer to label by. A branch never has: "
+                    "label its turns with the episode that it came from"
+                )
             return await asyncio.gather(*(self.task.score(episode, problem, s) for s in solutions))
         if self.labels == "judge":
             return await asyncio.gather(*(self._judged(episode, s) for s in solutions))

@@ -57,7 +57,18 @@ class StartPlanner:
         arm, toolbox = self.arm, self.toolboxes[self.arm.name]
         if not arm.built.overrides(*hooks):
             return None
-        return ResponderSpec(method=arm.method, rules=arm.built.keyed_options(0), toolbox=toolbox)
+        rules, train = (
+            arm.built.keyed_options(0),
+            Train() if isinstance(arm.method, str) else self._readable,
+        )
+        return ResponderSpec(method=arm.method, rules=rules, toolbox=toolbox, train=train)
+
+    @property
+    def _readable(self) -> Train:
+        """Return the settings under `train` that a method can read outside its rounds."""
+        return Train(
+            **self.arm.train.model_dump(include={"samples", "labels", "votes", "max_steps"})
+        )
 
     @property
     def _demonstrator(self) -> ResponderSpec | None:
@@ -100,7 +111,10 @@ class StartPlanner:
         label = f"{arm.name} seed {self.seed} {name}"
         if isinstance(stage, Fit):
             policy = arm.policies[fitted := self._policy_of(name, stage)]
-            own = validate(Sft, dict(stage.settings), f"arms.{arm.name}: the stage '{name}'")
+            at, settings = f"arms.{arm.name}: the stage '{name}'", dict(stage.settings)
+            if fixed := settings.keys() & {"data", "trajectories", "lora", "per_seed", "critiques"}:
+                raise UserError(f"{at} cannot set {min(fixed)}")
+            own = validate(Sft, ({"steps": None} if "epochs" in settings else {}) | settings, at)
             start = self._after(fitted, [] if stage.afresh else earlier)
             sft = layered(Sft, policy.sft, own).model_copy(update={"lora": "policy"})
             return self._fit(start, policy, sft, self.seed, label, datasets=list(read.values()))
@@ -109,9 +123,7 @@ class StartPlanner:
             task=self.plan.task,
             method=arm.method,
             options=arm.built.keyed_options(0),
-            train=Train(
-                **arm.train.model_dump(include={"samples", "labels", "votes", "max_steps"})
-            ),
+            train=self._readable,
             stage=name,
             roles=arm.roles,
             weights={policy: self._after(policy, earlier) for policy in arm.policies},

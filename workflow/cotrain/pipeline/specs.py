@@ -38,7 +38,7 @@ class UserTool(Section):
 
 
 class Toolbox(Section):
-    search: SearchSpec | None  # without one, every search finds nothing
+    search: SearchSpec | None  # without one, a method that needs a corpus finds nothing
     user_tools: dict[str, UserTool] = Field(default_factory=dict)
     environment: EnvironmentSpec | None = None
     sandbox: Sandbox | None = None  # for the built-in tool that runs Python
@@ -54,17 +54,18 @@ class ResponderSpec(Section):
     method: str | UserCode
     rules: dict[str, Any]  # its options, without those that only rounds read
     toolbox: Toolbox
+    train: Train = Train()  # what a user's method can read of it
 
     def build(self, task: TaskProtocol) -> Method:
-        kind = method_class(self.method)
-        return kind(task, 1, kind.Options(**self.rules))
+        return method_class(self.method).of(task, self.train, self.rules)
 
     def without_search(self) -> "ResponderSpec":
         return self._with(self.toolbox.model_copy(update={"search": None}))
 
     def as_demonstrated(self) -> "ResponderSpec":
-        """Drop a user's tools. No demonstration calls one, so editing it must not repeat SFT."""
-        return self._with(Toolbox(search=self.toolbox.search))
+        """Drop the tools that no built-in demonstration calls, so that they repeat no SFT."""
+        is_built_in = isinstance(self.method, str)
+        return self._with(Toolbox(search=self.toolbox.search)) if is_built_in else self
 
     def _with(self, toolbox: Toolbox) -> "ResponderSpec":
         return self.model_copy(update={"toolbox": toolbox})
@@ -160,8 +161,7 @@ class DatasetSpec(Spec):
     seed: int
 
     def build(self) -> Method:
-        kind = method_class(self.method)
-        return kind.of(self.task.build(), self.train, kind.Options(**self.options))
+        return method_class(self.method).of(self.task.build(), self.train, self.options)
 
 
 class SftSpec(Spec):
@@ -217,8 +217,7 @@ class RoundSpec(Spec):
         return 2 if any(find(UserCode, self)) or any(find(UserTool, self)) else 1
 
     def build(self) -> Method:
-        kind = method_class(self.method)
-        return kind.of(self.task.build(), self.train, kind.Options(**self.options))
+        return method_class(self.method).of(self.task.build(), self.train, self.options)
 
     @property
     def schedule(self) -> Schedule:
@@ -307,9 +306,10 @@ class GenerateSpec(Spec):
         return own.toolbox if own else Toolbox(search=None)
 
     def build(self) -> Method:
-        task = self.task.build()
-        task.max_steps = self.agent.max_steps if self.agent else task.max_steps
-        return responder(self.dialogue, task)
+        method = responder(self.dialogue, self.task.build())
+        if self.agent:
+            method.task.max_steps = self.agent.max_steps
+        return method
 
     def check_ready(self) -> None:
         """Check the task and the tools. Every study has such a job, so this covers rounds too."""

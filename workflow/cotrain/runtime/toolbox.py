@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from cotrain import sandbox
+from cotrain.core.passages import SEARCH
 from cotrain.core.play import FORCE, Tool
 from cotrain.core.problem import Problem
 from cotrain.core.turns import Sampler
@@ -23,7 +24,6 @@ from cotrain.process_group import ALONE, ProcessGroup
 from cotrain.retrieval.identity import noting_server
 from cotrain.runtime.search import open_retriever, titles_of
 from cotrain.store.reads import watch
-from cotrain.tasks.search.dialogue import SEARCH
 
 if TYPE_CHECKING:
     from cotrain.engines.renderer import Renderer
@@ -41,7 +41,6 @@ def open_tools(
     """Open the tools on the leading rank. `renderer_of` takes a policy's name."""
     renderer_of, toolbox = cache(renderer_of), toolbox or Toolbox(search=None)
     tools: dict[str, Tool] = {
-        SEARCH: lambda queries: [[] for _ in queries],
         TOKEN_ENDS: lambda batch: [renderer_of(policy).cuts(text) for policy, text in batch],
         FORCE: lambda batch: [renderer_of(r.policy).force(r, text) for r, text in batch],
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cotrain.config.environment import Critic as CriticSettings
 from cotrain.config.training import Compute
+from cotrain.core.passages import SEARCH
 from cotrain.core.play import Tool
 from cotrain.core.problem import Problem
 from cotrain.core.tags import EVALUATOR
@@ -50,6 +51,8 @@ def run(spec: GenerateSpec, context: Context) -> None:
         return [response.row() for response in responses]
 
     def write(tools: Mapping[str, Tool], samplers: Mapping[str, Sampler]) -> None:
+        if "corpus" in method.needs:  # for evaluation.without_search
+            tools = {SEARCH: lambda queries: [[] for _ in queries], **tools}
         evaluation = EvaluationRun(
             method, spec.roles, samplers, spec.temperature, spec.seed, tools, valued
         )

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from cotrain.core.seeds import derive_seed
@@ -69,6 +70,7 @@ def run(spec: RoundSpec, context: Context) -> None:
             critics,
             rewards,
             train.loss.mask_truncated,
+            cache(lambda policy: load_renderer(handles[policy].weights).vocabulary),
         )
         progress = Progress("step", len(steps), position.step - before)
         while position.step + 1 in steps and position.generated_tokens < budget:

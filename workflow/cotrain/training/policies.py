@@ -5,9 +5,8 @@ from dataclasses import replace
 from cotrain.core.roles import Role
 from cotrain.core.seeds import derive_seed
 from cotrain.engines.learning.learner import Learner
-from cotrain.engines.models import ModelLoader, load_renderer
+from cotrain.engines.models import ModelLoader
 from cotrain.engines.sampling.hosts import PolicyHandle
-from cotrain.errors import UserError
 from cotrain.pipeline.specs import RoundSpec
 from cotrain.runtime.context import Context
 
@@ -23,12 +22,6 @@ def load_policies(
             original = roles[voice.previous]
             roles[name] = replace(original, policy=f"{original.policy}.previous")
             handles[roles[name].policy] = PolicyHandle(handles[original.policy].weights)
-        if voice.replays:
-            pair = (load_renderer(handles[roles[r].policy].weights) for r in (voice.replays, name))
-            if next(pair).vocabulary != next(pair).vocabulary:
-                raise UserError(
-                    f"{spec.method}: {voice.replays} and {name} need the same tokenizer"
-                )
     return roles, handles
 
 

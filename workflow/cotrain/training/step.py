@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
@@ -50,6 +50,7 @@ class Training:
     critics: Mapping[str, Critic] = field(default_factory=dict)  # by role
     rewards: Mapping[str, Reward] = field(default_factory=dict)  # by role
     mask_truncated: bool = False
+    vocabulary_of: Callable[[str], object] = lambda policy: None
     _seen: set[str] = field(default_factory=set)  # the policies that were to learn in this job
 
     def play(self, step: Step, problems: Sequence[Problem]) -> Played:
@@ -66,7 +67,9 @@ class Training:
             chosen = method.select_problems(method.as_shown(problems, self.roles), step)
             sampling: dict[str, Any] = {"temperature": self.temperature, "seed": step.seed}
             played = play_all(play, chosen, self.roles, samplers, tools=self.tools, **sampling)
-            return [t for e in played for t in e.turns], [term for e in played for term in e.losses]
+            turns = [turn for episode in played for turn in episode.turns]
+            self._check_replays(turns)
+            return turns, [term for episode in played for term in episode.losses]
 
         turns, losses = self._read(*self.pool.lead(lead) or ([], []))
         advantages, gradient = Advantages(), Advantages()
@@ -82,6 +85,17 @@ class Training:
                 )
             audit_labels(turns, problems, method.task)
         return self.world.broadcast(Played(turns, advantages, versions, gradient))
+
+    def _check_replays(self, turns: Sequence[Turn]) -> None:
+        """Refuse token ids that a role has taken from a policy with another vocabulary."""
+        pairs = {
+            (turn.parent.request.policy, turn.request.policy)
+            for turn in turns
+            if turn.parent and turn.completion.token_ids is turn.parent.completion.token_ids != ()
+        }
+        for source, reader in pairs:
+            if self.vocabulary_of(source) != self.vocabulary_of(reader):
+                raise UserError(f"the policies {source} and {reader} need the same tokenizer")
 
     @cached_property
     def _voices(self) -> dict[str, Voice]:

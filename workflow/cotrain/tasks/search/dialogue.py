@@ -5,12 +5,10 @@ from typing import Any
 
 from cotrain.core.conversation import Conversation
 from cotrain.core.credit import of_role
-from cotrain.core.passages import Passage, Query
+from cotrain.core.passages import SEARCH, Passage, Query
 from cotrain.core.play import Episode
 from cotrain.core.turns import Turn
 from cotrain.tasks.search.passages import inert
-
-SEARCH = "search"  # the tool from a Query to passages
 
 
 @dataclass(frozen=True)
