@@ -106,6 +106,14 @@ def test_other_refusals_stop_the_job(server, ask, refuses):
         ask("a")
 
 
+def test_a_teacher_reads_the_chat_before_the_question(server, tmp_path):
+    teacher = Teacher(model="big", url=f"http://127.0.0.1:{server.server_port}/v1")
+    prompt = Prompt("And then?", messages=(("user", "First?"), ("assistant", "One.")))
+    EndpointSampler(teacher, tmp_path).sample([Request("teacher", prompt, "", 50, 0, 3)])
+    said = [(message["role"], message["content"]) for message in server.seen[0]["messages"]]
+    assert said == [*prompt.messages, ("user", "And then?")]
+
+
 def test_text_parts_are_joined_without_the_reasoning(server, ask):
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
     server.content = [thought, {"type": "text", "text": "so "}, {"type": "text", "text": "it is"}]
