@@ -1,6 +1,6 @@
 """Run SFT, a round and an evaluation at real sizes, and set each peak beside the doctor's estimate.
 
-docs/memory.md has the results.
+It is meant for a GPU, and has run only on a CPU, with the case `tiny`.
 """
 
 import argparse

@@ -21,7 +21,7 @@ from cotrain.engines.learning.batching import micro_batches
 from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import PackedScorer, PlainScorer, scorer_of
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.sampling import fused, graphed, projection
+from cotrain.engines.sampling import fused, projection
 from cotrain.engines.sampling.choice import choose
 from cotrain.engines.sampling.local import TransformersSampler
 
@@ -41,7 +41,6 @@ def small_thresholds(monkeypatch):
     monkeypatch.setattr(packing, "NEGLIGIBLE_AREA", 50)
     monkeypatch.setattr(head, "CHUNK", 7)
     monkeypatch.setattr(fused, "PREFILL_TOKENS", 25)
-    monkeypatch.setattr(graphed, "STRETCH", 3)
 
 
 @pytest.fixture
@@ -113,11 +112,8 @@ def test_scores_and_gradients_equal_the_plain_ones(load, name, tuning, recompute
 
 
 @pytest.mark.parametrize("tuning", TUNING)
-@pytest.mark.parametrize(
-    ("name", "static"),
-    [*((name, False) for name in FAST | PLAIN), *((name, True) for name in FAST)],
-)
-def test_sampling_gives_the_plain_probabilities_and_entropies(load, name, static, tuning):
+@pytest.mark.parametrize("name", FAST | PLAIN)
+def test_sampling_gives_the_plain_probabilities_and_entropies(load, name, tuning):
     policy = load(name, *TUNING[tuning])
     questions = ["1 + 2 - 4 + 3 - 1 + 0 - 2", "3", "0 + 4 + 1", "2 - 2 + 1", "4 4", "1 1 1 1 1 1"]
     requests = [
@@ -125,9 +121,7 @@ def test_sampling_gives_the_plain_probabilities_and_entropies(load, name, static
         for n in range(40)
     ]
     sampler = TransformersSampler(policy, 32)
-    assert (sampler.kind is fused.FusedDecoder) == (name in FAST)
-    if static:
-        sampler.kind = graphed.GraphedDecoder
+    assert sampler.fused == (name in FAST)
     completions = sampler.sample(requests)
     distributions, expected = one_by_one(plain_copy(policy.model), completions, 0.8)
     entropies = -(distributions.exp() * distributions).sum(-1)

@@ -1,31 +1,34 @@
-"""The keys and values that a decoder keeps."""
+"""Keys and values on the CPU, allocated once, with each prompt's stored and read only once."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import torch
-from torch.nn.functional import pad, scaled_dot_product_attention
-
-from cotrain.engines.devices import device, working_dtype
 
 # Unlike the public function, it also returns the log of each softmax's sum.
 _attention = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
 HIDDEN = -1e30  # finite, since a window may hide a whole prompt
 
 
-class PromptCache:
-    """Holds the keys and values of distinct prompts, aligned right."""
-
-    def __init__(self, shape: tuple[int, int, int], prompt_lengths: Sequence[int]) -> None:
-        """`shape` is layers, key heads and their width."""
+class SharedPromptCache:
+    def __init__(
+        self,
+        shape: tuple[int, int, int],
+        prompt_lengths: Sequence[int],
+        owners: Sequence[int],
+        limit: int,
+    ) -> None:
+        """`shape` is layers, key heads and their width. `owners` has each sequence's prompt."""
         layers, heads, width = shape
-        self._lengths = torch.tensor(prompt_lengths, device=device())
+        self._lengths = torch.tensor(prompt_lengths)
         self._longest = max(prompt_lengths)
-        # For each layer, [keys or values, rows, heads, tokens, width].
-        size = 2, len(prompt_lengths), heads, self._longest, width
+        self._written = 0
+        # For each layer, [keys or values, rows, heads, tokens, width]. Prompts are aligned right.
         self._prompts = [
-            self._lengths.new_zeros(size, dtype=working_dtype()) for _ in range(layers)
+            torch.zeros(2, len(prompt_lengths), heads, self._longest, width) for _ in range(layers)
         ]
+        self._own = [torch.empty(2, len(owners), heads, limit, width) for _ in range(layers)]
+        self._seat(owners)
 
     def places(self, first: int, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         """The row and column of each token of these prompts."""
@@ -41,28 +44,6 @@ class PromptCache:
     ) -> None:
         for store, part in zip(self._prompts[layer], (key, value), strict=True):
             store.transpose(1, 2)[places] = part
-
-    def _prompt_tokens(self) -> torch.Tensor:
-        columns = torch.arange(self._longest, device=device())
-        return columns >= self._longest - self._lengths[:, None]
-
-
-class SharedPromptCache(PromptCache):
-    """Is allocated once, on the CPU, and reads each prompt once for all its samples."""
-
-    def __init__(
-        self,
-        shape: tuple[int, int, int],
-        prompt_lengths: Sequence[int],
-        owners: Sequence[int],
-        limit: int,
-    ) -> None:
-        """`owners` has each sequence's prompt."""
-        super().__init__(shape, prompt_lengths)
-        layers, heads, width = shape
-        self._written = 0
-        self._own = [torch.empty(2, len(owners), heads, limit, width) for _ in range(layers)]
-        self._seat(owners)
 
     def keep(self, rows: Sequence[int]) -> None:
         """Only sequences whose row changes are copied."""
@@ -118,6 +99,9 @@ class SharedPromptCache(PromptCache):
         )
         return from_own.lerp_(from_prompt, prompt_sum.sub_(own_sum).sigmoid_()[..., None])
 
+    def _prompt_tokens(self) -> torch.Tensor:
+        return torch.arange(self._longest) >= self._longest - self._lengths[:, None]
+
     def _seat(self, owners: Sequence[int]) -> None:
         """Lay the sequences out in a grid with one row a prompt. Spare seats repeat sequence 0."""
         taken: Counter[int] = Counter()
@@ -130,51 +114,3 @@ class SharedPromptCache(PromptCache):
         self._sitters = torch.zeros(len(self._lengths), max(taken.values()), dtype=torch.long)
         self._sitters[self._seats] = torch.arange(len(owners))
         self._mask = torch.where(self._prompt_tokens(), 0, HIDDEN)[:, None, None]
-
-
-class StaticCache(PromptCache):
-    """Keeps its shapes and addresses between calls of `resize`, as a CUDA graph needs."""
-
-    def __init__(self, shape: tuple[int, int, int], prompt_lengths: Sequence[int]) -> None:
-        super().__init__(shape, prompt_lengths)
-        self._column = self._lengths.new_tensor([self._longest - 1])  # of the latest token
-        self._filled = self._longest
-        self.spare = 0  # columns
-
-    def __len__(self) -> int:
-        return len(self._lengths)
-
-    def resize(self, rows: torch.Tensor, spare: int) -> None:
-        """Go on with these rows, which may repeat, and make room for `spare` more tokens."""
-        self.spare = spare + -(self._filled + spare) % 16  # the kernel reads aligned masks
-        for layer, stored in enumerate(self._prompts):
-            self._prompts[layer] = pad(stored[:, rows, :, : self._filled], (0, 0, 0, self.spare))
-        self._lengths = self._lengths[rows]
-        self._columns = torch.arange(self._filled + self.spare, device=device())
-
-    def advance(self) -> torch.Tensor:
-        """Move on to each row's next token, and return its position."""
-        self._filled, self.spare = self._filled + 1, self.spare - 1
-        self._column += 1
-        return self._column - self._longest + self._lengths
-
-    def attend(
-        self,
-        layer: int,
-        query: torch.Tensor,
-        key: torch.Tensor,
-        value: torch.Tensor,
-        window: int | None,
-    ) -> torch.Tensor:
-        if layer == 0:
-            self._masks: dict[int | None, torch.Tensor] = {}
-        if window not in self._masks:
-            age = self._column - self._columns
-            seen = (age >= 0) & (self._columns >= self._longest - self._lengths[:, None])
-            seen = seen & (age < window) if window else seen
-            self._masks[window] = torch.where(seen, 0, -torch.inf).to(query.dtype)[:, None, None]
-        stored = self._prompts[layer]
-        stored.index_copy_(3, self._column, torch.stack((key, value))[:, :, :, None])
-        # The query heads that share a key head act as several queries of that one head.
-        query = query.unflatten(1, (key.shape[1], -1))
-        return scaled_dot_product_attention(query, stored[0], stored[1], self._masks[window])

@@ -1,7 +1,7 @@
-"""A forward pass for decoding, for the families in `architectures`.
+"""Decoding on the CPU, for the families in `architectures`.
 
-A step's time goes on reading weights and on calling small operations. So this pass joins
-projections, and leaves out all that a model's general forward pass does besides.
+There a step's time goes on reading weights and on calling small operations. So this loop
+joins projections, and leaves out all that a model's general forward pass does besides.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,106 +12,85 @@ import torch
 
 from cotrain.engines.architectures import without_peft
 from cotrain.engines.attention import attend
-from cotrain.engines.devices import device, on_gpu
 from cotrain.engines.packing import Pack
-from cotrain.engines.sampling.cache import PromptCache, SharedPromptCache
+from cotrain.engines.sampling.cache import SharedPromptCache
 from cotrain.engines.sampling.projection import Projection
 
-PREFILL_TOKENS = 8192 if on_gpu() else 1024  # at once
+PREFILL_TOKENS = 1024  # at once
+_CPU = torch.device("cpu")
 
 # From a layer's number, its queries, keys and values, and its window, to what it has read.
 Attention = Callable[[int, torch.Tensor, torch.Tensor, torch.Tensor, int | None], torch.Tensor]
-# From linear layers with one input to a function that gives their outputs side by side.
-Joiner = Callable[..., Callable[[torch.Tensor], torch.Tensor]]
 
 
-class FusedModel:
-    def __init__(self, model: Any, join: Joiner) -> None:
+class FusedDecoder:
+    def __init__(self, model: Any) -> None:
         model = without_peft(model)
         self._body = model.model
-        self._layers = [_Layer(layer, join) for layer in self._body.layers]
-        self._head = join(model.lm_head)
-        self.cache_shape = len(self._layers), self._layers[0].key_heads, self._layers[0].width
+        self._layers = [_Layer(layer) for layer in self._body.layers]
+        self._head = Projection(model.lm_head)
 
-    def prefill(self, prompts: Sequence[Sequence[int]], cache: PromptCache) -> torch.Tensor:
-        """Store the prompts' keys and values, and return the logits that follow each prompt."""
+    def start(
+        self, prompts: Sequence[Sequence[int]], owners: Sequence[int], limit: int
+    ) -> torch.Tensor:
+        first = self._layers[0]
+        shape = len(self._layers), first.key_heads, first.width
+        self._cache = SharedPromptCache(shape, [len(prompt) for prompt in prompts], owners, limit)
         at_once = max(1, PREFILL_TOKENS // max(map(len, prompts)))
         last_states = []
         for start in range(0, len(prompts), at_once):
-            pack = Pack([(prompt, ()) for prompt in prompts[start : start + at_once]], device())
-            read = partial(_read_prompts, cache, pack, cache.places(start, at_once))
-            hidden = self.layers(*self.embed(pack.ids[0], pack.positions[0]), read=read)
-            last_states.append(hidden[pack.outputs])
-        return self.logits(torch.cat(last_states))
+            pack = Pack([(prompt, ()) for prompt in prompts[start : start + at_once]], _CPU)
+            prefill = partial(self._prefill, pack, self._cache.places(start, at_once))
+            last_states.append(self._run(pack.ids[0], pack.positions[0], prefill)[pack.outputs])
+        return self._logits(torch.cat(last_states))[list(owners)]
 
-    def embed(self, ids: torch.Tensor, positions: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """Return the tokens' embeddings, and the cosines and sines of their positions."""
+    def keep(self, rows: Sequence[int]) -> None:
+        self._cache.keep(rows)
+
+    def step(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self._logits(self._run(tokens, self._cache.advance(), self._cache.attend))
+
+    def _prefill(
+        self,
+        pack: Pack,
+        places: tuple[torch.Tensor, torch.Tensor],
+        layer: int,
+        query: torch.Tensor,
+        key: torch.Tensor,
+        value: torch.Tensor,
+        window: int | None,
+    ) -> torch.Tensor:
+        self._cache.store_prompts(layer, places, key, value)
+        return attend(query, key, value, pack, window)
+
+    def _run(self, ids: torch.Tensor, positions: torch.Tensor, read: Attention) -> torch.Tensor:
+        """[tokens, hidden], before the last norm."""
         hidden = self._body.embed_tokens(ids).clone()
         cos, sin = (part[0, :, None] for part in self._body.rotary_emb(hidden, positions[None]))
         sin[..., : sin.shape[-1] // 2] *= -1  # so that rotating is a roll
-        return hidden, cos, sin
-
-    def layers(self, *embedded: torch.Tensor, read: Attention) -> torch.Tensor:
-        """Turn what `embed` gave into [tokens, hidden] before the last norm, in place."""
-        hidden, cos, sin = embedded
         for number, layer in enumerate(self._layers):
             query, key, value = layer.project(hidden, cos, sin)
             hidden += layer.output(read(number, query, key, value, layer.window).flatten(1))
             hidden += layer.feed_forward(hidden)
         return hidden
 
-    def logits(self, hidden: torch.Tensor) -> torch.Tensor:
+    def _logits(self, hidden: torch.Tensor) -> torch.Tensor:
         return self._head(self._body.norm(hidden)).contiguous()
 
 
-class FusedDecoder:
-    """Decodes on the CPU, where the samples of a prompt share its keys and values."""
-
-    def __init__(self, model: Any) -> None:
-        self._model = FusedModel(model, Projection)
-
-    def start(
-        self, prompts: Sequence[Sequence[int]], owners: Sequence[int], limit: int
-    ) -> torch.Tensor:
-        lengths = [len(prompt) for prompt in prompts]
-        self._cache = SharedPromptCache(self._model.cache_shape, lengths, owners, limit)
-        return self._model.prefill(prompts, self._cache)[list(owners)]
-
-    def keep(self, rows: Sequence[int]) -> None:
-        self._cache.keep(rows)
-
-    def step(self, tokens: torch.Tensor) -> torch.Tensor:
-        embedded = self._model.embed(tokens, self._cache.advance())
-        return self._model.logits(self._model.layers(*embedded, read=self._cache.attend))
-
-
-def _read_prompts(
-    cache: PromptCache,
-    pack: Pack,
-    places: tuple[torch.Tensor, torch.Tensor],
-    layer: int,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    window: int | None,
-) -> torch.Tensor:
-    cache.store_prompts(layer, places, key, value)
-    return attend(query, key, value, pack, window)
-
-
 class _Layer:
-    def __init__(self, layer: Any, join: Joiner) -> None:
+    def __init__(self, layer: Any) -> None:
         attention, mlp, config = layer.self_attn, layer.mlp, layer.self_attn.config
         self.width = attention.head_dim
         self.heads, self.key_heads = config.num_attention_heads, config.num_key_value_heads
         shared_window = config.sliding_window if config.model_type == "mistral" else None
         self.window: int | None = getattr(attention, "sliding_window", shared_window)
-        self.output = join(attention.o_proj)
+        self.output = Projection(attention.o_proj)
         self._epsilon = config.rms_norm_eps
         self._activation = mlp.act_fn.forward
-        self._down = join(mlp.down_proj)
-        self._gate_up = join(mlp.gate_proj, mlp.up_proj)
-        self._qkv = join(attention.q_proj, attention.k_proj, attention.v_proj)
+        self._down = Projection(mlp.down_proj)
+        self._gate_up = Projection(mlp.gate_proj, mlp.up_proj)
+        self._qkv = Projection(attention.q_proj, attention.k_proj, attention.v_proj)
         self._scales = layer.input_layernorm.weight, layer.post_attention_layernorm.weight
         self._head_scales = None  # Qwen3 normalises each head's query and key
         if hasattr(attention, "q_norm"):

@@ -6,11 +6,10 @@ whole batch from one random stream. Here a completion depends on its request alo
 
 import logging
 import random
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
 import torch
-from torch import inference_mode
 
 from cotrain.core.turns import Completion, Request
 from cotrain.engines.architectures import misfit
@@ -20,7 +19,6 @@ from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.sampling.choice import choose
 from cotrain.engines.sampling.drafts import Draft, start_drafts
 from cotrain.engines.sampling.fused import FusedDecoder
-from cotrain.engines.sampling.graphed import GraphedDecoder
 from cotrain.engines.sampling.plain import PlainDecoder
 
 log = logging.getLogger(__name__)
@@ -42,20 +40,17 @@ class Decoder(Protocol):
     def step(self, tokens: torch.Tensor) -> torch.Tensor: ...
 
 
-def decoder_for(model: Any) -> Callable[[Any], Decoder]:
-    """Return the fastest decoder that computes this model here."""
-    if reason := misfit(model):
-        log.warning("%s samples on the plain, slower path: %s", model.name_or_path, reason)
-        return PlainDecoder
-    return FusedDecoder if not on_gpu() and working_dtype() == torch.float32 else GraphedDecoder
-
-
 class TransformersSampler:
     def __init__(self, policy: LoadedPolicy, batch_size: int) -> None:
         self._policy = policy
         self._batch_size = batch_size
         self._decoder: Decoder | None = None
-        self.kind = decoder_for(policy.model)
+        self.fused = not on_gpu() and working_dtype() == torch.float32
+        if self.fused and (reason := misfit(policy.model)):
+            self.fused = False
+            log.warning(
+                "%s samples on the plain, slower path: %s", policy.model.name_or_path, reason
+            )
 
     def sample(self, requests: Sequence[Request]) -> list[Completion]:
         drafts = start_drafts(requests, self._policy.renderer)
@@ -64,10 +59,10 @@ class TransformersSampler:
             (draft for draft in drafts if draft.limit > 0),
             key=lambda draft: (len(draft.prompt_ids), draft.prompt_ids),
         )
-        with torch.no_grad(), mixed_precision() if self.kind is PlainDecoder else inference_mode():
+        with torch.inference_mode(self.fused), torch.no_grad(), mixed_precision():
             if self._decoder is None:
                 release_freed_memory()
-                self._decoder = self.kind(self._policy.model)
+                self._decoder = (FusedDecoder if self.fused else PlainDecoder)(self._policy.model)
             for start in range(0, len(queue), self._batch_size):
                 _write(self._decoder, queue[start : start + self._batch_size])
         return [draft.completion() for draft in drafts]

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 
 from cotrain.engines.cpu import blocks, linear
-from cotrain.engines.devices import working_dtype
 from cotrain.engines.sampling import kernel
 
 FEW_ROWS = 64
@@ -39,28 +38,9 @@ class Projection:
         return output if self._bias is None else output.add_(self._bias)
 
 
-class GpuProjection:
-    """It computes in the working precision, and copies only the weights that have another."""
-
-    def __init__(self, *layers: Any) -> None:
-        dtype = working_dtype()
-        self._weights = [layer.weight.detach().to(dtype) for layer in layers]
-        self._biases = [None if x.bias is None else x.bias.detach().to(dtype) for x in layers]
-        downs, ups = zip(*map(_adapter, layers), strict=True)
-        self._down, self._up = torch.cat(downs).to(dtype).T, torch.block_diag(*ups).to(dtype).T
-
-    def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        x = x.to(self._up.dtype)
-        pairs = zip(self._weights, self._biases, strict=True)
-        parts = [torch.nn.functional.linear(x, weight, bias) for weight, bias in pairs]
-        output = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
-        return output.addmm_(x @ self._down, self._up) if len(self._up) else output
-
-
 def _adapter(layer: Any) -> tuple[torch.Tensor, torch.Tensor]:
     """Its two matrices, of rank 0 if the layer has none."""
     if not hasattr(layer, "lora_A"):
-        empty = torch.empty(0, device=layer.weight.device)
-        return empty.view(0, layer.in_features), empty.view(layer.out_features, 0)
+        return torch.empty(0, layer.in_features), torch.empty(layer.out_features, 0)
     (name,) = layer.active_adapters
     return layer.lora_A[name].weight, layer.lora_B[name].weight * layer.scaling[name]
