@@ -55,7 +55,7 @@ class Driver:
             self._plan(files)
 
     def check_ready(self, dag: Any) -> None:
-        """The checks that need the network or the environment, for the jobs about to run."""
+        """Run the checks that need the network or the environment, for the jobs about to run."""
         needed = None
         with one_message():
             if self._workflow.executor_plugin.name == "slurm":
@@ -148,7 +148,7 @@ class Driver:
         return _Labels(self.plan)
 
     def through(self, stage: str) -> list[str]:
-        """The manifests of a stage and of all before it."""
+        """Return the manifests of a stage and of all before it."""
         stages = list(STAGES)[: list(STAGES).index(stage) + 1]
         rules = {rule for name in stages for rule in STAGES[name]}
         return self._manifests([key for key, job in self.plan.jobs.items() if job.rule in rules])
@@ -182,7 +182,7 @@ class Driver:
 
     @cached_property
     def commands(self) -> dict[str, str]:
-        """Not rule parameters, since Snakemake would rerun a rule when these paths change."""
+        """Return each rule's command. As a parameter, a changed path would rerun the rule."""
         return {
             rule: shlex.join(
                 [sys.executable, str(self._scripts / f"{rule_of(rule)}.py"), str(self._frozen)]

@@ -20,7 +20,7 @@ class UserError(Exception):
         return redact(super().__str__())
 
     def may_pass(self) -> bool:
-        """Whether a network or file system outage is behind this, and not the user's input."""
+        """Return whether a network or file system outage is behind this, and not the input."""
         for cause in causes(self):
             if status := getattr(getattr(cause, "response", None), "status_code", None):
                 return is_outage(status)
@@ -53,7 +53,7 @@ class DiskFullError(UserError):
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and all that led to it."""
+    """Yield the error, and all that led to it."""
     while error is not None:
         yield error
         error = error.__cause__ or error.__context__
@@ -72,7 +72,7 @@ def one_message() -> Iterator[None]:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest choice, or else all of them."""
+    """Return the end of a message about an unknown name: the nearest choice, or else all."""
     known = sorted(choices)
     if close := get_close_matches(word, known, n=1):
         return f"did you mean '{close[0]}'?"

@@ -8,12 +8,12 @@ _PACKAGE = Path(__file__).resolve().parent
 
 
 def bundle() -> Path:
-    """The folder with the Snakefile: inside the package for a wheel, or else the checkout."""
+    """Return the Snakefile's folder: inside the package for a wheel, or else the checkout."""
     return _PACKAGE / "bundle" if _is_wheel() else _PACKAGE.parents[1]
 
 
 def install_command(extra: str = "") -> str:
-    """At the tested versions. In this Python, pip finds cotrain installed and fetches no other."""
+    """Return the command that installs the tested versions beside this very cotrain."""
     extras = f"[{extra}]" if extra else ""
     target = [f"cotrain{extras}"] if _is_wheel() else ["-e", f"{bundle()}{extras}"]
     pins = str(bundle() / "constraints.txt")

@@ -17,7 +17,7 @@ _NAMES = ("arm", "baseline", "dataset", "key", "sweep", "setting", "level")
 
 
 def read(study_dir: str, name: str) -> pd.DataFrame:
-    """Names stay text, also `1` and `NA`."""
+    """Read one of a study's tables. Names stay text, also `1` and `NA`."""
     path = Path(study_dir, "tables", f"{name}.csv")
     with suppress(FileNotFoundError):
         read_versioned(path.with_name(TABLES_RECORD), "tables")
@@ -29,7 +29,7 @@ def read(study_dir: str, name: str) -> pd.DataFrame:
 
 
 def show_html(markup: str) -> None:
-    """Its text must be escaped already. The classes keep Jupyter from typesetting `$...$`."""
+    """Show escaped markup. The classes keep Jupyter from typesetting `$...$`."""
     display(HTML(f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'))
 
 
@@ -50,7 +50,7 @@ def show(table: pd.DataFrame, caption: str) -> None:
 def cells(
     rows: pd.DataFrame, text: Sequence[str], index: Sequence[str], columns: Mapping[str, str]
 ) -> pd.DataFrame:
-    """A table of text, in the order of `rows` and of `columns`."""
+    """Build a table of text, in the order of `rows` and of `columns`."""
     table = rows.assign(text=text).groupby([*index, "metric"], sort=False).text.first()
     table = table.unstack("metric", sort=False)
     return table[[name for name in columns if name in table]].rename(columns=columns)
@@ -67,7 +67,7 @@ def test_sets(table: pd.DataFrame) -> Any:
 
 
 def panels(count: int, columns: int = 4, height: float = 2.6) -> tuple[Any, list[Any]]:
-    """A figure with so many axes, all of one size however few there are."""
+    """Make a figure with so many axes, all of one size however few there are."""
     import matplotlib.pyplot as plt  # slow, and some notebooks draw nothing
 
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "figure.dpi": 110})

@@ -22,15 +22,15 @@ class ProcessGroup:
         return self.rank == 0
 
     def broadcast(self, value: T) -> T:
-        """The leader's value."""
+        """Return the leader's value."""
         return value
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, by rank."""
+        """Return every rank's value, by rank."""
         return [value]
 
     def wait(self) -> None:
-        """After slow work of one rank: this wait is patient, and NCCL's gives up in minutes."""
+        """Wait for slow work of one rank. This wait is patient, and NCCL's gives up in minutes."""
         self.gather(None)
 
 

@@ -9,14 +9,14 @@ _URL_CREDENTIALS = re.compile(r"(?<=://)[^\s/]+(?=@)")
 
 
 def redact(text: str) -> str:
-    """Without the hub's token, and without the user and password of any URL."""
+    """Remove the hub's token, and the user and password of any URL."""
     for variable in HUB_VARIABLES:
         text = without_key(text, os.environ.get(variable))
     return _URL_CREDENTIALS.sub("[hidden]", text)
 
 
 def without_key(text: str, key: str | None, shortest: int = SHORTEST_KEY) -> str:
-    """Also where JSON, a URL or HTML has escaped the key's punctuation."""
+    """Remove a key, also where JSON, a URL or HTML has escaped its punctuation."""
     key = (key or "").strip()
     if len(key) < shortest:
         return text

@@ -37,7 +37,7 @@ def _page() -> str:
 
 
 def _tables(model: type[BaseModel], at: str, seen: dict[type[BaseModel], str]) -> Iterator[str]:
-    """One table for the section, and then one for each section in it that has had none."""
+    """Yield the section's table, and then one for each section in it that has had none."""
     rows, inner = [], []
     for name, field in model.model_fields.items():
         meaning = field.description or ""

@@ -83,7 +83,7 @@ def _has_abandoned_rerun(entry: Entry) -> bool:
 def _in_use(
     study_folder: Path, running: set[str], labels: dict[str, str], damaged: list[Path]
 ) -> set[str]:
-    """The keys that a study still needs. `labels` gains a description of each that it ever had.
+    """Return the keys that a study needs, and add to `labels` each that it ever had.
 
     A result is superseded only once a later run has trained the same arm, seed and round anew.
     Running fewer arms, seeds or rounds therefore gives up nothing.

@@ -50,7 +50,7 @@ def export(plan: Plan, selection: Selection, role: str | None, output: Path, dty
 
 
 def _roles(plan: Plan, snapshot: Snapshot) -> dict[str, Role]:
-    """Also those that play in training alone."""
+    """Return the arm's roles, also those that play in training alone."""
     rounds = (s.training for s in plan.snapshots if s.arm == snapshot.arm and s.training)
     if first := next(rounds, None):
         return snapshot.roles | RoundSpec.model_validate(plan.jobs[first.name].settings).roles

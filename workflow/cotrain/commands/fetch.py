@@ -47,7 +47,7 @@ def fetch(plan: Plan) -> None:
 
 
 def _fetch_model(weights: Weights) -> Path:
-    """Only the files that transformers reads: a repository may hold the weights several times."""
+    """Download the files that transformers reads; a repository may hold the weights twice."""
     try:
         names = HfApi().list_repo_files(weights.base, revision=weights.revision)
         top = [name for name in names if "/" not in name]

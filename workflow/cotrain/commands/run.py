@@ -31,7 +31,7 @@ def run(arguments: Sequence[str], rerun: Rerun | None = None) -> NoReturn:
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
-    """The study's files, and what is for Snakemake, with what goes without saying."""
+    """Split the arguments into the study's files and Snakemake's flags, and add defaults."""
     if _asks_for_slurm(arguments):
         require_plugin()  # or Snakemake would only call the executor an invalid choice
     parsed, _ = get_argument_parser().parse_known_intermixed_args(list(arguments))

@@ -32,7 +32,7 @@ def serve(
     token_env: str | None,
     gpu: bool,
 ) -> None:
-    """`options` are keys of a study's `retrieval` section."""
+    """Serve an index. `options` are keys of a study's `retrieval` section."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise missing_extra("serve-retriever", "retrieval")
     import uvicorn
@@ -77,7 +77,7 @@ def plan_alone(settings: Retrieval, results_dir: Path) -> tuple[Plan, LocalSearc
 
 
 def _bound(host: str, port: int) -> socket.socket:
-    """Not yet listening, so that clients are refused, and retry, while the index loads."""
+    """Bind without listening, so that clients are refused, and retry, while the index loads."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     # A reply's header and body are two writes, and the second would wait for an acknowledgement.

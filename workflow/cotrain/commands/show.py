@@ -23,7 +23,7 @@ COLUMNS = [
 def transcripts(
     plan: Plan, selection: Selection, step: int | None, role: str | None, problems: int
 ) -> Iterator[str]:
-    """For each arm, by default of its first seed and of the latest step, even in a running job."""
+    """Yield each arm's transcripts, by default of its first seed and its latest step."""
     shown = False
     for own in group_by(selection.snapshots(plan), lambda snapshot: snapshot.arm):
         for snapshot in reversed([s for s in own if s.seed == own[0].seed and s.training]):
@@ -63,7 +63,7 @@ def _step(turns: Sequence[Row], role: str | None, problems: int) -> Iterator[str
 
 
 def _in_reading_order(turns: Sequence[Row]) -> Iterator[tuple[Row, int]]:
-    """Each turn with its depth, and after it those that answer it."""
+    """Yield each turn with its depth, and after it those that answer it."""
     known = {turn["id"] for turn in turns}
     replies = {own[0]["parent"]: own for own in group_by(turns, lambda turn: turn["parent"])}
     stack = [(turn, 0) for turn in reversed(turns) if turn["parent"] not in known]

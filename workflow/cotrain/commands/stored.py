@@ -15,7 +15,7 @@ RESULTS = Path("results")
 
 
 def stored_plans(study: str | None, overrides: Sequence[str]) -> list[Plan]:
-    """`study` is a study's file, name or folder, or a results folder. The default is `results`."""
+    """Return the plans of a study's file, name or folder, or of a whole results folder."""
     if overrides:
         return [make_plan(*open_study(study, overrides))]
     return list(map(latest_plan, _folders(study)))

@@ -10,7 +10,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """A model may write control characters, which a terminal would obey."""
+    """Escape the control characters that a model may write, which a terminal would obey."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 

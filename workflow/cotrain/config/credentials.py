@@ -27,7 +27,7 @@ ServerUrl = Annotated[
 
 
 def read_key(variable: str | None, setting: str) -> str | None:
-    """`setting` is the one that names the variable."""
+    """Read a key from the environment variable that `setting` names."""
     if variable is None:
         return None
     try:

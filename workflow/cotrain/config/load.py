@@ -51,7 +51,7 @@ def parse_overrides(pairs: Sequence[str]) -> Settings:
 
 
 def merge(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
-    """Sections merge key by key. Anything else, lists and `null` too, replaces."""
+    """Merge sections key by key. Anything else, lists and `null` too, replaces."""
     merged = dict(defaults)
     for key, value in changes.items():
         both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
@@ -76,7 +76,7 @@ def _read(file: Path) -> Settings:
 
 
 def apply_changes(settings: Settings, changes: Any) -> Settings:
-    """`changes` has dotted keys."""
+    """Apply changes that have dotted keys."""
     if not isinstance(changes, Mapping):
         raise UserError(f"set: write it as {{train.samples: 4, ...}} (got {changes!r})")
     for dotted, value in changes.items():

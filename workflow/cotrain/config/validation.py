@@ -31,7 +31,7 @@ def validate(model: type[Model], settings: Mapping[str, Any], at: str = "") -> M
 
 
 def _written_path(error: ErrorDetails, settings: Any) -> list[str]:
-    """The error's location, without the names that pydantic gives to a union's alternatives."""
+    """Return the error's location, without pydantic's names for a union's alternatives."""
     path = []
     for part in error["loc"]:
         in_mapping = isinstance(settings, Mapping) and part in settings

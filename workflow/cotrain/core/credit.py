@@ -18,7 +18,7 @@ Estimator = Literal["grpo", "rloo", "reinforce++"]
 
 
 def standardise(rewards: Sequence[float], epsilon: float = EPSILON) -> list[float]:
-    """(r - mean) / (sample standard deviation + ε), and exactly zero if all rewards agree."""
+    """Return (r - mean) / (sample standard deviation + ε), or zeros if all rewards agree."""
     if _agree(rewards):
         return [0.0] * len(rewards)
     mean = math.fsum(rewards) / len(rewards)
@@ -27,7 +27,7 @@ def standardise(rewards: Sequence[float], epsilon: float = EPSILON) -> list[floa
 
 
 def leave_one_out(rewards: Sequence[float]) -> list[float]:
-    """Each reward minus the mean of the others, and exactly zero if all agree."""
+    """Subtract the mean of the others from each reward. Equal rewards give exactly zero."""
     if _agree(rewards):
         return [0.0] * len(rewards)
     total = math.fsum(rewards)
@@ -35,7 +35,7 @@ def leave_one_out(rewards: Sequence[float]) -> list[float]:
 
 
 def whiten(returns: Advantages) -> Advantages:
-    """Standardised over all tokens of all turns."""
+    """Standardise over all tokens of all turns."""
     scores = iter(standardise([value for values in returns.values() for value in values], 1e-8))
     return {turn: list(islice(scores, len(values))) for turn, values in returns.items()}
 
@@ -62,7 +62,7 @@ def by_problem(turn: Turn) -> str:
 def outcome_advantages(
     turns: Iterable[Turn], key: Key, estimator: Estimator = "grpo", epsilon: float = EPSILON
 ) -> Advantages:
-    """A sample's reward against its group's, on all of its tokens. REINFORCE++ has no groups."""
+    """Compare each sample's reward with its group's, on every token. REINFORCE++ has no groups."""
     if estimator not in get_args(Estimator):
         raise ValueError(f"the estimator must be one of {get_args(Estimator)}, not {estimator!r}")
     if estimator == "reinforce++":

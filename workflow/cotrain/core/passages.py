@@ -22,5 +22,5 @@ class Query:
 
 class Retriever(Protocol):
     def search(self, queries: Sequence[Query]) -> list[list[Passage]]:
-        """For each query up to `count` passages, the best first. A failure raises."""
+        """Return up to `count` passages for each query, the best first. A failure raises."""
         ...

@@ -26,7 +26,7 @@ class Replay:
         self._memories: deque[Memory] = deque(maxlen=capacity)
 
     def add(self, problem: Problem, turn: Turn, step: int, version: int) -> None:
-        """Only the text is kept: a stale turn is there to be read, and is never trained on."""
+        """Keep a turn's text alone: a stale turn is there to be read, and is never trained on."""
         kept = replace(
             turn,
             id=f"{turn.id}@{step}",
@@ -44,7 +44,7 @@ class Replay:
     def draw(
         self, role: str, count: int, chance: random.Random, besides: Collection[str] = ()
     ) -> dict[str, Memory]:
-        """Up to `count` turns, by problem. Each has another problem, and none has `besides`."""
+        """Draw up to `count` turns, each of another problem, and none of those in `besides`."""
         drawn: dict[str, Memory] = {}
         for memory in chance.sample(list(self._memories), len(self._memories)):
             if len(drawn) == count:

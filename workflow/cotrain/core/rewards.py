@@ -23,7 +23,7 @@ def is_number(value: Any, largest: float = LARGEST) -> bool:
 
 
 def add_rewards(episode: Episode, rewards: Mapping[str, Reward]) -> None:
-    """`rewards` are by role. Their mean is logged, since a method's `reward` includes them."""
+    """Add each role's own reward, and log it apart, since a method's `reward` includes it."""
     for turn in episode.turns:
         if turn.role in rewards and turn.replayed_version is None:
             value = rewards[turn.role](episode.problem, turn.text)

@@ -49,7 +49,7 @@ class Prompt:
 
     @property
     def whole(self) -> str:
-        """All that the role is told, as a model without a chat template reads it."""
+        """Return all that the role is told, as a model without a chat template reads it."""
         earlier = "".join(f"{speaker.title()}: {text}\n\n" for speaker, text in self.messages)
         return f"{self.system}\n\n" * bool(self.system) + earlier + self.text + self.observation
 
@@ -59,7 +59,7 @@ class Prompt:
 
     @property
     def stepwise(self) -> bool:
-        """Whether it shows a solution in numbered steps, for a verdict on each."""
+        """Return whether it shows a solution in numbered steps, for a verdict on each."""
         return "steps" in self.placeholders
 
 
@@ -83,7 +83,7 @@ class Voice:
 
 
 def slots(template: str) -> list[str]:
-    """The placeholders of a method's own template, which may have any names."""
+    """Return the placeholders of a method's own template, which may have any names."""
     found = sorted(
         {(m.start(), m[1]) for kind in (PLACEHOLDER, _SLOT) for m in kind.finditer(template)}
     )
@@ -91,7 +91,7 @@ def slots(template: str) -> list[str]:
 
 
 def placeholders_alone(template: str) -> str:
-    """For the lab model, which cannot read instructions."""
+    """Reduce a template to its placeholders, for the lab model, which reads no instructions."""
     return "".join(f"{{{name}}} " for name in slots(template) if name != "tools")
 
 

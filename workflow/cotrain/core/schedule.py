@@ -48,11 +48,11 @@ class Schedule:
         return problem_indices(available, self._train.problems_per_step, *self._stream(number))
 
     def counted(self, steps: int) -> int:
-        """How many of the first `steps` count."""
+        """Return how many of the first `steps` count."""
         return self.taken({self._train.count}, steps) if self._train.count else steps
 
     def round(self, number: int) -> range:
-        """Its steps. Those that do not count go with the counted step before them."""
+        """Return a round's steps. One that does not count goes with the counted one before it."""
         return range(self._end_of(number - 1) + 1, self._end_of(number) + 1)
 
     def _end_of(self, number: int) -> int:
@@ -68,7 +68,7 @@ class Schedule:
         return sum(not roles.isdisjoint(step) for step in once) + cycles * a_cycle
 
     def _stream(self, number: int) -> tuple[int, int]:
-        """The seed of this step's kind, and its place among them."""
+        """Return the seed of this step's kind, and its place among them."""
         counted = self.counted(number)
         if counted > self.counted(number - 1):
             return self._seed, counted
@@ -80,7 +80,7 @@ def _spelled_out(phases: Sequence[Phase]) -> list[list[str]]:
 
 
 def problem_indices(available: int, per_step: int, seed: int, step: int) -> list[int]:
-    """Each epoch has its own shuffle. Its remainder is skipped, so no step repeats a problem."""
+    """Return a step's problems. Each epoch is shuffled anew, and its remainder is skipped."""
     epoch, batch = divmod(step - 1, available // per_step)
     return _shuffled(available, seed, epoch)[batch * per_step : (batch + 1) * per_step]
 

@@ -20,7 +20,7 @@ RLOO_STEP_SCALE = 10  # RLOO does not divide by the deviation, and a step's rewa
 def step_rewards(
     turn: Turn, ends: Sequence[int], verdicts: Sequence[bool]
 ) -> list[tuple[int, float]]:
-    """±1/K on the last token of each of K steps, or nothing unless each step has one verdict.
+    """Put ±1/K on the last token of each of K steps, if each step has one verdict.
 
     `ends` has the character of the turn's text before which each step ends.
     """
@@ -35,7 +35,7 @@ def step_rewards(
 def step_advantages(
     turns: Iterable[Turn], key: Key, estimator: Estimator, epsilon: float
 ) -> Advantages:
-    """Each token's sum of the step rewards from it onwards, set against all of its group's."""
+    """Compare each token's sum of the step rewards from it onwards with all of its group's."""
     if estimator == "reinforce++":
         return whiten({turn: _to_go(turn, [r for _, r in turn.step_rewards]) for turn in turns})
     advantages: Advantages = {}

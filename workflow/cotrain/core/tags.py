@@ -30,17 +30,17 @@ def format_critique(reasoning: str, accepts: bool) -> str:
 
 
 def blocks(text: str, tag: str) -> list[str]:
-    """The contents of each closed `<tag>` block."""
+    """Return the contents of each closed `<tag>` block."""
     return [text[start:end] for start, end in block_spans(text, tag)]
 
 
 def last_block(text: str, tag: str) -> str | None:
-    """An empty block counts as none."""
+    """Return the contents of the last `<tag>` block. An empty one counts as none."""
     return [None, *blocks(text, tag)][-1] or None
 
 
 def block_spans(text: str, tag: str) -> list[tuple[int, int]]:
-    """Where those contents stand, without the white space around them."""
+    """Return where those contents stand, without the white space around them."""
     before, *parts = text.split(opening := f"<{tag}>")
     spans, start = [], len(before) + len(opening)
     for part in parts:
@@ -68,7 +68,7 @@ def parse_verdict(critique: str) -> bool | None:
 
 
 def verdict_span(critique: str) -> tuple[int, int]:
-    """Where the word stands that `parse_verdict` read."""
+    """Return where the word stands that `parse_verdict` read."""
     end = len(critique)
     if blocks(critique, "verify"):
         opened = critique.rfind("<verify>", 0, critique.rfind("</verify>"))
@@ -77,12 +77,12 @@ def verdict_span(critique: str) -> tuple[int, int]:
 
 
 def quote(response: str) -> str:
-    """A response as the evaluator sees it: a verdict planted in it cannot be echoed as a tag."""
+    """Defuse a response's tags, so that the evaluator cannot echo a verdict planted in it."""
     return _EVALUATOR_TAG.sub(r"[\1]", response)
 
 
 def tidy_critique(critique: str) -> str | None:
-    """A teacher's reply in the evaluator's exact format, if it has reasons and a verdict."""
+    """Put a teacher's reply into the evaluator's format, if it has reasons and a verdict."""
     verdict = parse_verdict(critique)
     reasoning = critique.rpartition("<verify>")[0] if "<verify>" in critique else critique
     reasoning = _EVALUATOR_TAG.sub("", reasoning).strip()

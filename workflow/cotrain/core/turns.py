@@ -51,23 +51,23 @@ class Completion:
         return self.finish != "stop"
 
     def token_at(self, character: int) -> int:
-        """The position of the token that completes this character of `text`."""
+        """Return the position of the token that completes this character of `text`."""
         assert character < self.token_ends[-1]
         return bisect_right(self.token_ends, character)
 
     def tokens_of(self, start: int, end: int) -> slice:
-        """The positions of the tokens that write `text[start:end]`."""
+        """Return the positions of the tokens that write `text[start:end]`."""
         return slice(self.token_at(start), self.token_at(end - 1) + 1)
 
     @property
     def uncertainties(self) -> Sequence[float]:
-        """The entropies, or else each sampled token's surprise, whose mean is the entropy."""
+        """Return the entropies, or else each token's surprise, whose mean is the entropy."""
         return self.entropies or [-logprob for logprob in self.logprobs]
 
 
 class Sampler(Protocol):
     def sample(self, requests: Sequence[Request]) -> list[Completion]:
-        """One completion a request, in order."""
+        """Return one completion a request, in order."""
         ...
 
 
@@ -97,7 +97,7 @@ class Turn:
 
     @property
     def sample(self) -> "Turn":
-        """All turns of one context are one sample, with the sum of their rewards."""
+        """Return the first turn of its context. All those turns share the sum of their rewards."""
         return self.first or self
 
     @property

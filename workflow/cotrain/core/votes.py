@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 def answer_clusters(votes: Iterable[T], same: Callable[[T, T], bool]) -> list[list[T]]:
-    """The largest first. Equally large ones stay in the order of their first votes."""
+    """Group equal answers, the largest group first. Ties keep the order of their first votes."""
     found: list[list[T]] = []
     for vote in votes:
         if party := next((party for party in found if same(vote, party[0])), None):

@@ -68,7 +68,7 @@ CATALOGUE = TypeAdapter(dict[str, Entry]).validate_python(
 
 
 def catalogue_name(source: str) -> str | None:
-    """The catalogue's key for a spelling such as `MATH-500`, or None for any other source."""
+    """Return the catalogue's key for a spelling such as `MATH-500`, if it has one."""
     return next((name for name in CATALOGUE if _plain(name) == _plain(source)), None)
 
 

@@ -39,7 +39,7 @@ class ChoiceColumns:
 
 
 def find_choices(table: Table) -> ChoiceColumns | None:
-    """None if the table is not one of multiple-choice questions."""
+    """Find the columns of choices, if the table holds multiple-choice questions."""
     for name in LISTS:
         column = find_column(table, [name])
         if column and any(cell_text(row[column]) not in ("", "[]") for row in table.rows):
@@ -56,7 +56,7 @@ def find_choices(table: Table) -> ChoiceColumns | None:
 
 
 def shuffled(choices: Choices, stem: str) -> Choices:
-    """In an order that says nothing of which one is right."""
+    """Shuffle choices into an order that says nothing of which one is right."""
 
     def rank(text: str) -> bytes:
         return hashlib.sha256(f"{stem}\n{text}".encode()).digest()
@@ -81,7 +81,7 @@ def _column_for_each(table: Table) -> list[str]:
 
 
 def _are_variables(table: Table, columns: list[str]) -> bool:
-    """Maths sets keep the numbers of a question in columns a, b and c."""
+    """Return whether columns a, b and c hold a question's numbers, as in some maths sets."""
     if len(columns) > 3 or columns[0].isupper():
         return False
     answer = find_column(table, ANSWER)
@@ -134,7 +134,7 @@ def _checked(texts: list[str], labels: Sequence[str], column: str) -> Choices:
 
 
 def _without_letters(texts: list[str]) -> tuple[str, ...]:
-    """`A) 21`, `B) 22` as `21`, `22`, since the question gives them letters again."""
+    """Turn `A) 21`, `B) 22` into `21`, `22`, since the question gives them letters again."""
     found = [match for text in texts if (match := OWN_LETTER.fullmatch(text))]
     in_order = "".join(match[1].upper() for match in found) == LETTERS[: len(texts)]
     return tuple(match[2] for match in found) if in_order else tuple(texts)

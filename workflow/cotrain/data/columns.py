@@ -94,7 +94,7 @@ def read_rows(table: Table, columns: Columns, read_row: Callable[[Row], Problem]
 
 
 def named_columns(columns: Columns) -> list[str]:
-    """Every column that the user's settings name."""
+    """Return every column that the user's settings name."""
     others = (columns.answer, columns.solution, columns.passage, columns.id)
     return [*_question_parts(columns), *filter(None, others)]
 
@@ -104,7 +104,7 @@ def _question_parts(columns: Columns) -> list[str]:
 
 
 def unnamed(table: Table, columns: Columns) -> Table:
-    """Without the columns that the user's settings have given a meaning."""
+    """Drop the columns that the user's settings have given a meaning."""
     named = {named_column(table, name) for name in named_columns(columns)}
     return replace(table, columns=[name for name in table.columns if name not in named])
 

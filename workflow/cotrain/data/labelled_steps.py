@@ -82,5 +82,5 @@ def _first_error(cell: Any, steps: int) -> int | None:
 
 
 def _content_id(question: str, steps: Sequence[str]) -> str:
-    """One question often has several solutions, so the steps count too."""
+    """Name a solution by its question and steps, since one question often has several."""
     return question_id(json.dumps([question, *steps]))

@@ -67,7 +67,7 @@ def _choice_columns(table: Table, columns: Columns) -> ChoiceColumns | None:
 
 
 def _flattened(table: Table) -> Table:
-    """The authors' own files of ARC and its relatives keep stem and choices in one object."""
+    """Take apart the one object in which ARC and its relatives keep stem and choices."""
     cells = [row.get("question") for row in table.rows]
     if not any(isinstance(cell, dict) and "stem" in cell for cell in cells):
         return table

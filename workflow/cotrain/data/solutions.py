@@ -15,7 +15,7 @@ def marks_answer(text: str) -> bool:
 
 
 def plain_solution(text: str) -> str:
-    """Without GSM8K's `<<2+2=4>>` notes and closing `#### 4`, and with boxes unwrapped."""
+    """Drop GSM8K's `<<2+2=4>>` notes and closing `#### 4`, and unwrap boxes."""
     if closing_hash_line(text) is not None:
         text = text.rpartition("####")[0]
     for box in reversed(find_boxes(text)):
@@ -24,7 +24,7 @@ def plain_solution(text: str) -> str:
 
 
 def tidy_numbers(text: str) -> str:
-    """`51.0` as `51`."""
+    """Write `51.0` as `51`."""
     return re.sub(r"(?<=\d)\.0+(?!\d)", "", text)
 
 

@@ -52,7 +52,7 @@ def merge(parts: Mapping[str, Splits], seed: int) -> tuple[Splits, Report]:
 
 
 def held_out(given: Splits, seen: Sequence[Problem], seed: int) -> tuple[list[Problem], Report]:
-    """An extra evaluation set: the test split, or else everything, without what training saw."""
+    """Return a further test set: the test split, or else all, without what training saw."""
     read = given["test"] if "test" in given else list(chain(*given.values()))
     distinct = _distinct(read, seed)
     problems = with_unique_ids(_without(distinct, seen))
@@ -96,7 +96,7 @@ def _question_key(problem: Problem) -> str:
 
 
 def _with_train(given: Splits) -> Splits:
-    """A source without a train split has its test split, or else its only one, as the pool."""
+    """Give a source without a train split its test split, or its only one, as the pool."""
     pool = next((name for name in ("train", "test", "validation") if name in given), "train")
     return {"train": given.get(pool, [])} | {name: given[name] for name in given if name != pool}
 
@@ -184,7 +184,7 @@ def _article(problem: Problem) -> str:
 
 
 def _with_ids_apart(splits: Splits) -> Splits:
-    """Files often number their rows alike. Test problems have the first claim on an id."""
+    """Make ids unique across splits, which files often number alike. Test keeps its own."""
     renamed = iter(with_unique_ids([problem for name in SPLITS[::-1] for problem in splits[name]]))
     apart = {name: list(islice(renamed, len(splits[name]))) for name in SPLITS[::-1]}
     return {name: apart[name] for name in SPLITS}

@@ -18,7 +18,7 @@ def as_text(cell: Cell) -> Cell | str:
 
 
 def as_written(cell: str) -> str:
-    """The inverse of `as_text`."""
+    """Undo `as_text`."""
     return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
 
 

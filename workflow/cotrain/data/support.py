@@ -14,7 +14,7 @@ SUPPORT = (IDS, TITLES, FACTS, STEPS)
 
 
 def read_support(row: dict[str, Any]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Their ids and their titles, from the row's `metadata` or from columns of their own."""
+    """Read the passages' ids and titles, from the row's `metadata` or their own columns."""
     metadata = row.get(METADATA)
     if isinstance(metadata, str) and any(name in metadata for name in SUPPORT):
         metadata = _nested(metadata, METADATA)

@@ -18,7 +18,7 @@ GZIP = b"\x1f\x8b"
 
 @contextmanager
 def open_unpacked(path: Path, name: str) -> Iterator[IO[bytes]]:
-    """For a file that is read whole, and must therefore keep to the limit on size."""
+    """Open a file that is read whole, and must therefore keep to the limit on size."""
     try:
         with path.open("rb") as file:
             limits.check_size(path.stat().st_size, limits.TABLE_BYTES, name)

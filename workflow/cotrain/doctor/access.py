@@ -26,7 +26,7 @@ _TOKENIZERS = ("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vo
 
 
 def hub_folder(store: Path, model: str, revision: str | None) -> Path:
-    """The cache's folder for the commit that jobs will load. It holds config.json at least."""
+    """Return the cache's folder for the commit that jobs will load, with its config.json."""
     for pin in map(read_json, store.glob("hub/*.json")):  # only read: pinning is a run's business
         if (pin["model"], pin["revision"]) == (model, revision):
             revision = pin["commit"]
@@ -77,7 +77,7 @@ def _environment(plan: Plan) -> EnvironmentSpec | None:
 
 
 def check_teachers(plan: Plan, pending: Collection[str]) -> Iterator[Finding]:
-    """Endpoints are not called, since that may cost money."""
+    """Check the teachers' keys. Endpoints are not called, since that may cost money."""
     specs = (plan.jobs[key].spec() for key in pending)
     teachers = (spec.settings.teacher for spec in specs if isinstance(spec, CritiquesSpec))
     for variable in sorted({t.api_key_env for t in teachers if t and t.api_key_env}):

@@ -90,7 +90,7 @@ def _capacity(here: Sequence[gpus.Gpu], has_slurm: bool) -> int | None:
 
 
 def _surviving(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """An estimate stops at a model without a usable config, but the other checks go on."""
+    """Turn a model without a usable config into a finding, so that the other checks go on."""
     try:
         yield from findings
     except UserError as error:

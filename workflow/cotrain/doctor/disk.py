@@ -32,7 +32,7 @@ class Disk:
 
 
 def disk_use(plan: Plan, sizes: Sizes, keys: Collection[str]) -> Disk:
-    """Of these jobs. Problems, responses and the report are small beside it, and left out."""
+    """Estimate these jobs' disk use, without the small problems, responses and report."""
     weights = optimizers = rollouts = checkpoints = 0
     rounds_after = _rounds_after(plan)
     for key in keys:
@@ -86,7 +86,7 @@ def check_space(plan: Plan, sizes: Sizes, pending: Collection[str]) -> Iterator[
 
 
 def _rounds_after(plan: Plan) -> dict[str, int]:
-    """For each job, how many more rounds its run has."""
+    """Count, for each job, how many more rounds its run has."""
     after = dict.fromkeys(plan.jobs, 0)
     for job in reversed(plan.jobs.values()):
         if job.continues:
@@ -95,7 +95,7 @@ def _rounds_after(plan: Plan) -> dict[str, int]:
 
 
 def _most_tokens(spec: RoundSpec) -> int:
-    """If every turn of the round reaches its limit."""
+    """Return a round's tokens if every turn reaches its limit."""
     critiques = getattr(spec.build().options, "critiques", 1)
     for_one_sample = sum(
         role.max_new_tokens * (critiques if name == EVALUATOR else 1)

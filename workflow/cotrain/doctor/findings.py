@@ -20,7 +20,7 @@ class Finding:
 
 
 def amount(size: float) -> str:
-    """Bytes, in decimal units."""
+    """Write a number of bytes in decimal units."""
     for unit, scale in (("TB", 10**12), ("GB", GB), ("MB", 10**6)):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"

@@ -46,7 +46,7 @@ class State:
 
 
 def distinct_models(policies: Sequence[Held]) -> list[ModelSize]:
-    """Adapters and frozen policies share their base. A fully tuned policy has its own."""
+    """List the models in memory. Adapters and frozen policies share their base."""
     shared = {policy.base: policy.model for policy in policies if not policy.tunes_all}
     return [*shared.values(), *(policy.model for policy in policies if policy.tunes_all)]
 
@@ -152,5 +152,5 @@ def vllm_engine(model: ModelSize, cached_tokens: int, tensor_parallel: int) -> f
 
 
 def gpu_for_sharing(engine: float, learner: float, share: float) -> float:
-    """The smallest GPU on which vLLM fits in its share, and the learner's state in the rest."""
+    """Return the smallest GPU that holds vLLM in its share, and the learner in the rest."""
     return max(engine / share, learner / (1 - share))

@@ -20,7 +20,7 @@ def visible_gpus() -> list[Gpu]:
 
 
 def check_gpus(gpus: Sequence[Gpu], wanted: int, has_slurm: bool) -> Iterator[Finding]:
-    """`wanted` is the most that any job asks for on one node."""
+    """Compare the GPUs here with `wanted`, the most that any job asks for on one node."""
     for gpu, count in Counter(gpus).items():
         memory = f" with {amount(gpu.memory)}" if gpu.memory else ""
         yield Finding("ok", f"{count} x {gpu.name}{memory}")

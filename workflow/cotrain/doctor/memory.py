@@ -15,7 +15,7 @@ _SAMPLE_IN_LESS = "raise compute.vllm.tensor_parallel and the rule's gpu"
 
 
 def check_memory(plan: Plan, sizes: Sizes, capacity: float | None) -> Iterator[Finding]:
-    """One line for each rule and figure, which names its arms. `capacity` is one GPU's memory."""
+    """Yield a line for each rule and figure, with its arms. `capacity` is one GPU's memory."""
     needs = {key: need for key, job in plan.jobs.items() if (need := job_need(plan, job, sizes))}
     if not needs:
         yield Finding("note", "no job loads a model onto a GPU")

@@ -50,7 +50,7 @@ class Need:
 
 
 def job_need(plan: Plan, job: Job, sizes: Sizes) -> Need | None:
-    """None for jobs without a GPU, and for pretraining, whose model is tiny."""
+    """Estimate a job's memory, unless it has no GPU, or pretrains the tiny lab model."""
     spec, request = job.spec(), plan.resources[job.rule]
     if not request.gpu:
         return None
@@ -76,7 +76,7 @@ def job_need(plan: Plan, job: Job, sizes: Sizes) -> Need | None:
 
 
 def longest_turn(roles: Mapping[str, Role]) -> int:
-    """A role's prompt may quote the others' turns, and a dialogue may fill its stated context."""
+    """Estimate the longest turn, which may quote the others' or fill its stated context."""
     quoted = PROMPT_TOKENS + sum(role.max_new_tokens for role in roles.values())
     return max(role.max_context or quoted for role in roles.values())
 
@@ -108,7 +108,7 @@ def _sft(spec: SftSpec, sizes: Sizes, compute: Compute, ranks: int) -> Need:
 def _learning(
     policies: Sequence[Held], tokens: Sequence[int], compute: Compute, ranks: int
 ) -> Need:
-    """`tokens` has the size of each policy's largest micro-batch."""
+    """Estimate the update's memory, given the tokens of each policy's largest micro-batch."""
     state = formulas.learner_state(policies, compute, ranks)
     update = max(
         max(formulas.backward_pass(p, compute, count), formulas.optimizer_step(p, compute, ranks))
@@ -207,6 +207,6 @@ def _with_transformers(
 
 
 def _largest_engine(policies: Sequence[Held], turn: int, compute: Compute) -> float:
-    """One engine is awake at a time."""
+    """Return the memory of the largest engine, since one is awake at a time."""
     parallel = compute.vllm.tensor_parallel
     return max(formulas.vllm_engine(p.model, VLLM_TURNS * turn, parallel) for p in policies)

@@ -36,7 +36,7 @@ def check_requirements() -> Iterator[Finding]:
 
 
 def check_engines(compute: Compute, on_gpu: bool) -> Iterator[Finding]:
-    """`on_gpu` is whether the study asks for GPUs, and there are some to be had."""
+    """Check the engines. `on_gpu` says that the study asks for GPUs, and that there are some."""
     if compute.sampler == "vllm" or (compute.sampler == "auto" and on_gpu):
         otherwise = "; or set compute.sampler to transformers"
         yield from _check_extra("vllm", "gpu", f"compute.sampler is {compute.sampler}", otherwise)
@@ -103,7 +103,7 @@ def _cure(extra: str) -> str:
 
 
 def _check_build_tools() -> Iterator[Finding]:
-    """vLLM compiles kernels on first use, with what it finds on PATH."""
+    """Look on PATH for the tools with which vLLM compiles kernels on first use."""
     compiler = (os.environ.get("CXX") or "c++").split()[0]
     if missing := [tool for tool in (compiler, "ninja") if not shutil.which(tool)]:
         yield Finding(

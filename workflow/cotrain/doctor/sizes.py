@@ -32,7 +32,7 @@ class ModelSize:
 
     @classmethod
     def of(cls, config: Any, origin: Weights | None = None) -> "ModelSize":
-        """`origin` matters only for a model with code of its own."""
+        """Measure a model from its config. `origin` matters only if it has code of its own."""
         import torch
         from transformers.pytorch_utils import Conv1D
 
@@ -79,7 +79,7 @@ class Sizes:
         return self._read(weights.base, weights.revision)
 
     def trained(self, start: WeightsRef, lora: Lora | None) -> int:
-        """How many parameters learn."""
+        """Return how many parameters learn."""
         if lora is None:
             return self.model(start).parameters
         if start.adapter is None:

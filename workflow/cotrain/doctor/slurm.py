@@ -116,13 +116,13 @@ def _node(line: str) -> Node:
 
 
 def _gpu_count(gres: str) -> int:
-    """Of a list such as `gpu:a100:4(S:0,1),gpu:v100:2,shard:8`."""
+    """Count the GPUs in a list such as `gpu:a100:4(S:0,1),gpu:v100:2,shard:8`."""
     resources = (resource.split(":") for resource in re.sub(r"\(.*?\)", "", gres).split(","))
     return sum(int(r[-1]) if r[-1].isdigit() else 1 for r in resources if r[0] == "gpu")
 
 
 def _minutes(limit: str) -> float:
-    """Of `[days-][hours:]minutes:seconds`, or of a word such as `infinite`."""
+    """Read `[days-][hours:]minutes:seconds`, or a word such as `infinite`."""
     if not limit[:1].isdigit():
         return math.inf
     minutes_in = (0, 1, 60, 24 * 60)  # a second, a minute, an hour and a day

@@ -10,12 +10,12 @@ FAST_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 
 
 def without_peft(model: Any) -> Any:
-    """The model of transformers inside. Its layers still hold the adapter."""
+    """Return the model of transformers inside. Its layers still hold the adapter."""
     return model.get_base_model() if hasattr(model, "peft_config") else model
 
 
 def misfit(model: Any) -> str | None:
-    """Why the fast paths cannot compute this model, if they cannot."""
+    """Say why the fast paths cannot compute this model, if they cannot."""
     if model.config.model_type not in FAST_FAMILIES:
         return f"its architecture is {model.config.model_type}"
     if getattr(model.config, "quantization_config", None):

@@ -56,7 +56,7 @@ def attend(
 
 
 def _rows(tensor: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
-    """[segments, heads, tokens, width]"""
+    """Arrange a block's tokens as [segments, heads, tokens, width]."""
     return tensor.index_select(0, indices.flatten()).unflatten(0, indices.shape).transpose(1, 2)
 
 

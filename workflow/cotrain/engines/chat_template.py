@@ -69,7 +69,7 @@ class ChatTemplate:
 
     @cached_property
     def frame(self) -> tuple[str, str]:
-        """The text that the template puts before a reply, and the text after it."""
+        """Return the text that the template puts before a reply, and the text after it."""
         with suppress(UserError):
             rendered = self._apply([("user", _QUESTION), ("assistant", _REPLY)], {})
             before, found, after = rendered.partition(_REPLY)
@@ -91,7 +91,7 @@ class ChatTemplate:
 
     @cached_property
     def _takes_parts(self) -> bool:
-        """Whether content must be a list of parts. Such a template drops plain text in silence."""
+        """Return whether content must be a list of parts, or plain text would be dropped."""
         with suppress(UserError):
             return _QUESTION not in self._run([{"role": "user", "content": _QUESTION}], {}, True)
         return True

@@ -15,7 +15,7 @@ BLOCK_WEIGHTS = 1 << 20
 
 
 def keep_freed_memory() -> None:
-    """glibc hands freed tensors back to the kernel, and each step pays to fault them in again."""
+    """Stop glibc from handing freed tensors to the kernel, which each step would fault in."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
@@ -23,7 +23,7 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """For when the tensors to come do not fit the gaps that earlier ones have left."""
+    """Hand freed memory back, for when the tensors to come do not fit its gaps."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
@@ -33,7 +33,7 @@ def blocks(weight: torch.Tensor) -> tuple[torch.Tensor, ...]:
 
 
 def linear(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    """x @ weight.T in the precision of x, without a gradient."""
+    """Compute x @ weight.T in the precision of x, without a gradient."""
     if weight.dtype == x.dtype or weight.numel() <= BLOCK_WEIGHTS:
         return _product(x, weight.to(x.dtype))
     output, parts = x.new_empty(*x.shape[:-1], len(weight)), blocks(weight)
@@ -43,7 +43,7 @@ def linear(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 def linear_back(gradient: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    """gradient @ weight, likewise."""
+    """Compute gradient @ weight in the precision of the gradient."""
     parts = (weight,) if weight.dtype == gradient.dtype else blocks(weight)
     products = (
         _product(columns, part.to(gradient.dtype).T)
@@ -56,7 +56,7 @@ def linear_back(gradient: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 def _product(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    """oneDNN, unlike MKL, uses AVX-512 on AMD processors too."""
+    """Multiply with oneDNN, which unlike MKL uses AVX-512 on AMD processors too."""
     suits = weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkldnn.is_available()
     if suits and weight.numel() >= SMALLEST_WORTHWHILE:
         return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, None, "none", [], "")
@@ -64,7 +64,7 @@ def _product(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 def compute_in_float32(model: torch.nn.Module) -> None:
-    """For a frozen model. Its matrices stay as they are stored."""
+    """Make a frozen model compute in float32, while its matrices stay as they are stored."""
     for layer in model.modules():
         if type(layer) is torch.nn.Linear:
             layer.__class__ = FrozenLinear

@@ -47,7 +47,7 @@ class LoadedPolicy:
         return {name: p for name, p in self.model.named_parameters() if p.requires_grad}
 
     def save(self, folder: Path, weights: Mapping[str, torch.Tensor] | None = None) -> None:
-        """`weights` stand in for the trained parameters, which may be sharded or rounded."""
+        """Save it, with `weights` for the trained parameters, which may be sharded or rounded."""
         with atomic(folder) as scratch:
             self.write_weights(scratch, self.trainable() if weights is None else weights)
             self.tokenizer.save_pretrained(scratch)
@@ -84,7 +84,7 @@ class ModelLoader:
     """
 
     def __init__(self, sharding: str = "none", compact: bool = True) -> None:
-        """`compact` lets frozen weights stay bf16 on a CPU, which only our own engines expect."""
+        """Start empty. `compact` lets frozen weights stay bf16 on a CPU, for our own engines."""
         self._compact = compact and sharding == "none"
         self._bases: dict[tuple[str, str | None], Any] = {}
         # ZeRO moves a model tensor by tensor, and ZeRO-3 takes it apart for one engine alone.
@@ -176,12 +176,12 @@ def load_config(weights: Weights) -> Any:
 
 
 def count_parameters(weights: Weights) -> int:
-    """Of the base model, without loading it."""
+    """Count the base model's parameters, without loading it."""
     return int(without_tensors(load_config(weights), weights).num_parameters())
 
 
 def load_renderer(weights: Weights) -> Renderer:
-    """Without the model's weights."""
+    """Load a model's renderer, without its weights."""
     try:
         defaults = GenerationConfig.from_pretrained(weights.base, revision=weights.revision)
     except OSError:  # the file is optional

@@ -40,7 +40,7 @@ class Block:
         self._masks: dict[int | None, torch.Tensor | None] = {}
 
     def mask(self, window: int | None) -> torch.Tensor | None:
-        """[segments, 1, queries, keys], or None where plain causal attention is right."""
+        """Return [segments, 1, queries, keys], or None where plain causal attention is right."""
         if window not in self._masks:
             self._masks[window] = self._build_mask(window)
         return self._masks[window]
@@ -63,7 +63,7 @@ class Pack:
     def __init__(
         self, sequences: Sequence[tuple[Sequence[int], Sequence[int]]], device: torch.device
     ) -> None:
-        """Each sequence is a prompt, and the tokens that follow it."""
+        """Pack sequences, each of which is a prompt and the tokens that follow it."""
         ids: list[int] = []
         positions: list[int] = []
         outputs: list[int] = []
@@ -117,7 +117,7 @@ class Pack:
 
     @cached_property
     def from_blocks(self) -> torch.Tensor:
-        """Where each token of the row is among the blocks' queries, laid end to end."""
+        """Locate each token of the row among the blocks' queries, laid end to end."""
         places, start = [0] * self.ids.shape[1], 0
         for block in self.blocks:
             for segment in block.segments:
@@ -128,7 +128,7 @@ class Pack:
 
     @cached_property
     def ragged(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """For FlashAttention: all segments' keys in a row, and the bounds of queries and keys."""
+        """Return FlashAttention's inputs: all keys in a row, and the bounds of queries and keys."""
         keys = self.ids.new_tensor([key for segment in self.segments for key in segment.keys])
         sizes = self.ids.new_tensor([(0, 0), *((len(s.own), s.length) for s in self.segments)])
         query_bounds, key_bounds = sizes.cumsum(0).int().T.contiguous()

@@ -8,7 +8,7 @@ import torch
 def pad_left(
     rows: Sequence[Sequence[float]], dtype: torch.dtype, device: torch.device
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Values and mask, both [rows, longest].
+    """Pad rows on the left, and return the values and the mask, both [rows, longest].
 
     The mask comes from lengths and never from values: padding is often the stop token too.
     """

@@ -18,7 +18,7 @@ def load_pretrained(auto_class: Any, weights: Weights, **options: Any) -> Any:
 
 
 def without_tensors(config: Any, weights: Weights) -> Any:
-    """The causal model's modules and shapes, which take no memory."""
+    """Build the causal model's modules and shapes, which take no memory."""
     import torch
     from transformers import AutoModelForCausalLM
 
@@ -41,7 +41,7 @@ def loading(name: str) -> Iterator[None]:
 
 
 def _preferring_library_code(load: Callable[..., Any], weights: Weights, **if_own: Any) -> Any:
-    """So the setting never changes a model that loads without it, and needs to be in no key."""
+    """Try the library's code first, so that trusting a model's own changes no key or result."""
     with loading(weights.base):
         try:
             return load(trust_remote_code=False)

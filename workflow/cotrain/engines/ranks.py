@@ -43,7 +43,7 @@ class Ranks(ProcessGroup):
 
 @contextmanager
 def _noticing_losses() -> Iterator[None]:
-    """The rank that failed has said why, and a traceback from each other one would bury that."""
+    """End quietly if another rank failed, since a traceback here would bury its reason."""
     try:
         yield
     except RuntimeError as error:

@@ -39,7 +39,7 @@ class Renderer:
 
     @cached_property
     def stop_ids(self) -> set[int]:
-        """The tokens that end any turn. A base model may not declare that of its template."""
+        """Return the tokens that end any turn. A base model may not declare its template's."""
         return self._declared_stops | set(self._end_of_reply[-1:])
 
     def encode(self, prompt: Prompt, history: Sequence[int] = ()) -> list[int]:
@@ -101,11 +101,11 @@ class Renderer:
         return Completion(text, "stop", prompt_ids, ids, stored=True)
 
     def room(self, request: Request) -> int:
-        """For a prompt and its completion together."""
+        """Return how many tokens a prompt and its completion may have together."""
         return min(self.context_length, request.max_context or self.context_length)
 
     def cuts(self, text: str) -> list[int]:
-        """Where in `text` each of its tokens ends."""
+        """Return where in `text` each of its tokens ends."""
         encoded = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
         return [end for _, end in encoded["offset_mapping"]]
 
@@ -118,7 +118,7 @@ class Renderer:
         return [t for t in tokens if t not in self.stop_ids or t not in self._control_ids]
 
     def token_ends(self, tokens: Sequence[int], text: str) -> list[int]:
-        """After each token, how many characters of its decoded `text` are complete.
+        """Count, after each token, the characters of its decoded `text` that are complete.
 
         A character may take several tokens, and encoding the text again may give other ones.
         """
@@ -166,7 +166,7 @@ class Renderer:
 
     @cached_property
     def _end_of_reply(self) -> list[int]:
-        """What the chat template puts after a reply, up to the token that ends the turn."""
+        """Return what the chat template puts after a reply, up to the token that ends it."""
         after = self.encode_more(self._template.frame[1]) if self._tokenizer.chat_template else []
         for enders in (self._declared_stops, self._special_ids):
             if places := [place for place, token in enumerate(after) if token in enders]:
@@ -175,7 +175,7 @@ class Renderer:
 
     @cached_property
     def _control_ids(self) -> set[int]:
-        """The tokens that give a conversation its structure, which no response's text shows."""
+        """Return the tokens that give a chat its structure, which no response's text shows."""
         tokenizer = self._tokenizer
         named = [getattr(tokenizer, f"{name}_token_id") for name in ("bos", "eos", "pad", "unk")]
         framing = self.encode_more("".join(self._template.frame)) if tokenizer.chat_template else []

@@ -77,7 +77,7 @@ class AlfWorld:
         return Outcome(feedback.strip(), float(won), won, "Nothing happens" not in feedback)
 
     def solve(self, variation: str) -> list[Subtask]:
-        """The planner knows where everything is, so its paths never search."""
+        """Return the planner's path. It knows where everything is, so it never searches."""
         self._engine.start(self._game(variation).content(), to_plan=True)
         plan = self._engine.plan()
         for length, action in enumerate(plan, 1):
@@ -113,7 +113,7 @@ def _validation_games(games: Collection[Game]) -> set[str]:
 
 
 def subtasks_of(actions: Sequence[str]) -> list[Subtask]:
-    """Names say where to go, and omit the number of an object that has not been seen yet."""
+    """Name subtasks by where to go, without the number of an object not yet seen."""
     place = None
 
     def name_of(action: str) -> str | None:

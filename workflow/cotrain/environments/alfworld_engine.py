@@ -35,12 +35,12 @@ class Engine:
             return self._named.reset().feedback
 
     def step(self, command: str) -> tuple[str, bool]:
-        """The feedback, and whether the game is won."""
+        """Take a step, and return the feedback and whether the game is won."""
         state, _, _ = self._named.step(command)
         return state.feedback, bool(state["won"])
 
     def plan(self) -> list[str]:
-        """Needs a start `to_plan`."""
+        """Return a winning path, after a start `to_plan`."""
         return self._pddl._pddl_state.replan(self._pddl._entity_infos)
 
     def commands(self) -> list[str]:
@@ -63,7 +63,7 @@ def _translate(
     verbose: bool = False,
     optimize: bool = False,
 ) -> Any:
-    """A start asks four times, half of them for an optimised form that only planning reads."""
+    """Translate a game once. A start asks four times, twice for a form that only plans read."""
     return _translation(pddl2sas, domain, problem, optimize and to_plan)
 
 

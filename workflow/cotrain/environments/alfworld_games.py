@@ -41,7 +41,7 @@ class Game:
 
 
 def check_games(source: Path) -> None:
-    """Reads no further than the first game."""
+    """Check that there are games, and read no further than the first."""
     if not source.exists():
         raise UserError(f"environment.games: {source} does not exist")
     if next(_game_files(source), None) is None:
@@ -50,7 +50,7 @@ def check_games(source: Path) -> None:
 
 @cache  # the instances in a process share them
 def read_games(source: Path) -> dict[str, Game]:
-    """The solvable games, sorted by name."""
+    """Return the solvable games, sorted by name."""
     games, by_grammar = {}, {}
     for path, raw in _game_files(source):
         folder, task, trial = path.parts[-4:-1]

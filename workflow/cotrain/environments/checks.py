@@ -120,7 +120,7 @@ def _items(value: Any, what: str) -> list[Any]:
 
 
 def _fields(value: Any, kind: Any) -> tuple[Any, ...]:
-    """All fields of the named tuple `kind`, with defaults for those left out."""
+    """Return all fields of the named tuple `kind`, with defaults for those left out."""
     most = len(kind._fields)
     if isinstance(value, tuple | list) and most - len(kind._field_defaults) <= len(value) <= most:
         return kind(*value)

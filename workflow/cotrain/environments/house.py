@@ -35,7 +35,7 @@ class House:
         self._seen = choose_tasks(TASKS, tasks, unseen_tasks)
 
     def variations(self) -> list[Variation]:
-        """No two splits share a thing's way from one container to another."""
+        """List the variations. No two splits share a thing's way between two containers."""
         found = []
         for thing, (source, target) in product(THINGS, permutations(CONTAINERS, 2)):
             draw = rng("house", thing, source, target).random()
@@ -95,7 +95,7 @@ class House:
         return ["wait", *(f"go {place}" for place in STATIONS.values() if place != self._place)]
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, since it holds nothing."""
 
     def _is_next(self, verb: str) -> bool:
         reachable = self._place not in self._closed

@@ -139,7 +139,7 @@ class EnvironmentPool:
         return _Task(slot, call.method, call.argument)
 
     def _complete(self, tasks: Sequence[_Task]) -> list[Reply]:
-        """Each round takes every worker through its share, or up to its next failure."""
+        """Serve in rounds, which take each worker through its share or to its next failure."""
         while unanswered := [task for task in tasks if task.reply is None]:
             shares = defaultdict(list)
             for task in unanswered:

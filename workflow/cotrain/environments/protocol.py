@@ -39,11 +39,11 @@ class Environment(Protocol):
     def step(self, action: str) -> Outcome: ...
 
     def solve(self, variation: str) -> Sequence[Subtask]:
-        """The expert's actions from the start, or none if it has no way. A reset follows."""
+        """Return the expert's actions from the start, or none if it has no way. A reset follows."""
         ...
 
     def distractions(self) -> Sequence[str]:
-        """Actions that could be taken now, for perturbed trajectories."""
+        """Return actions that could be taken now, for perturbed trajectories."""
         ...
 
     def close(self) -> None: ...
@@ -52,7 +52,7 @@ class Environment(Protocol):
 def split_at_milestones(
     actions: Sequence[str], name_of: Callable[[str], str | None]
 ) -> list[Subtask]:
-    """`name_of` names the subtask that an action completes. What trails is named by its end."""
+    """Split actions where `name_of` names a subtask. What trails is named by its end."""
     subtasks, start = [], 0
     for end, action in enumerate(actions, 1):
         if name := name_of(action) or (action if end == len(actions) else None):

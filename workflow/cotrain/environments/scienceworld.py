@@ -127,7 +127,7 @@ class ScienceWorld:
         return task, int(number)
 
     def _until_success(self, variation: str, path: Sequence[str]) -> list[str]:
-        """The part of the path that reaches the full score, if any, less its invalid actions."""
+        """Return the path up to the full score, if it reaches that, less its invalid actions."""
         self.reset(variation)
         taken = []
         for length, action in enumerate(path, 1):

@@ -16,7 +16,7 @@ _DOUBLED_STAGE = re.compile(r"\bbaby (?=baby )|\begg (?=[a-z ]+ egg\b)")
 
 
 def with_looks(actions: Sequence[str]) -> list[str]:
-    """The gold agent acts on things that it was never shown. Looking takes no simulated time."""
+    """Add looks, which take no time, where the gold agent acts on things never shown to it."""
     path: list[str] = []
     looked = True  # the first observation is a look
     for action in actions:
@@ -31,7 +31,7 @@ def with_looks(actions: Sequence[str]) -> list[str]:
 
 
 def with_short_names(actions: Sequence[str]) -> list[str]:
-    """As a look shows them: not "baby baby wolf", "egg frog" or "pot containing soil"."""
+    """Name things as a look shows them, and not "baby baby wolf" or "pot containing soil"."""
     path: list[str] = []
     carried = ""
     for action in actions:

@@ -73,7 +73,7 @@ class Simulator:
             return cls._shared
 
     def release(self) -> None:
-        """The last user stops the JVM."""
+        """Give it up. The last user stops the JVM."""
         with self._lock:
             self._users -= 1
             if not self._users:
@@ -110,7 +110,7 @@ class Simulator:
         self._random = self._singleton("scala.util.Random").self()
 
     def variations(self, task: str) -> tuple[list[int], list[int], list[int]]:
-        """Those for training, development and testing."""
+        """Return the variations for training, development and testing."""
         with self._lock:
             loader = self._loader
             getattr(loader, "taskStr_$eq")(task)  # all that is needed of a load
@@ -140,7 +140,7 @@ class Simulator:
 
     @contextmanager
     def playing(self, world: World) -> Iterator[Any]:
-        """Yields the world's agent, with the global variables as that world left them."""
+        """Yield the world's agent, with the global variables as that world left them."""
         with self._lock:
             self._simplifier.parseSimplificationStr(world.simplifications)
             self._random.setSeed(world.random_state ^ _SEED_SCRAMBLER)
@@ -154,7 +154,7 @@ class Simulator:
             raise UserError(f"ScienceWorld cannot load {task}/{number}: {error}")
 
     def _random_state(self) -> int:
-        """It has no getter, but is the last field of the generator's serialised form."""
+        """Read the generator's state, which has no getter, from the end of its serialised form."""
         buffer = self._java_io.ByteArrayOutputStream()
         self._java_io.ObjectOutputStream(buffer).writeObject(self._random)
         return int.from_bytes(buffer.toByteArray()[-9:-1])

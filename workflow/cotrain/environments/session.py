@@ -23,7 +23,7 @@ class Session:
         self.latest = Outcome(observation, 0, False)
 
     async def step(self, action: str) -> float:
-        """Returns the change in score."""
+        """Take an action, and return the change in score."""
         before = self.latest
         self.latest = await self._call("step", action)
         return self.latest.score - before.score

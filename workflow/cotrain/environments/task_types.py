@@ -8,7 +8,7 @@ from cotrain.errors import UserError, suggest
 def choose_tasks(
     known: Sequence[str], tasks: Sequence[str] | None, unseen_tasks: Sequence[str]
 ) -> dict[str, bool]:
-    """Whether each chosen type is trained on, in the order of `known`."""
+    """Return whether each chosen type is trained on, in the order of `known`."""
     for key, names in (("tasks", tasks or ()), ("unseen_tasks", unseen_tasks)):
         if isinstance(names, str):
             raise UserError(f"environment.{key}: must be a list, such as [{names}]")

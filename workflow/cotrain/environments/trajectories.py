@@ -70,7 +70,7 @@ class Collector:
         }
 
     def _slips(self) -> dict[int, Script]:
-        """The executor skips a subtask's last preparation, or takes another action for its only."""
+        """Make the executor skip a subtask's last preparation, or replace its only action."""
         scripts = {place: Script(subtask.actions) for place, subtask in enumerate(self._path)}
         for place in self._some(list(scripts), self.settings.slip_rate):
             if self.chance.random() < self.settings.planner_slips:
@@ -86,7 +86,7 @@ class Collector:
         return chosen or [self.chance.choice(items)]
 
     async def _play(self, scripts: dict[int, Script]) -> list[_Stint]:
-        """Up to the first subtask that is not achieved, after which a script makes no sense."""
+        """Play up to the first subtask that fails, after which a script makes no sense."""
         session, stints = self.session, []
         await session.reset(self.variation)
         for place, script in scripts.items():
@@ -133,6 +133,6 @@ def _execution(stint: _Stint) -> tuple[Move, ...]:
 
 
 def _as_good(ending: Outcome, experts: Outcome) -> bool:
-    """The words may come in any order, as a room's contents do."""
+    """Compare two outcomes. The words may come in any order, as a room's contents do."""
     same_words = sorted(ending.observation.split()) == sorted(experts.observation.split())
     return same_words and ending.score >= experts.score

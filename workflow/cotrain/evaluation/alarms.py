@@ -71,7 +71,7 @@ def has_trends(training: pd.DataFrame) -> bool:
 
 
 def _while_learning(training: pd.DataFrame) -> pd.DataFrame:
-    """An idle generator's reward moves with its evaluator, and says nothing about itself."""
+    """Keep the steps in which a role learns. An idle one's reward says nothing about it."""
     active = training[(training.metric == "learns") & (training.value == 1)]
     return training.merge(active[[*RUN_AND_ROLE, "step"]])
 
@@ -92,7 +92,7 @@ def _overflow(measured: pd.DataFrame) -> Iterator[Alarm]:
 
 
 def _below_start(measured: pd.DataFrame) -> Iterator[Alarm]:
-    """A mean over seeds hides one run's collapse, and trends miss one in its first quarter."""
+    """Warn of a run that ends below its start, which means over seeds and trends can miss."""
     greedy = measured[measured.metric == "accuracy"]
     splits = greedy[greedy["round"] == 0].merge(_in_last_round(greedy), on=["split", "n"])
     if problems := splits.n.sum():
@@ -106,7 +106,7 @@ def _below_start(measured: pd.DataFrame) -> Iterator[Alarm]:
 
 
 def _one_verdict(measured: pd.DataFrame) -> Iterator[Alarm]:
-    """By class, since the true verdicts on a very good or very bad generator are one-sided too."""
+    """Warn of a one-sided evaluator, by class, since true verdicts may be one-sided too."""
     counts = _in_last_round(measured).groupby("metric").value.sum()
     sizes = {
         truth: sum(

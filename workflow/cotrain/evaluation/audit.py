@@ -26,7 +26,7 @@ class Bin(NamedTuple):
 
 
 def verdict_rates(judged: Sequence[Judged]) -> Iterator[Metric]:
-    """No verdict is no acceptance, and is a miss for both classes. Rates need their class."""
+    """Measure verdicts by class. No verdict is no acceptance, and is a miss for both classes."""
     problems = dict.fromkeys(item.problem_id for item in judged)
     if not (judged := [item for item in judged if item.was_read]):
         return

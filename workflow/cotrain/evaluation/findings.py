@@ -155,7 +155,7 @@ class Findings:
     def _clauses(
         self, arm: str, baseline: str, titles: dict[str, str], basis: str, split: str
     ) -> Iterator[tuple[Any, str]]:
-        """For each data set, what the arm does in each of these metrics."""
+        """Yield, for each data set, what the arm does in each of these metrics."""
         table = self.comparisons
         pair = table[(table.arm == arm) & (table.baseline == baseline) & (table.basis == basis)]
         chosen = pair[(pair.split == split) & pair.metric.isin(titles)]
@@ -169,7 +169,7 @@ class Findings:
 
 
 def _after(before: str, clause: str) -> str:
-    """A clause drops the opening words that it shares with the one before."""
+    """Join a clause to the one before, without the opening words that they share."""
     if before.startswith(UNDETECTED) and clause.startswith(UNDETECTED):
         return f" or{clause.removeprefix(UNDETECTED)}"
     return f" and {clause.removeprefix('is ') if before.startswith('is ') else clause}"

@@ -17,7 +17,7 @@ class Reviewed(NamedTuple):
 
     @property
     def found(self) -> bool:
-        """Without one verdict a step there is no telling which is meant, so that is a miss."""
+        """Return whether it names the first error. Without one verdict a step, that is a miss."""
         named = next((place for place, right in enumerate(self.verdicts) if not right), None)
         return len(self.verdicts) == self.steps and named == self.first_error
 

@@ -9,7 +9,7 @@ K_FACTOR = 32.0
 
 
 def outcome_name(right: bool, verdict: bool | None) -> str:
-    """A cell in the table of truth against verdict, such as `wrong_accepted`."""
+    """Name a cell in the table of truth against verdict, such as `wrong_accepted`."""
     judged = {True: "accepted", False: "rejected", None: "no_verdict"}[verdict]
     return f"{'right' if right else 'wrong'}_{judged}"
 
@@ -22,7 +22,7 @@ def winner(right: bool, verdict: bool | None) -> str | None:
 
 
 def elo(winners: Iterable[str | None]) -> dict[str, float]:
-    """Both roles' ratings after these games, in order."""
+    """Return both roles' ratings after these games, in order."""
     lead = 0.0  # the generator's rating above the start; the evaluator is as far below
     for role in winners:
         score = 0.5 if role is None else float(role == GENERATOR)

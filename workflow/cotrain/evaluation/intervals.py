@@ -22,7 +22,7 @@ class Interval(NamedTuple):
 
 
 def difference_interval(differences: Scores, trials: float = math.inf) -> Interval:
-    """For paired differences, which may rest on fewer `trials` than there are problems."""
+    """Return the interval of paired differences, which may rest on fewer `trials`."""
     mean = float(differences.mean())
     if differences.shape[1] == 1:
         return Interval(mean, -1.0, 1.0)
@@ -34,7 +34,7 @@ def difference_interval(differences: Scores, trials: float = math.inf) -> Interv
 
 
 def unpaired_interval(ours: Interval, theirs: Interval) -> Interval:
-    """For the difference of two rates, from their own intervals (Newcombe's method)."""
+    """Return the interval of two rates' difference, from their own (Newcombe's method)."""
     delta = ours.value - theirs.value
     below = math.hypot(ours.value - ours.low, theirs.high - theirs.value)
     above = math.hypot(ours.high - ours.value, theirs.value - theirs.low)
@@ -42,7 +42,7 @@ def unpaired_interval(ours: Interval, theirs: Interval) -> Interval:
 
 
 def rate_interval(scores: Scores, trials: float = math.inf) -> Interval:
-    """For a rate: Wilson's interval, which keeps a width at 0 and 1, at the effective size.
+    """Return Wilson's interval for a rate, at the effective size. It has a width at 0 and 1.
 
     `trials` caps that size.
     """
@@ -60,7 +60,7 @@ def rate_interval(scores: Scores, trials: float = math.inf) -> Interval:
 
 
 def _spread(scores: Scores) -> tuple[float, float]:
-    """The variance of the table's mean, and the t quantile that goes with it."""
+    """Return the variance of the table's mean, and the t quantile that goes with it."""
     seeds, problems = scores.shape
     by_problem = float(scores.mean(axis=0).var(ddof=1)) / problems
     if seeds == 1:

@@ -52,7 +52,7 @@ def without(comparisons: pd.DataFrame, roles: Sequence[tuple[str, str]]) -> pd.D
 
 
 def _taught_roles(training: pd.DataFrame) -> set[tuple[str, int, str]]:
-    """A gradient alone is no proof, since rounding in the KL term makes one too."""
+    """Find the roles that had an advantage and a gradient. Rounding alone makes a gradient."""
     step = ["arm", "seed", "role", "step"]
     moving = training[(training.metric == "grad_norm") & (training.value > 0)]
     idle = training[(training.metric == "with_advantage") & (training.value == 0)]

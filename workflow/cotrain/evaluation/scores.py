@@ -34,7 +34,7 @@ def over_problems(role: str, name: str, scores: Mapping[str, float]) -> Metric:
 def class_rate(
     role: str, name: str, hits: Sequence[tuple[str, bool]], problems: Collection[str]
 ) -> Metric:
-    """A rate within one class of responses, each given with its problem.
+    """Measure a rate within one class of responses, each given with its problem.
 
     This is no mean over problems, so each problem's score is its influence on the result (the
     delta method). Intervals then allow for several responses belonging to one problem.
@@ -48,7 +48,7 @@ def class_rate(
 
 
 def joined(name: str, value: float, slopes: Sequence[tuple[Metric, float]]) -> Metric:
-    """A function of class rates, given its value and its slope in each."""
+    """Measure a function of class rates, given its value and its slope in each."""
     parts = [(part.per_problem or {}, part.value, slope) for part, slope in slopes]
     scores = {
         problem: value + sum(slope * (own[problem] - rate) for own, rate, slope in parts)

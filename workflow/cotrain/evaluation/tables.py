@@ -46,7 +46,7 @@ class Sheet:
         return rate_interval(self.scores.to_numpy(), self.trials)
 
     def beside(self, other: "Sheet") -> "Sheet":
-        """With the seeds that both have. A metric can be undefined in some."""
+        """Keep the seeds that both have. A metric can be undefined in some."""
         return Sheet(self.scores[self.scores.index.isin(other.scores.index)], self.trials)
 
     def minus(self, other: "Sheet", same_responses: bool = False) -> Interval:
@@ -69,7 +69,7 @@ def results(scores: pd.DataFrame, unseeded: Collection[str] = ()) -> pd.DataFram
 def comparisons(
     scores: pd.DataFrame, tokens: Tokens, unseeded: Collection[str] = ()
 ) -> pd.DataFrame:
-    """Each arm against its own start and each other arm, on equal problems."""
+    """Compare each arm with its own start and each other arm, on equal problems."""
     rows, answered, pairs = [], answered_sets(scores), list(_pairs(tokens))
     for measure, group in scores.groupby(MEASURE, sort=False):
         dataset, _, _, metric = measure
@@ -87,12 +87,12 @@ def comparisons(
 
 
 def answered_sets(table: pd.DataFrame) -> set[str]:
-    """The data sets that the roles answer. The others come with their responses."""
+    """Return the data sets that the roles answer. The others come with their responses."""
     return set(table.dataset[table.role != EVALUATOR])
 
 
 def best_against_majority(scores: pd.DataFrame) -> dict[str, tuple[int, Interval]]:
-    """By arm, at its last round, on the test problems of the first data set."""
+    """Compare each arm's best-of-n with its vote, at its last round on the first test set."""
     found = {}
     test = scores[(scores.split == "test") & (scores.dataset == scores.dataset.iloc[0])]
     for arm, rows in test.groupby("arm", sort=False):

@@ -35,7 +35,7 @@ def find_markers(text: str) -> list[Marker]:
 
 
 def find_boxes(text: str) -> list[Marker]:
-    """Each closed box that holds no other box."""
+    """Find each closed box that holds no other box."""
     boxes: list[Marker] = []
     opened: list[re.Match[str]] = []
     for token in _BRACE.finditer(text):
@@ -52,7 +52,7 @@ def find_boxes(text: str) -> list[Marker]:
 
 
 def closing_hash_line(text: str) -> str | None:
-    """What follows `####` on the last line, whether or not it looks like a heading."""
+    """Return what follows `####` on the last line, whether or not it looks like a heading."""
     _, hashes, rest = text.rpartition("####")
     return rest.strip() if hashes and "\n" not in rest.strip() else None
 
@@ -67,7 +67,7 @@ def _tags(text: str) -> list[Marker]:
 
 
 def _hash_lines(text: str) -> list[Marker]:
-    """`####` also starts a Markdown heading, so only a line that reads as a value counts."""
+    """Find the `####` lines that read as a value, and not as a Markdown heading."""
     last = len(text.rstrip())
     return [
         Marker(*line.span(), "hashes", line[1])

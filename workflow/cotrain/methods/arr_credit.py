@@ -17,13 +17,13 @@ _IMPACT = {(-1,): 1.0, (-1, -1): 1.0, (1, -1): 0.8, (): 0.6, (-1, 1): 0.4, (1,):
 
 
 def lead(own: float, other: float) -> int:
-    """How many fifths one F1 is above the other, from 0 to 4."""
+    """Return how many fifths one F1 is above the other, from 0 to 4."""
     fifths = math.floor(round(BUCKETS * (own - other), 9))  # 0.6 - 0.4 is a whole fifth
     return min(max(fifths, 0), BUCKETS - 1)
 
 
 def impact(reasoning: Sequence[Turn]) -> float:
-    """How much surer the reasoner became over its last three thoughts."""
+    """Return how much surer the reasoner became over its last three thoughts."""
     entropies = [_entropy(turn, span) for turn in reasoning for span in _spans(turn, "think")]
     return trend_score(entropies[-3:])
 
@@ -34,7 +34,7 @@ def trend_score(entropies: Sequence[float]) -> float:
 
 
 def process_advantages(turn: Turn, golds: Sequence[str], scale: float) -> list[tuple[int, float]]:
-    """scale · exp(-H) · (2M - 1), on each token of each span of a verifier's turn."""
+    """Put scale · exp(-H) · (2M - 1) on each token of each span of a verifier's turn."""
     values: dict[int, float] = {}
     for span in sorted([*_spans(turn, "verify"), *_spans(turn, "response")]):
         sign = 1 if mentions(turn.text[slice(*span)], golds) else -1

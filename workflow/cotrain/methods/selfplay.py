@@ -77,7 +77,7 @@ class SelfPlay(SolvingMethod):
     roles = (GENERATOR, EVALUATOR)
 
     async def solve_and_judge(self, episode: Episode, n: int) -> dict[Turn, list[Turn]]:
-        """Each solution with its `n` critiques, which are already rewarded."""
+        """Return each solution with its `n` critiques, which are already rewarded."""
         solutions = await self.solve(episode, self.samples)
         critiques = await asyncio.gather(
             *(episode.ask(EVALUATOR, n, parent=s, fields=self.task.show(s.text)) for s in solutions)

@@ -87,7 +87,7 @@ class SolvingMethod(Method):
         return self._as(verdict is True, episode.problem, solution)
 
     def _as(self, right: bool, problem: Problem, solution: Turn) -> Grade:
-        """A solution without an answer is never right, whatever a judge says."""
+        """Turn a label into a grade. A solution without an answer is never right."""
         answer = self.task.answer(problem, solution.text, solution.truncated)
         return Grade("no_answer" if answer is None else "right" if right else "wrong", answer)
 

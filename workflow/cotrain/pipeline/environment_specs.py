@@ -30,7 +30,7 @@ class EnvironmentSpec(Section):
         return self.options | ({"games": str(locate(self.games))} if self.games else {})
 
     def check(self, locate: Locate) -> None:
-        """What shows without starting it. A user's own is started by the study's first job."""
+        """Check what shows without starting it. The study's first job starts a user's own."""
         if self.file is None:
             import_module(self._module).check(**self.arguments(locate))
 

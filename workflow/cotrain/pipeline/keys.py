@@ -73,18 +73,18 @@ class Spec(Section):
         return [weights for weights in find(WeightsRef, self) if weights.base.kind == "hub"]
 
     def continues(self) -> str | None:
-        """The input whose prunable state this job starts from."""
+        """Return the input whose prunable state this job starts from."""
         return None
 
     def check_ready(self) -> None:
         """Raise now if the job is bound to fail. Only jobs that have to run are asked."""
 
     def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
-        """The same, for what shows in the inputs. Some of them may not exist yet."""
+        """Raise now if the inputs show that the job will fail. Some may not exist yet."""
 
 
 def find(kind: type[T], value: Any) -> Iterator[T]:
-    """At any depth."""
+    """Yield every value of this kind, at any depth."""
     if isinstance(value, kind):
         yield value
     elif isinstance(value, Role):

@@ -9,7 +9,7 @@ from cotrain.pipeline.plan import Plan
 
 
 def link_runs(plan: Plan) -> None:
-    """Links appear before their jobs run, so that a running job's log can be found."""
+    """Link each run's entries before their jobs run, so that a running job's log is found."""
     runs = plan.folder / "runs"
     targets = {link: to for each in plans_in_view(plan) for link, to in _links(each, runs).items()}
     # A link left from other settings would pass off their weights as this arm's.

@@ -30,7 +30,7 @@ def find_file(name: str, roots: Sequence[Path], key: str, hint: str = "") -> Pat
 def find_definition(
     place: str, kind: Literal["function", "class"], roots: Sequence[Path], key: str
 ) -> tuple[Path, str]:
-    """Of `FILE.py:NAME`. It is checked without running the file, whose imports may be slow."""
+    """Find `FILE.py:NAME` without running the file, whose imports may be slow."""
     file, _, name = place.rpartition(":")
     if not file:
         raise UserError(f"{key}: write it as FILE.py:{kind.upper()}")
@@ -46,7 +46,7 @@ def find_definition(
 
 
 def find_code(place: str, base: type | None, roots: Sequence[Path], key: str) -> UserCode:
-    """A subclass of `base`, or else a function. Its file runs now, to fail before any job."""
+    """Load a subclass of `base`, or else a function, so that its file fails before any job."""
     path, name = find_definition(place, "class" if base else "function", roots, key)
     code = UserCode(name=name, source=decode_source(path.read_bytes()))
     try:
@@ -63,7 +63,7 @@ def find_code(place: str, base: type | None, roots: Sequence[Path], key: str) ->
 
 
 def find_model(name: str, roots: Sequence[Path], key: str) -> Path | None:
-    """A model's folder, or None for a name that can only be on the hub."""
+    """Return a model's folder, or None for a name that can only be on the hub."""
     if folder := find(name, roots):
         if not any((folder / file).exists() for file in ("config.json", "adapter_config.json")):
             raise UserError(f"{key}: {name} holds neither config.json nor adapter_config.json")

@@ -147,7 +147,7 @@ class Plan(BaseModel):
         return self.results_dir / self.study / "manifests"
 
     def manifest(self, key: str, elsewhere: Path | None = None) -> Path:
-        """The job's declared output."""
+        """Return the job's declared output."""
         return (elsewhere or self.manifests) / self.jobs[key].rule / f"{key}.json"
 
     def path(self, ref: Ref) -> Path:
@@ -167,7 +167,7 @@ class Plan(BaseModel):
         return Weights(ref.base.name, adapter, commit, trusted)
 
     def ancestry(self, keys: Iterable[str]) -> set[str]:
-        """These jobs, and all that they depend on."""
+        """Return these jobs, and all that they depend on."""
         found = set(keys)
         for job in reversed(self.jobs.values()):
             if job.key in found:

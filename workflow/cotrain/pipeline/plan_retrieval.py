@@ -31,7 +31,7 @@ _PACKAGES = {"dense": "faiss", "bm25": "bm25s"}
 def plan_search(
     plan: Plan, settings: Retrieval, roots: Sequence[Path], generated: Ref | None = None
 ) -> SearchSpec:
-    """`generated` is a corpus that another job writes."""
+    """Plan a study's index. `generated` is a corpus that another job writes."""
     if generated and settings.corpus:
         raise UserError("retrieval.corpus: this data set generates its own corpus; leave it out")
     if not generated and not settings.corpus:

@@ -57,12 +57,12 @@ def changed_since(plan: Plan) -> dict[str, str]:
 
 
 def outdated(plan: Plan) -> set[str]:
-    """The keys of the jobs that have to run, without touching anything."""
+    """Return the keys of the jobs that have to run, without touching anything."""
     return _outdated(plan, _records(plan))
 
 
 def is_published(plan: Plan, key: str) -> bool:
-    """Whether the copy in the study's folder is this entry's."""
+    """Return whether the copy in the study's folder is this entry's."""
     entry = plan.entry(key)
     files = record.files if (record := entry.record()) else {}
     same, _, _ = filecmp.cmpfiles(entry.folder, plan.folder / PUBLISHED[entry.rule], files, False)
@@ -95,7 +95,7 @@ def _outdated(plan: Plan, records: dict[str, Record]) -> set[str]:
 
 
 def _is_current(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
-    """Whether the entry stands, as far as can be told before its missing inputs are recomputed."""
+    """Return whether the entry stands, as far as shows before its missing inputs are redone."""
     if job.key not in records or plan.redo.get(job.key) == records[job.key].id:
         return False
     read = records[job.key].inputs
@@ -103,7 +103,7 @@ def _is_current(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
 
 
 def _redo_rounds_without_state(plan: Plan, records: dict[str, Record]) -> None:
-    """To compute a round, go back to the latest one that still has its optimiser state."""
+    """Go back to the latest round that still has the optimiser state which a later one needs."""
     for job in reversed(plan.jobs.values()):
         previous = job.continues
         if previous is None or previous not in records or _is_current(plan, job, records):
@@ -117,7 +117,7 @@ def _redo_rounds_without_state(plan: Plan, records: dict[str, Record]) -> None:
 
 
 def _has_checkpoint(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
-    """Of its own, which spares it the state of the round before."""
+    """Return whether it has a checkpoint of its own, and so needs no earlier round's state."""
     entry = plan.entry(job.key).attempt
     inputs = {key: records[key].digest for key in job.inputs if key in records}
     whole = (not damage_to(folder, quickly=True) for folder in checkpoints_in(entry.work))

@@ -31,7 +31,7 @@ class Selection(BaseModel):
         return snapshots
 
     def trained(self, plan: Plan) -> Snapshot:
-        """One whose weights are in the store: by default the first seed, at the last round."""
+        """Return a snapshot with stored weights: by default the first seed's last round."""
         snapshots = self.snapshots(plan)
         if len(arms := dict.fromkeys(snapshot.arm for snapshot in snapshots)) > 1:
             raise UserError(f"--arm: choose from {', '.join(arms)}")

@@ -34,13 +34,13 @@ def resolve_resources(study: Study) -> dict[str, Request]:
 
 
 def needs_ranks(rule: str, nodes: int, gpus: int, compute: Compute) -> bool:
-    """DeepSpeed wants a process group, even of one."""
+    """Return whether a job needs a process group. DeepSpeed wants one, even of one rank."""
     sharded = rule in TRAINING_RULES and compute.sharding != "none"
     return rule in PARALLEL_RULES and (nodes > 1 or gpus > 1 or sharded)
 
 
 def check_engines(rule: str, compute: Compute) -> None:
-    """Before the job waits in a queue."""
+    """Raise if a rule's engines are not installed, before its job waits in a queue."""
     if rule in TRAINING_RULES and compute.sharding != "none" and not find_spec("deepspeed"):
         raise missing_extra("compute.sharding", "deepspeed")
     if rule in SAMPLING_RULES and compute.sampler == "vllm" and not find_spec("vllm"):

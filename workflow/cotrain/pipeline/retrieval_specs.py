@@ -22,7 +22,7 @@ class CorpusSpec(Spec):
 
     @property
     def revision(self) -> int:
-        """2 keeps a title that stands beside `contents`, and BM25 keeps combining marks."""
+        """Return 2, which keeps a title beside `contents` and combining marks, for users' files."""
         return 1 if isinstance(self.source, Ref) and self.source.kind == "job" else 2
 
 

@@ -104,7 +104,7 @@ class DataSpec(Spec):
 
     @property
     def revision(self) -> int:
-        """2 stands for today's readers, splits and graders. All later jobs' keys hold this one."""
+        """Return 2 for today's readers, splits and graders. All later jobs' keys hold this one."""
         return 1 if self.environment or self.settings.source in GENERATED else 2
 
 
@@ -180,7 +180,7 @@ class SftSpec(Spec):
 
     @property
     def revision(self) -> int:
-        """2 demonstrates dialogues until the usable ones fill all steps."""
+        """Return 2 where it demonstrates dialogues until the usable ones fill all steps."""
         return 2 if self.dialogue and self.settings.steps else 1
 
 
@@ -213,7 +213,7 @@ class RoundSpec(Spec):
 
     @property
     def revision(self) -> int:
-        """2 keeps the attributes of a user's method, and notes the files that user code reads."""
+        """Return 2 for user code, whose attributes are kept and whose reads are noted."""
         return 2 if any(find(UserCode, self)) or any(find(UserTool, self)) else 1
 
     def build(self) -> Method:
@@ -296,7 +296,7 @@ class GenerateSpec(Spec):
 
     @property
     def revision(self) -> int:
-        """2 holds no episode that a crash cut short, and joins a team's code without its tests."""
+        """Return 2 for episodes, which no crash cuts short, and for a team's joined code."""
         is_team = TEAM[1] in self.roles and "sandbox" in self.task.build().needs
         return 2 if self.agent or is_team else 1
 

@@ -15,14 +15,14 @@ STUDY_VARIABLE = "COTRAIN_STUDY"
 
 
 def shipped_studies() -> dict[str, Path]:
-    """By their path under `config`, such as `lab/tango`."""
+    """Return the shipped studies by their path under `config`, such as `lab/tango`."""
     folder = bundle() / "config"
     files = {str(f.relative_to(folder).with_suffix("")): f for f in sorted(folder.rglob("*.yaml"))}
     return {DEMO: files.pop("config")} | files
 
 
 def find_study(name: str | Path | None) -> Path:
-    """A shipped study answers to `tango`, `lab/tango` and `config/lab/tango.yaml`."""
+    """Find a study's file. A shipped one is `tango`, `lab/tango` or `config/lab/tango.yaml`."""
     if name and Path(name).expanduser().is_file():
         return Path(name).expanduser()
     known = shipped_studies()
@@ -37,6 +37,6 @@ def find_study(name: str | Path | None) -> Path:
 
 
 def open_study(name: str | Path | None, overrides: Sequence[str]) -> tuple[Study, list[Path]]:
-    """The arguments of `make_plan`. `overrides` are those of `--config`."""
+    """Return the arguments of `make_plan`. `overrides` are those of `--config`."""
     files = [find_study(name)]
     return load_study(files, parse_overrides(overrides)), files

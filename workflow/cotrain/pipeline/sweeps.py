@@ -59,7 +59,7 @@ def _grid(parent: str, arm: Arm) -> Iterator[Point]:
 
 
 def _levels(at: str, axis: str, values: list[Any] | dict[str, Any]) -> list[tuple[str, Any]]:
-    """Each one's label, and its changes."""
+    """Return each level's label and changes."""
     if not values:
         raise UserError(f"{at}: give at least one value")
     if isinstance(values, dict):

@@ -25,7 +25,7 @@ _UNRECORDED_WORD = r"[\p{L}\p{N}]+"  # of an index without that file
 
 
 def terms(text: str, word: regex.Pattern[str] = _WORD) -> list[str]:
-    """No stop list: it would drop names such as "An", and common words weigh little anyway."""
+    """Split text into terms. A stop list would drop names such as "An", and saves little."""
     return word.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
@@ -73,7 +73,7 @@ class Bm25Index:
         return [self._best(query) for query in queries]
 
     def _best(self, query: Query) -> list[Hit]:
-        """Not `BM25.retrieve`, which fills up with unrelated passages and orders ties by chance."""
+        """Rank hits. `BM25.retrieve` would add unrelated passages, and order ties by chance."""
         words = terms(query.text, self._word)
         scores = self._model.get_scores_from_ids(self._model.get_tokens_ids(words))
         positions = np.flatnonzero(scores)

@@ -38,7 +38,7 @@ def build_faiss(shards: Sequence[Path], kind: IndexKind, pq_bytes: int | None = 
 
 
 def _reserve(flat: Any, count: int) -> None:
-    """A store that grows is copied as it doubles, and for that moment needs twice its memory."""
+    """Reserve the whole store, since one that grows needs twice its memory as it doubles."""
     flat.codes.resize(count * flat.code_size)
     flat.codes.resize(0)
 

@@ -30,7 +30,7 @@ _LINES_BETWEEN_UPDATES = 1_000_000
 
 class Corpus:
     def __init__(self, folder: Path, source: Path | None) -> None:
-        """`folder` and `source` are what `prepare_corpus` was given."""
+        """Open a corpus. `folder` and `source` are what `prepare_corpus` was given."""
         self.digest: str = read_versioned(folder / "corpus.json", "corpus")["digest"]
         unpacked = folder / "unpacked.jsonl"
         path = unpacked if source is None or unpacked.exists() else source
@@ -106,7 +106,7 @@ def _unpacked(source: Path, target: Path) -> Path:
 
 
 def _lines(file: Path, source: Path) -> Iterator[tuple[int, bytes]]:
-    """Each line, after the position of its first byte."""
+    """Yield each line, after the position of its first byte."""
     position, end = _extent(file, source)
     with file.open("rb") as stream:
         stream.seek(position)

@@ -20,7 +20,7 @@ OLD_MAC_LINE_END = re.compile(r"\r(?=[^\r\n])")
 
 
 def as_json_lines(file: Path, source: Path, target: Path, encoding: str | None) -> Path:
-    """`file`, which holds the unpacked bytes of `source`, or else its conversion in `target`."""
+    """Return `file`, the unpacked bytes of `source`, or else its conversion in `target`."""
     with file.open("rb") as stream:
         is_binary = stream.peek().startswith(BINARY_FORMATS)
         text = None if is_binary else TextFile(stream, str(source), encoding)

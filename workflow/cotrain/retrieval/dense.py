@@ -59,7 +59,7 @@ def _more_threads(factor: int) -> Iterator[None]:
 
 
 def read_index(path: Path, mapped: bool = False) -> Any:
-    """`mapped` leaves the vectors on disk, which suits a look at a few of them."""
+    """Read an index. `mapped` leaves the vectors on disk, which suits a look at a few."""
     try:
         return faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC if mapped else 0)
     except RuntimeError as error:

@@ -14,7 +14,7 @@ KEYS = ("id", "contents", "title", "text")
 
 
 def parse_document(line: bytes) -> Document:
-    """Raises a ValueError that says what is wrong with the line."""
+    """Parse a line, or raise a ValueError that says what is wrong with it."""
     try:
         row = parse_json(line.decode())
     except UnicodeDecodeError:
@@ -78,5 +78,5 @@ def _title_and_text(contents: str) -> tuple[str, str]:
 
 
 def well_formed(text: str) -> str:
-    """Without lone surrogates, which JSON can hold and tokenizers and Parquet cannot."""
+    """Replace lone surrogates, which JSON can hold and tokenizers and Parquet cannot."""
     return text if text.isascii() else text.encode(errors="replace").decode()

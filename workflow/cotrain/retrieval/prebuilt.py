@@ -51,7 +51,7 @@ def check_prebuilt(path: Path, corpus: Corpus, weights: Weights) -> None:
 def _distances(
     index: Any, positions: NDArray[np.int64], fresh: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    """From the stored vectors to the fresh ones, beyond what the index's own rounding explains."""
+    """Measure how far stored vectors are from fresh ones, beyond the index's own rounding."""
     if (lists := faiss.try_extract_index_ivf(index)) is not None:
         lists.make_direct_map()
     stored = index.reconstruct_batch(positions)

@@ -15,7 +15,7 @@ Hit = tuple[int, float]  # a position in the corpus, and its score
 
 class Index(Protocol):
     def rank(self, queries: Sequence[Query]) -> list[list[Hit]]:
-        """For each query up to `count` hits: by falling score, and then by position."""
+        """Return up to `count` hits for each query: by falling score, and then by position."""
         ...
 
 
@@ -39,7 +39,7 @@ class Searcher:
 
 
 def worth_asking(queries: Sequence[Query]) -> dict[int, Query]:
-    """By their place in the batch, cleaned. A blank query finds nothing, with any index."""
+    """Return the cleaned queries by their place. A blank one finds nothing, with any index."""
     return {
         number: Query(text, query.count)
         for number, query in enumerate(queries)

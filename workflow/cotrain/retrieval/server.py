@@ -69,7 +69,7 @@ def _authorise(request: Request, token: str) -> None:
 
 
 async def _read_body(request: Request) -> bytearray:
-    """Not through FastAPI's own parsing, which first reads a body of any size."""
+    """Read a body of limited size. FastAPI's own parsing would first read one of any size."""
     too_large = HTTPException(413, f"the body is over {MAX_BODY_BYTES} bytes; send fewer queries")
     if int(request.headers.get("Content-Length", 0)) > MAX_BODY_BYTES:
         raise too_large

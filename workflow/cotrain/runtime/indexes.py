@@ -20,7 +20,7 @@ def open_corpus(ref: CorpusRef, plan: Plan) -> closing[Corpus]:
 
 
 def encoder_identity(ref: WeightsRef | None, plan: Plan) -> str | None:
-    """A folder's digest, or a hub name with its commit."""
+    """Return a folder's digest, or a hub name with its commit."""
     if ref is None:
         return None
     if ref.base.kind == "hub":
@@ -39,7 +39,7 @@ def open_searcher(
 
 
 def _load_index(search: LocalSearch, plan: Plan, gpu: bool, ranks: int) -> Index:
-    """Each kind's libraries are imported only for that kind."""
+    """Load an index, and import only the libraries of its kind."""
     if search.encoder is None:
         from cotrain.retrieval.bm25 import Bm25Index
 

@@ -16,7 +16,7 @@ from cotrain.tasks.text_task import TextTask
 
 
 def cell_metrics(plan: Plan, meeting: CrossPlayCell, problems: int) -> list[Metric]:
-    """On the responses that the generator's own round judged, so that a column's cells compare."""
+    """Measure on the responses that the generator's own round judged, so that cells compare."""
     graded = _judged_answers(plan.path(meeting.scores / "responses.parquet"), problems)
     judged = read_rows(plan.path(meeting.critiques)) if meeting.critiques else graded
     critiques = {_identity(row): row for row in judged}

@@ -23,7 +23,7 @@ def is_rank() -> bool:
 
 
 def launch(nodes: int, per_node: int) -> int:
-    """Returns the exit status."""
+    """Start the ranks, and return their exit status."""
     if nodes > 1 and "SLURM_JOB_ID" not in os.environ:
         raise UserError("resources: more than one node needs SLURM; run with --profile slurm")
     command = [sys.executable, *sys.argv]
@@ -66,7 +66,7 @@ def _rendezvous(host: str) -> Iterator[int]:
 
 
 def _supervise(ranks: Sequence[subprocess.Popen[bytes]]) -> int:
-    """When one rank fails, the others could wait for it forever."""
+    """Stop all ranks when one fails, since the others could wait for it forever."""
     try:
         while None in (statuses := [rank.poll() for rank in ranks]) and not any(statuses):
             time.sleep(0.1)

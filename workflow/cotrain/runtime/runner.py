@@ -68,7 +68,7 @@ def main(rule: str) -> None:
 
 
 def quieten_libraries() -> None:
-    """No telemetry, and no progress bars in logs. This must come before their imports."""
+    """Switch off telemetry and progress bars. This must come before the libraries' imports."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")

@@ -25,7 +25,7 @@ def open_retriever(
 
 
 def titles_of(spec: SearchSpec, plan: Plan, ids: Collection[str]) -> dict[str, str]:
-    """Ids that the corpus lacks are left out. A server cannot be asked by id, so it gives none."""
+    """Return the titles of those ids that a local corpus has. A server cannot tell any."""
     titles: dict[str, str] = {}
     missing = set(ids)
     if spec.local is None or not missing:

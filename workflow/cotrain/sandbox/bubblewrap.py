@@ -18,12 +18,12 @@ _LDD_LINE = re.compile(r"^\t(?:(.+) => )?(/.+) \(0x", re.MULTILINE)
 
 
 def interpreter() -> Path:
-    """The real one, behind any virtual environment."""
+    """Return the real interpreter, behind any virtual environment."""
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 
 
 def command(bwrap: str, filter_descriptor: int) -> list[str]:
-    """To be followed by the interpreter's arguments."""
+    """Return the command, which the interpreter's arguments are to follow."""
     variables = VARIABLES | {
         "HOME": SCRATCH,
         "PYTHONHOME": PREFIX,
@@ -61,7 +61,7 @@ def _python_mounts() -> tuple[str, ...]:
 
 
 def _shared_libraries(binaries: list[Path]) -> dict[str, str]:
-    """Each library's place in the sandbox, and its file."""
+    """Return each library's place in the sandbox, and its file."""
     # ldd fails on a static interpreter, which needs nothing. The probe finds any real gap.
     listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
     sources: dict[str, str] = {}

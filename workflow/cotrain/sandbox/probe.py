@@ -22,7 +22,7 @@ def check(settings: Sandbox) -> None:
 
 
 def usable_bwrap(settings: Sandbox) -> str | None:
-    """The path of bubblewrap, or None if programs are to run without it."""
+    """Return the path of bubblewrap, or None if programs are to run without it."""
     bwrap = shutil.which("bwrap")
     if (obstacle := _obstacle(bwrap)) is None:
         return bwrap
@@ -36,7 +36,7 @@ def usable_bwrap(settings: Sandbox) -> str | None:
 
 @cache
 def _obstacle(bwrap: str | None) -> str | None:
-    """The cause and the cure."""
+    """Return what keeps bubblewrap from running, and the cure."""
     if call_filter() is None:
         here = f"{platform.system()} on {platform.machine()}"
         return f"programs cannot be isolated under {here}; use Linux on x86-64 or ARM64"

@@ -7,7 +7,7 @@ from cotrain.sandbox.process import start, supervise
 
 
 def run_script(source: str, settings: Sandbox) -> str:
-    """What it printed, and then a line for any error or limit that stopped it."""
+    """Run a script, and return its output with a line for any error or limit that ended it."""
     with start(
         "program", "run_script", {"source": source}, settings, usable_bwrap(settings)
     ) as guest:

@@ -48,7 +48,7 @@ _FIRST_X32_CALL = 0x40000000
 
 
 def call_filter() -> bytes | None:
-    """A classic BPF program, or None on a machine whose numbers are not listed."""
+    """Build a classic BPF program, or None on a machine whose numbers are not listed."""
     if sys.platform != "linux" or platform.machine() not in MACHINES:
         return None
     column, convention = MACHINES[platform.machine()]

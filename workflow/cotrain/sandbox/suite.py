@@ -67,7 +67,7 @@ def _compiled(source: str, name: str) -> CodeType:
 
 
 def _global_uses(code: CodeType) -> Iterator[tuple[str, str]]:
-    """Each global name that is bound, read, or read for an attribute ("dot")."""
+    """Find each global name that is bound, read, or read for an attribute ("dot")."""
     for step, following in pairwise(dis.get_instructions(code)):
         if step.opname in ("STORE_NAME", "STORE_GLOBAL"):
             yield "bind", step.argval

@@ -26,7 +26,7 @@ PROBLEMS, PROMPT_LETTERS, NEW_TOKENS, TIMED_STEPS = 2, 100, 32, 2
 
 
 def check_time(bench: Bench) -> None:
-    """Both trainers take the same steps. The times are reported, and neither is a failure."""
+    """Time both trainers on the same steps. The times are reported, and neither is a failure."""
     rows = [{"text": text, "has_signal": True} for text in _texts(PROBLEMS * (1 + TIMED_STEPS))]
     model, seconds = _model(bench).base, {}
     for trainer, settings in (("cotrain", {}), ("trl", {"micro_batch": 8})):

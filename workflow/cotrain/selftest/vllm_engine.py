@@ -19,7 +19,7 @@ UPDATES = 2
 
 
 def check(bench: Bench) -> None:
-    """An adapter and a fully tuned policy have an engine each, which sleep in turn on a GPU."""
+    """Check an adapter and a fully tuned policy, whose engines sleep in turn on a GPU."""
     need("vllm", "gpu")
     if torch.version.cuda and not bench.on_gpu:
         raise Skipped("this vLLM is built for CUDA")

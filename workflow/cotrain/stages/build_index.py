@@ -57,7 +57,7 @@ def _adopt(spec: IndexSpec, context: Context, corpus: Corpus, encoder: str | Non
 
 
 def _link(file: Path, link: Path) -> None:
-    """The published index is too large to copy, and to verify again in each job that searches."""
+    """Link the published index, which is too large to copy and to verify in each job."""
     link.unlink(missing_ok=True)
     try:
         os.link(file.resolve(), link)

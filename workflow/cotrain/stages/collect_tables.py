@@ -143,7 +143,7 @@ def _runs(
 
 
 def _placed(table: pd.DataFrame, place: Place) -> pd.DataFrame:
-    """A part of a mixed data set goes under the name `whole/part`."""
+    """Add the columns of a place. A part of a mixed data set gets the name `whole/part`."""
     placed = table.assign(**place.model_dump(include=set(PLACE)))[[*PLACE, *table.columns]]
     if "subset" in placed:
         placed["dataset"] += ("/" + placed.pop("subset")).replace("/", "")
@@ -207,7 +207,7 @@ def _preparation(plan: Plan, spec: TablesSpec) -> pd.DataFrame:
 
 
 def _transcripts(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFrame:
-    """The first validation problems, so the same ones in every arm and round, for one seed."""
+    """Collect the first validation problems' responses of every arm and round, for one seed."""
     parts = []
     for measurement in measurements:
         if measurement.split == "validation" and measurement.seed == measurements[0].seed:

@@ -65,7 +65,7 @@ def run(spec: DataSpec, context: Context) -> None:
 
 
 def _prepare_labelled(spec: DataSpec, context: Context) -> None:
-    """Each solution becomes a problem with one response, in the generator's format."""
+    """Store each solution as a problem with one response, in the generator's format."""
     file = spec.files.get("source")
     source = str(context.plan.path(file)) if file else spec.settings.source
     skipped: list[str] = []

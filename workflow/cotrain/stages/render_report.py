@@ -46,7 +46,7 @@ def run(spec: ReportSpec, context: Context) -> None:
 
 
 def _literal(path: Path) -> str:
-    """papermill takes a path for a format string."""
+    """Escape a path's braces, since papermill takes it for a format string."""
     return str(path).replace("{", "{{").replace("}", "}}")
 
 

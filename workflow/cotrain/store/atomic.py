@@ -33,7 +33,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def sync(path: Path) -> None:
-    """Without this, a node that loses power can keep a file's name and lose its content."""
+    """Flush to disk, or a node that loses power can keep a file's name and lose its content."""
     for written in (path, *path.rglob("*")):
         _fsync(written)
 
@@ -47,7 +47,7 @@ def remove(path: Path) -> None:
 
 
 def link_tree(source: Path, target: Path) -> None:
-    """A copy of a folder whose files never change. It takes no space where hard links work."""
+    """Copy a folder whose files never change. It takes no space where hard links work."""
 
     def link(original: str, copy: str) -> None:
         try:
@@ -60,7 +60,7 @@ def link_tree(source: Path, target: Path) -> None:
 
 
 def remove_leftovers(folder: Path) -> None:
-    """Of writers that were killed. The caller must be the folder's only writer."""
+    """Remove what killed writers left. The caller must be the folder's only writer."""
     for leftover in list(folder.rglob(f"{PARTIAL}*")):
         remove(leftover)
 
@@ -71,7 +71,7 @@ def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
 
 
 def ensure_json(path: Path, value: Any, indent: int | None = 1) -> None:
-    """Writes only if the file does not hold this already."""
+    """Write the file, unless it holds this already."""
     with suppress(FileNotFoundError, DamagedError):
         if read_json(path) == value:
             return

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 def checkpoint_at(
     folder: Path, position: Mapping[str, Any], world: ProcessGroup
 ) -> Iterator[Path | None]:
-    """Yields where the leader puts its tensors, and None on the other ranks."""
+    """Yield where the leader puts its tensors, and None on the other ranks."""
     if not world.leads:
         yield None
         return
@@ -37,7 +37,7 @@ def checkpoint_at(
 def new_checkpoint(
     work: Path, step: int, position: Mapping[str, Any], world: ProcessGroup
 ) -> Iterator[Path | None]:
-    """In the middle of a job. It replaces the one before."""
+    """Begin a checkpoint in the middle of a job. It replaces the one before."""
     with checkpoint_at(work / f"checkpoint-{step:09}", position, world) as scratch:
         yield scratch
     if world.leads:
@@ -47,7 +47,7 @@ def new_checkpoint(
 
 
 def checkpoints_in(work: Path) -> list[Path]:
-    """The latest first."""
+    """List the checkpoints in a folder, the latest first."""
     return sorted(work.glob("checkpoint-*"), reverse=True)
 
 

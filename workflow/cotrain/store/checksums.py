@@ -17,7 +17,7 @@ def write_checksums(folder: Path) -> None:
 
 
 def verify(folder: Path, quickly: bool) -> None:
-    """`quickly` goes by the size of large files, without reading them."""
+    """Verify a folder. `quickly` goes by the size of large files, without reading them."""
     if not (folder / FILE).exists():
         _verify_by_opening(folder)
         return
@@ -32,7 +32,7 @@ def verify(folder: Path, quickly: bool) -> None:
 
 
 def _verify_by_opening(folder: Path) -> None:
-    """For a folder without checksums. Both kinds of file show when they are cut short."""
+    """Verify a folder without checksums. Both kinds of file show when they are cut short."""
     from safetensors import SafetensorError, safe_open
 
     for path in _files(folder):
@@ -50,7 +50,7 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _checksum(path: Path) -> int:
-    """A CRC, since a checkpoint can be hundreds of gigabytes and only accidents are feared."""
+    """Compute a CRC, since a checkpoint can be huge and only accidents are feared."""
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(1 << 20):

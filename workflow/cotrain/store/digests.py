@@ -64,7 +64,7 @@ def save_memos(memos: Path) -> None:
 
 
 def file_identity(path: Path) -> list[str | int]:
-    """With the change time, because copying tools can set the modification time back."""
+    """Identify a file, also by its change time, which copying tools cannot set back."""
     status = path.stat()
     return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 

@@ -64,7 +64,7 @@ class Entry:
 
     @property
     def attempt(self) -> "Entry":
-        """Where this job's latest attempt writes: its draft if it has one, or else here."""
+        """Return where this job's latest attempt writes: its draft if it has one, or else here."""
         draft = replace(self, is_draft=True)
         return draft if draft.folder.exists() else self
 
@@ -96,7 +96,7 @@ class Entry:
 
     @property
     def journal(self) -> Path:
-        """What the job has read so far besides its declared inputs."""
+        """Return what the job has read so far besides its declared inputs."""
         return self.work / "reads.jsonl"
 
     @property
@@ -114,7 +114,7 @@ class Entry:
             return []
 
     def record(self) -> Record | None:
-        """The record, if the entry is finished and all of its outputs are still whole."""
+        """Return the record, if the entry is finished and all of its outputs are still whole."""
         try:
             record = Record(**read_versioned(self._record, "entry"))
             sizes = {name: (self.folder / name).stat().st_size for name in record.files}
@@ -135,7 +135,7 @@ class Entry:
         return self._record.exists()
 
     def resumes(self, inputs: Mapping[str, str]) -> bool:
-        """Whether it holds unfinished work that is known to come from these inputs."""
+        """Return whether it holds unfinished work that is known to come from these inputs."""
         try:
             return not self.was_finished() and read_json(self._inputs) == inputs
         except (FileNotFoundError, DamagedError):

@@ -53,7 +53,7 @@ def write_versioned(path: Path, kind: str, fields: Mapping[str, Any]) -> None:
 
 
 def read_versioned(path: Path, kind: str) -> Fields:
-    """The fields besides the version."""
+    """Return the fields besides the version."""
     stored = read_json(path)
     fields = stored if isinstance(stored, dict) else {"value": stored}  # as memos once were
     check_format(path, kind, fields.pop("format", 1))
@@ -71,7 +71,7 @@ def read_memo(path: Path) -> Fields | None:
 
 
 def memoised(path: Path, compute: Callable[[], Fields]) -> Fields:
-    """For what is costly to find out, and harmless to find out again."""
+    """Remember what is costly to find out, and harmless to find out again."""
     if (stored := read_memo(path)) is not None:
         return stored
     write_versioned(path, "memo", fields := compute())

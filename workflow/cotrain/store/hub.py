@@ -28,7 +28,7 @@ def pinned_commit(store: Path, model: str, revision: str | None, kind: str = "mo
 
 
 def _only_downloaded_commit(model: str, kind: str, damage: DamagedError) -> str:
-    """The hub may have moved on since, so it is not asked."""
+    """Return the one commit in the cache. The hub may have moved on, so it is not asked."""
     from huggingface_hub import constants
     from huggingface_hub.file_download import repo_folder_name
 

@@ -41,7 +41,7 @@ def exclusive(path: Path, lease_seconds: float = LEASE_SECONDS) -> Iterator[None
 
 
 def is_held(path: Path) -> bool:
-    """Whether its writer is alive, as far as can be told without waiting."""
+    """Return whether its writer is alive, as far as can be told without waiting."""
     try:
         silence = time.time() - path.stat().st_mtime
     except FileNotFoundError:
@@ -54,7 +54,7 @@ def is_held(path: Path) -> bool:
 
 
 def _wait_for(lease: SoftFileLease, path: Path, lease_seconds: float) -> None:
-    """A writer that dies as it takes the lock leaves it empty, and filelock never breaks that."""
+    """Wait for the lock, and break an empty one that a dying writer left, as filelock won't."""
     while True:
         empty = _if_empty(path)
         with suppress(Timeout):
@@ -66,7 +66,7 @@ def _wait_for(lease: SoftFileLease, path: Path, lease_seconds: float) -> None:
 
 
 def _if_empty(path: Path) -> tuple[int, int] | None:
-    """What tells this file from a later one."""
+    """Return what tells this empty file from a later one."""
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -75,6 +75,6 @@ def _if_empty(path: Path) -> tuple[int, int] | None:
 
 
 def _give_way(loss: object) -> None:
-    """This process stalled for so long that another took over, so it must write nothing more."""
+    """End this process, which stalled until another took over, so that it writes no more."""
     log.error("stopping, because another job took over: %s", loss)
     os._exit(1)

@@ -28,7 +28,7 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], schema: pa.Schema 
 
 
 def write_part(path: Path, rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> None:
-    """Of unfinished work, which has no record yet to be checked against."""
+    """Write unfinished work with checksums, since it has no record yet to be checked against."""
     write_table(path, pa.Table.from_pylist(rows, schema), checksums=True)
 
 
@@ -49,7 +49,7 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def join_files(path: Path, parts: Iterable[Path], schema: pa.Schema) -> None:
-    """One part is in memory at a time."""
+    """Join Parquet files, with one part in memory at a time."""
     with (
         atomic(path) as scratch,
         pq.ParquetWriter(scratch, schema.with_metadata(METADATA), compression="zstd") as writer,

@@ -27,12 +27,12 @@ def naming_full_disk(path: Path) -> Iterator[None]:
 
 
 def _reason_in(error: BaseException) -> str | None:
-    """By the text, which safetensors, tokenizers and faiss keep while they drop the number."""
+    """Find the reason in an error's text, since some libraries drop its number."""
     return next((text for cause in causes(error) for text in _NO_ROOM if text in str(cause)), None)
 
 
 def _probe(path: Path) -> str | None:
-    """numpy and torch report a short write without its reason, so ask the disk itself."""
+    """Ask the disk why a write fell short, since numpy and torch do not say."""
     try:
         with tempfile.TemporaryFile(dir=next(filter(Path.is_dir, path.absolute().parents))) as file:
             file.write(os.urandom(_PROBE_BYTES))  # zeros might take no room

@@ -14,7 +14,7 @@ from cotrain.pipeline.plan import Plan
 
 
 def track(plan: Plan, frozen: Path) -> None:
-    """Until this process ends, however it does: the follower then finds its input closed."""
+    """Start the follower, which ends with this process, since it then finds its input closed."""
     wanted = [name for name, setting in plan.tracking if setting]
     for name in wanted:
         if not find_spec(name):

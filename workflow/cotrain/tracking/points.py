@@ -38,7 +38,7 @@ def sources_of(plan: Plan, run: Sequence[Snapshot], pending: Collection[str]) ->
 def new_points(
     plan: Plan, run: Sequence[Snapshot], pending: Collection[str], sent: Collection[str]
 ) -> Iterator[Point]:
-    """Each curve's in order, since TensorBoard joins points as they come."""
+    """Yield each curve's new points in order, since TensorBoard joins them as they come."""
     for snapshot in run:
         if snapshot.training:
             yield from _training(plan, snapshot.training, pending, sent)

@@ -68,7 +68,7 @@ class Checkpoints:
         return self._load(self._previous(), with_weights=False)
 
     def carry_over(self) -> None:
-        """For a round without steps."""
+        """Hand the previous round's state on, for a round without steps."""
         previous = self._previous()
         if self._context.world.leads:
             link_tree(previous, self._context.entry.state)
@@ -82,7 +82,7 @@ class Checkpoints:
         self._context.checkpoint_saved(position.step)
 
     def save_round_end(self, position: Position) -> None:
-        """Without weights, which the round's outputs hold for good."""
+        """Save the state without weights, which the round's outputs hold for good."""
         state, world = self._context.entry.state, self._context.world
         with checkpoint_at(state, self._described(position), world) as scratch:
             self._save(scratch, with_weights=False)

@@ -40,7 +40,7 @@ STEP_SCHEMA = pa.schema(
 
 
 def logged_files(entry: Entry, name: str) -> list[Path]:
-    """Of `rollouts` or `steps`: the round's whole file, or else one for each step so far."""
+    """Find a round's whole file of `rollouts` or `steps`, or else one for each step so far."""
     whole = entry.folder / f"{name}.parquet"
     return [whole] if whole.exists() else list(entry.work.glob(f"{name}-*.parquet"))
 
@@ -76,7 +76,7 @@ def rollout_rows(
 def step_rows(
     step: int, turns: Sequence[Turn], learned: Mapping[str, Mapping[str, float]]
 ) -> list[Row]:
-    """`learned` is what the learners report, by role."""
+    """Summarise a step for each role, with what the learners report in `learned`."""
     fresh = (turn for turn in turns if turn.replayed_version is None)
     return [
         {"step": step, "role": group[0].role, "metric": metric, "value": float(value)}

@@ -37,19 +37,19 @@ class Backend(Protocol):
     state: TrainingState
 
     def one_pass(self, last: bool) -> AbstractContextManager[None]:
-        """Surrounds a forward and a backward pass. Every rank makes equally many."""
+        """Surround a forward and a backward pass. Every rank makes equally many."""
         ...
 
     def backward(self, loss: torch.Tensor) -> None:
-        """Gradients are summed, over passes and over ranks."""
+        """Add to the gradients, which are summed over passes and over ranks."""
         ...
 
     def step(self, rate: float) -> float:
-        """Returns the gradient's norm before clipping."""
+        """Step the optimiser, and return the gradient's norm before clipping."""
         ...
 
     def beside(self, scorer: torch.nn.Module) -> Any:
-        """A frozen scorer, placed and rounded like the trained one so that KL starts at 0."""
+        """Place and round a frozen scorer like the trained one, so that KL starts at 0."""
         ...
 
 
@@ -148,7 +148,7 @@ class Sharded:
         return scorer
 
     def _new_accelerator(self) -> Any:
-        """One holds a single DeepSpeed engine, and takes its settings from the process's first."""
+        """Make an accelerator. Each holds one DeepSpeed engine, with the first one's settings."""
         if is_initialized():
             return Accelerator()
         config = zero_config(self._compute) | UNSCALED

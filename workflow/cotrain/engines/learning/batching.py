@@ -11,7 +11,7 @@ from cotrain.engines.packing import continues
 def micro_batches(
     completions: Sequence[Completion], tokens: int, ranks: int, share_prompts: bool
 ) -> list[list[int]]:
-    """Indices, in as few and as even batches as `ranks` divides. Some may be empty.
+    """Split indices into few and even batches, as many as `ranks` divides. Some may be empty.
 
     A batch computes at most `tokens` tokens, padding included, unless it is a single sequence.
     """

@@ -34,7 +34,7 @@ class Heads(nn.Module):
 
 
 def _head(width: int) -> nn.Module:
-    """It starts at 0, so that a new critic prefers nothing."""
+    """Make a value head that starts at 0, so that a new critic prefers nothing."""
     last = nn.Linear(width, 1)
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)
@@ -77,7 +77,7 @@ class Critic:
     def update(
         self, states: torch.Tensor, rewards: torch.Tensor, after: torch.Tensor, ends: torch.Tensor
     ) -> list[float]:
-        """Returns each transition's squared error in Q. Where one `ends`, `after` is ignored."""
+        """Step, and return each transition's squared error in Q. One that `ends` has no `after`."""
         settings = self._settings
         with torch.no_grad():
             target_q, next_v = self.targets(states)[0], self.targets(after)[1]

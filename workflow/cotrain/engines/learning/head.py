@@ -20,7 +20,7 @@ class ChunkedHead(torch.nn.Module):
     def forward(
         self, hidden: torch.Tensor, targets: torch.Tensor | None, temperature: float
     ) -> torch.Tensor:
-        """`hidden` is [tokens, width]; returns [tokens], which without targets are entropies."""
+        """Map [tokens, width] to each target's log-probability, or without targets to entropies."""
         dtype = working_dtype()
         weight = self.weight if dtype == torch.float32 else self.weight.to(dtype)
         if targets is None:
@@ -125,7 +125,7 @@ class _TargetLogprobs(torch.autograd.Function):
 def _softmax(
     hidden: torch.Tensor, weight: torch.Tensor, targets: torch.Tensor, temperature: float
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The targets' log-probabilities, and all probabilities, which take the place of the logits."""
+    """Return the targets' log-probabilities, and overwrite the logits with probabilities."""
     logits = linear(hidden, weight).float()
     if temperature != 1:
         logits /= temperature
@@ -135,6 +135,6 @@ def _softmax(
 
 
 def _residuals(probabilities: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """Overwrites `probabilities`."""
+    """Compute the gradient's residuals, which overwrites `probabilities`."""
     probabilities[torch.arange(len(targets), device=targets.device), targets] -= 1
     return probabilities

@@ -100,7 +100,7 @@ class Learner:
         return updates[0]
 
     def measure(self, batch: Advantages) -> Statistics:
-        """The statistics of turns that are not learned from, estimated on a few of them."""
+        """Estimate the statistics of turns that are not learned from, on a few of them."""
         turns = self._trained(batch)
         few = turns[:: max(1, math.ceil(len(turns) / MEASURED_TURNS))]
         with torch.no_grad():
@@ -109,7 +109,7 @@ class Learner:
         return {name: value for name, value in statistics.items() if name != "loss"}
 
     def entropies(self, completions: Sequence[Completion]) -> list[list[float]]:
-        """Over the whole vocabulary, at each sampled token."""
+        """Return the entropy over the whole vocabulary, at each sampled token."""
         scorer, temperature = self._backend.scorer, self._train.temperature
         return self._read(completions, lambda chunk: scorer(chunk, temperature, read="entropies"))
 
@@ -123,7 +123,7 @@ class Learner:
         return self._read(completions, read)
 
     def states(self, completions: Sequence[Completion]) -> torch.Tensor:
-        """As `end_states` gives them, in the host's memory of every rank."""
+        """Return what `end_states` gives, in the host's memory of every rank."""
         own: dict[int, torch.Tensor] = {}
         for group in self._own_groups(list(map(with_last_read, completions))):
             chunk = [completions[index] for index in group] or [FILLER]
@@ -147,7 +147,7 @@ class Learner:
     def _read(
         self, completions: Sequence[Completion], read: Callable[[list[Completion]], torch.Tensor]
     ) -> list[list[float]]:
-        """`read` gives one value for each token of a micro-batch."""
+        """Gather from all ranks what `read` gives: one value for each token of a micro-batch."""
         own: dict[int, list[float]] = {}
         for group in self._own_groups(completions):
             chunk = [completions[index] for index in group] or [FILLER]
@@ -177,7 +177,7 @@ class Learner:
         return self._divide(shares, batch)
 
     def _own_groups(self, completions: Sequence[Completion]) -> list[list[int]]:
-        """This rank's micro-batches. Every rank gets equally many."""
+        """Return this rank's micro-batches. Every rank gets equally many."""
         world = self._world
         groups = micro_batches(completions, self._tokens_per_pass, world.size, self._shares_prompts)
         return groups[world.rank :: world.size]
@@ -214,7 +214,7 @@ class Learner:
         return {name: _statistics([rank[name] for rank in ranks]) for name in prepared}
 
     def _one_pass(self, part: _MicroBatch) -> dict[str, float]:
-        """Returns sums over the part's tokens."""
+        """Run one pass, and return sums over the part's tokens."""
         settings = part.train.loss
         logprobs = self._backend.scorer(part.completions, part.train.temperature)
         if part.old is None:
@@ -240,7 +240,7 @@ class Learner:
 
 
 def _joined(rows: Sequence[Sequence[float]]) -> torch.Tensor:
-    """No rows at all give the filler's single zero."""
+    """Join rows into one tensor. No rows at all give the filler's single zero."""
     values = [value for row in rows for value in row] or [0.0]
     return torch.tensor(values, dtype=torch.float32, device=device())
 

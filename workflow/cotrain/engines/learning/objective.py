@@ -8,20 +8,20 @@ from cotrain.config.training import Loss
 
 
 def kl_estimate(logprobs: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
-    """exp(d) - d - 1 with d = log π_ref - log π, which is never negative."""
+    """Return exp(d) - d - 1 with d = log π_ref - log π, which is never negative."""
     difference = reference - logprobs
     return torch.expm1(difference) - difference
 
 
 def importance_weights(old: torch.Tensor, sampled: torch.Tensor, settings: Loss) -> torch.Tensor:
-    """Corrects for a sampler whose probabilities are not quite the learner's."""
+    """Correct for a sampler whose probabilities are not quite the learner's."""
     if settings.importance_cap is None:
         return torch.ones_like(old)
     return (old - sampled).exp().clamp(max=settings.importance_cap)
 
 
 def with_entropy_bonus(advantages: torch.Tensor, old: torch.Tensor, settings: Loss) -> torch.Tensor:
-    """The entropy's gradient is the mean of -log π · ∇log π, so it needs no other token's logit."""
+    """Add -log π to the advantages. The entropy's gradient is the mean of -log π · ∇log π."""
     return advantages - settings.entropy * old if settings.entropy else advantages
 
 
@@ -44,7 +44,7 @@ def token_losses(
 
 
 def token_shares(lengths: Sequence[int], settings: Loss) -> list[float]:
-    """For each sample, what one of its tokens weighs in the loss.
+    """Return what one token of each sample weighs in the loss.
 
     `lengths` covers the whole batch, so that micro-batches and ranks simply add up.
     """

@@ -91,19 +91,19 @@ class PackedScorer(torch.nn.Module):
 
 @torch.no_grad()
 def end_states(scorer: Any, completions: Sequence[Completion]) -> torch.Tensor:
-    """[completions, 2, width]: at each one's last prompt token, and at its own last token."""
+    """Return the states at the last prompt token and the last token: [completions, 2, width]."""
     states = scorer(list(map(with_last_read, completions)), 1, read="states")
     rows = states.split([len(completion.token_ids) + 1 for completion in completions])
     return torch.stack([row[[0, -1]] for row in rows]).float()
 
 
 def with_last_read(completion: Completion) -> Completion:
-    """A scorer only predicts a completion's last token, so reading it takes one more."""
+    """Append a token, since a scorer only predicts a completion's last and does not read it."""
     return replace(completion, token_ids=[*completion.token_ids, 0])
 
 
 def _adapter_first(layer: Any, x: torch.Tensor) -> torch.Tensor:
-    """A LoRA layer's output, with fewer passes over it than peft makes.
+    """Compute a LoRA layer's output, with fewer passes over it than peft makes.
 
     Recomputation ends at the last tensor that the gradient needs, so in this order it leaves out
     each block's last frozen product.

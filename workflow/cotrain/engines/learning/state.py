@@ -34,7 +34,7 @@ class TrainingState:
         return moments[part] if moments else torch.zeros_like(parameter)
 
     def save(self, folder: Path | None, steps: int, with_weights: bool) -> None:
-        """`folder` is None on the ranks that only hand over their share."""
+        """Write the state. `folder` is None on the ranks that only hand over their share."""
         waiting: dict[str, torch.Tensor] = {}
         size = 0
         keys = self._keys(steps, with_weights)
@@ -50,7 +50,7 @@ class TrainingState:
                 waiting, size = {}, 0
 
     def restore(self, folder: Path, steps: int, with_weights: bool) -> None:
-        """`steps` is how many the optimiser had taken."""
+        """Read the state of an optimiser that had taken so many `steps`."""
         if steps:
             self._start_moments(steps)
         missing = {f"{part}/{name}" for name, part in self._keys(steps, with_weights)}
@@ -71,7 +71,7 @@ class TrainingState:
     def whole_weights(
         self, wanted: bool, dtype: torch.dtype = torch.float32
     ) -> dict[str, torch.Tensor]:
-        """In the host's memory where they are `wanted`. The other ranks only hand over a share."""
+        """Gather the weights on the host, where `wanted`. Other ranks only hand over a share."""
         weights = ((name, self._checked(name, WEIGHT)) for name in self.parameters)
         return {name: weight.to("cpu", dtype) for name, weight in weights if wanted}
 
@@ -86,7 +86,7 @@ class TrainingState:
         return tensor
 
     def _stepped(self) -> list[torch.Tensor]:
-        """The tensors that Adam updates."""
+        """Return the tensors that Adam updates."""
         return list(self.parameters.values())
 
     def _start_moments(self, steps: int) -> None:

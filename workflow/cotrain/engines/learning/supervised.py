@@ -134,7 +134,7 @@ def _prepare_head(head: Any) -> None:
 
 
 def _rate_factor(recipe: Recipe) -> Callable[[int], float]:
-    """From the steps taken so far to a fraction of the peak rate."""
+    """Return the function from the steps taken so far to a fraction of the peak rate."""
     unused = torch.optim.SGD([torch.empty(0)])
     return get_scheduler(recipe.schedule, unused, recipe.warmup_steps, recipe.steps).lr_lambdas[0]
 
@@ -147,7 +147,7 @@ def _trainers_zero_config(compute: Compute) -> dict[str, Any]:
 def _in_training_order(
     examples: Sequence[Example], recipe: Recipe, done: int, rows_per_step: int
 ) -> Dataset:
-    """All epochs laid out as one, so that resuming cannot replay an earlier shuffle.
+    """Lay all epochs out as one, so that resuming cannot replay an earlier shuffle.
 
     Rows without loss fill each batch up to a size that the ranks divide.
     """
@@ -202,7 +202,7 @@ class _Supervisor(TrainerCallback):
         torch.manual_seed(derive_seed(self._recipe.seed, "dropout", done, rank))
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
-        """The trainer logs once after each step, and once more at the end."""
+        """Record a step. The trainer logs once after each, and once more at the end."""
         if "loss" not in logs:
             return
         self.losses.append(logs["loss"])

@@ -145,7 +145,7 @@ class ShardedState(TrainingState):
 
 
 def checked_norm(engine: Any) -> float:
-    """Of the last step. DeepSpeed skips one with a non-finite gradient, and would carry on."""
+    """Return the last gradient's norm, or raise: DeepSpeed would skip a non-finite one."""
     norm = float(engine.get_global_grad_norm() or 0)
     if engine.optimizer.overflow or not 0 <= norm < math.inf:
         raise NonFiniteError("the gradient")

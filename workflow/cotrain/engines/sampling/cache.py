@@ -18,7 +18,7 @@ class SharedPromptCache:
         owners: Sequence[int],
         limit: int,
     ) -> None:
-        """`shape` is layers, key heads and their width. `owners` has each sequence's prompt."""
+        """Allocate for `shape`: layers, key heads, width. `owners` has each sequence's prompt."""
         layers, heads, width = shape
         self._lengths = torch.tensor(prompt_lengths)
         self._longest = max(prompt_lengths)
@@ -31,7 +31,7 @@ class SharedPromptCache:
         self._seat(owners)
 
     def places(self, first: int, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """The row and column of each token of these prompts."""
+        """Return the row and column of each token of these prompts."""
         rows, columns = self._prompt_tokens()[first : first + count].nonzero(as_tuple=True)
         return rows + first, columns
 
@@ -46,7 +46,7 @@ class SharedPromptCache:
             store.transpose(1, 2)[places] = part
 
     def keep(self, rows: Sequence[int]) -> None:
-        """Only sequences whose row changes are copied."""
+        """Keep these sequences, and copy only those whose row changes."""
         moves = [(new, old) for new, old in enumerate(rows) if new != old]
         if moves:
             targets, sources = torch.tensor(moves).T
@@ -76,7 +76,7 @@ class SharedPromptCache:
         value: torch.Tensor,
         window: int | None,
     ) -> torch.Tensor:
-        """Attends to prompt and completion apart, and weighs the two by their softmax sums."""
+        """Attend to prompt and completion apart, and weigh the two by their softmax sums."""
         own, prompts, written = self._own[layer], self._prompts[layer], self._written
         torch.stack((key, value), out=own.select(3, written - 1))
         # The query heads that share a key head act as several queries of that one head.

@@ -49,7 +49,7 @@ def choose(
 
 
 def _locate(masses: torch.Tensor, point: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Which of a row's masses lies at this fraction of their sum, and how far into it that is."""
+    """Find the mass that lies at this fraction of a row's sum, and how far into it that is."""
     ends = masses.cumsum(-1, dtype=torch.float64)
     target = point.clamp(0, 1 - 1e-15) * ends[:, -1:]
     index = torch.searchsorted(ends, target, right=True)

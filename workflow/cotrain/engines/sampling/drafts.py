@@ -20,7 +20,7 @@ class Draft:
 
     @cached_property
     def forced(self) -> list[int]:
-        """The tokens to score in place of sampling, if any."""
+        """Return the tokens to score in place of sampling, if any."""
         return self.renderer.encode_more(self.request.forced) if self.request.forced else []
 
     @property

@@ -64,7 +64,7 @@ class FusedDecoder:
         return attend(query, key, value, pack, window)
 
     def _run(self, ids: torch.Tensor, positions: torch.Tensor, read: Attention) -> torch.Tensor:
-        """[tokens, hidden], before the last norm."""
+        """Run the layers, and return [tokens, hidden] before the last norm."""
         hidden = self._body.embed_tokens(ids).clone()
         cos, sin = (part[0, :, None] for part in self._body.rotary_emb(hidden, positions[None]))
         sin[..., : sin.shape[-1] // 2] *= -1  # so that rotating is a roll
@@ -100,7 +100,7 @@ class _Layer:
     def project(
         self, hidden: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Queries, keys and values, each [tokens, heads, width]."""
+        """Return queries, keys and values, each [tokens, heads, width]."""
         heads = self._qkv(self._normalised(hidden, self._scales[0]))
         heads = heads.contiguous().view(len(hidden), -1, self.width)
         turned, value = heads.split_with_sizes((self.heads + self.key_heads, self.key_heads), 1)

@@ -49,7 +49,7 @@ class Host(Protocol):
     span: int  # of every so many ranks, the first samples, on the GPUs of them all
 
     def update(self, name: str, learner: Learner) -> None:
-        """Every rank calls this, since each may hold a share of the weights."""
+        """Take a learner's weights. Every rank calls this, since each may hold a share."""
         ...
 
     def sample(self, name: str, requests: Sequence[Request]) -> list[Completion]: ...
@@ -104,7 +104,7 @@ class TransformersHost:
     def __init__(
         self, handles: Mapping[str, PolicyHandle], compute: Compute, loader: ModelLoader | None
     ) -> None:
-        """With the learners' `loader`, frozen policies share base weights with them."""
+        """Load the policies. With the learners' `loader`, frozen ones share base weights."""
         loader = loader if loader and compute.sharding == "none" else ModelLoader()
         self._copies: dict[str, LoadedPolicy] = {}
         self._samplers = {}
@@ -221,7 +221,7 @@ class VllmHost:
 
 
 def _start_engine(handles: Mapping[str, PolicyHandle], placement: Placement) -> VllmEngine:
-    """Policies that learn get their weights with their first update."""
+    """Start an engine. Policies that learn get their weights with their first update."""
     frozen = {
         name: Path(handle.weights.adapter)
         for name, handle in handles.items()

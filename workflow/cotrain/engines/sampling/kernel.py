@@ -24,7 +24,7 @@ def fits(weight: torch.Tensor) -> bool:
 
 
 def multiply(x: torch.Tensor, weights: Sequence[torch.Tensor]) -> torch.Tensor:
-    """x @ cat(weights).T, for weights that `fit`."""
+    """Compute x @ cat(weights).T, for weights that `fit`."""
     (batch, width), x = x.shape, x.contiguous()
     assert x.dtype == torch.float32 and all(weight.shape[1] == width for weight in weights)
     heights = [weight.shape[0] for weight in weights]

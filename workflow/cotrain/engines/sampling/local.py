@@ -30,7 +30,7 @@ class Decoder(Protocol):
     def start(
         self, prompts: Sequence[Sequence[int]], owners: Sequence[int], limit: int
     ) -> torch.Tensor:
-        """Prompts are distinct, and `owners` has each sequence's. None writes beyond `limit`."""
+        """Read distinct prompts. `owners` has each sequence's, and none writes beyond `limit`."""
         ...
 
     def keep(self, rows: Sequence[int]) -> None:
@@ -94,7 +94,7 @@ def _write(decoder: Decoder, batch: list[Draft]) -> None:
 
 
 def _unfinished(batch: Sequence[Draft]) -> list[int]:
-    """Their rows. The last ones fill the gaps, so that most stay where they are."""
+    """Return the unfinished rows. The last ones fill the gaps, so that most stay in place."""
     alive = [row for row, draft in enumerate(batch) if draft.finish is None]
     last = reversed(alive)
     return [row if batch[row].finish is None else next(last) for row in range(len(alive))]

@@ -27,7 +27,7 @@ class SamplingPool:
         self._versions: dict[str, int] = {}  # that the host has
 
     def lead(self, work: Callable[[Mapping[str, Sampler]], T]) -> T | None:
-        """The leader runs `work`, given a sampler a policy. The others serve it, and get None."""
+        """Run `work` on the leader, with a sampler a policy. The others serve it, and get None."""
         self._catch_up()
         result = None
         if self._world.leads:
@@ -52,7 +52,7 @@ class SamplingPool:
         return self._sample(*self._world.broadcast((name, requests)))
 
     def _sample(self, name: str, requests: Sequence[Request]) -> list[Completion]:
-        """Each engine takes a run of neighbouring requests, which keeps equal prompts together."""
+        """Give each engine a run of neighbouring requests, which keeps equal prompts together."""
         engine, helps = divmod(self._world.rank, self._host.span)
         engines = self._world.size // self._host.span
         start, stop = (len(requests) * number // engines for number in (engine, engine + 1))
@@ -88,7 +88,7 @@ def sampling_pool(
     loader: ModelLoader | None = None,
     silent: Collection[str] = (),
 ) -> Iterator[SamplingPool]:
-    """`silent` handles never sample, but the host has to leave room for their learners."""
+    """Open a pool. `silent` policies never sample, but the host leaves their learners room."""
     learning = any(handle.learner for handle in handles.values())
     handles = {name: handle for name, handle in handles.items() if name not in silent}
     with closing(host_of(handles, compute, world, loader, learning)) as host:

@@ -39,7 +39,7 @@ class Projection:
 
 
 def _adapter(layer: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    """Its two matrices, of rank 0 if the layer has none."""
+    """Return a layer's two LoRA matrices, of rank 0 if it has none."""
     if not hasattr(layer, "lora_A"):
         return torch.empty(0, layer.in_features), torch.empty(layer.out_features, 0)
     (name,) = layer.active_adapters

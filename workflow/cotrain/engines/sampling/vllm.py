@@ -57,7 +57,7 @@ def check_options(options: Mapping[str, Any]) -> None:
 
 
 def unservable(config: Any, has_adapter: bool) -> str | None:
-    """Why vLLM would fail on this model, or compute another one than the learner does."""
+    """Say why vLLM would fail on this model, or compute another one than the learner does."""
     for name, value in _QUIET_AND_LOCAL.items():
         os.environ.setdefault(name, value)
     from vllm import ModelRegistry
@@ -130,7 +130,7 @@ class VllmEngine:
         return [draft.completion() for draft in drafts]
 
     def load_adapter(self, policy: str, folder: Path) -> None:
-        """The folder must last until the policy's next adapter."""
+        """Serve an adapter, whose folder must last until the policy's next one."""
         from vllm.lora.request import LoRARequest
 
         # Under a name or id that it has seen, vLLM would serve the old weights or their cache.
@@ -191,7 +191,7 @@ class WorkerExtension:
     """vLLM mixes this into its workers."""
 
     def end_with(self, owner: int) -> None:
-        """Or the engine of a killed job would hold on to its GPU."""
+        """End with the job's process, or the engine of a killed job would hold on to its GPU."""
 
         def watch() -> None:
             psutil.Process(owner).wait()
@@ -234,7 +234,7 @@ def _adapter_options(ranks: Sequence[int]) -> dict[str, Any]:
 
 @contextmanager
 def _environment(gpus: range) -> Iterator[None]:
-    """What the engine's processes inherit. vLLM's own changes are undone with it."""
+    """Set what the engine's processes inherit, and undo it with vLLM's own changes."""
     before = dict(os.environ)
     during = _QUIET_AND_LOCAL | {k: v for k, v in before.items() if k not in _NOT_INHERITED}
     if on_gpu():

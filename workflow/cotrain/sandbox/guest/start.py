@@ -53,7 +53,7 @@ def finish(status: str, detail: str = "") -> NoReturn:
 
 
 def describe(error: BaseException) -> str:
-    """Like the last line of a traceback."""
+    """Describe an error as the last line of a traceback does."""
     name, message = type(error).__name__, str(error)[:DETAIL_CHARACTERS]
     return f"{name}: {message}" if message else name
 

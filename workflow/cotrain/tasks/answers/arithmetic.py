@@ -89,7 +89,7 @@ class ArithmeticTask(LabTask, MathTask):
         ]
 
     def solution(self, problem: Problem, claim: Callable[[Step], int]) -> str:
-        """`claim` is given each step with its right result, and says what to write instead."""
+        """Write a solution. `claim` gets each step with its result, and says what to write."""
         steps = self._work(problem.question, claim)
         return format_solution(_join(steps), str(steps[-1].claim))
 
@@ -99,7 +99,7 @@ class ArithmeticTask(LabTask, MathTask):
         return self._compute(step.claim, "+", chance.randrange(1, self.settings.modulus))
 
     def attempt(self, problem: Problem, slip_rate: float, chance: random.Random) -> str:
-        """A solution that gets each step wrong with probability `slip_rate`, and carries on."""
+        """Write a solution that gets each step wrong with probability `slip_rate`, and goes on."""
         return self.solution(problem, lambda step: self.slip(step, slip_rate, chance))
 
     def demonstration(self, problem: Problem) -> str:
@@ -113,7 +113,7 @@ class ArithmeticTask(LabTask, MathTask):
     def recompute(
         self, response: str, truncated: bool = False, trusts: Callable[[Step], bool] | None = None
     ) -> str:
-        """A critique of each step. The verdict covers the sums alone, so it can be untrue."""
+        """Write a critique of each step. The verdict covers the sums alone, so it can be untrue."""
         steps = parse_steps(response)
         checks = [
             (s, s.claim if trusts and trusts(s) else self._compute(s.left, s.sign, s.right))
@@ -134,7 +134,7 @@ class ArithmeticTask(LabTask, MathTask):
         return Review(len(verdicts), verdicts, bool(_CHECK.sub("", analysis).strip()))
 
     def exact_steps(self, problem: Problem, response: str) -> list[bool]:
-        """A step is right if it does the question's next operation on the previous claim."""
+        """Return whether each step does the question's next operation on the previous claim."""
         asked, written = self._work(problem.question), parse_steps(response)
         lefts = [asked[0].left, *(step.claim for step in written)]
         due = [

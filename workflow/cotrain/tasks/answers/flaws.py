@@ -34,7 +34,7 @@ class Flaws:
     habit_strength: float = 0.7  # how often such a sum gets that result
 
     def usual(self) -> "Flaws":
-        """Only the likeliest choices, which a model that has learned these makes greedily."""
+        """Keep only the likeliest choices, which a model that has learned these makes greedily."""
         return replace(self, slip_rate=0, leniency=self.leniency > 0.5, habit_strength=1)
 
     def attempt(self, problem: Problem, chance: random.Random) -> str:
@@ -111,7 +111,7 @@ def _scorings(lesson: Lesson, flaws: Flaws, problems: Sequence[Problem]) -> Exam
 def _examples(
     lesson: Lesson, problems: Sequence[Problem], shown: Flaws, written: Flaws
 ) -> Examples:
-    """The solutions to judge have the flaws `shown`, and the targets those `written`."""
+    """Return solutions and critiques with the flaws `written`, of solutions with those `shown`."""
     prompts = {role: Prompt(text, OPENING[role]) for role, text in shown.task.prompts().items()}
     examples: Examples = {GENERATOR: [], EVALUATOR: []}
     chance = rng("pretraining slips")

@@ -122,7 +122,7 @@ def _task_scores(answers: Sequence[Graded], task: TextTask) -> Iterator[Metric]:
 
 
 def _agreement(answers: Sequence[Graded], task: TextTask) -> Metric:
-    """The share of a problem's responses that give its most common answer. It needs no gold."""
+    """Measure the share of a problem's responses that give its most common answer."""
     scores = {}
     for own in group_by(answers, lambda item: item.problem.id):
         problem, responses = own[0].problem, [item.response.completion for item in own]

@@ -41,7 +41,7 @@ _SCORE_TAG = re.compile(r"<(/?score)>", re.IGNORECASE)
 
 
 def read_score(text: str) -> float | None:
-    """From 0 to 1. The last score block decides; without one, a verdict counts as 10 or 1."""
+    """Read the last score block as 0 to 1. Without one, a verdict counts as 10 or 1."""
     if scores := blocks(text, "score"):
         return (float(match[1]) - 1) / 9 if (match := _SCORE.fullmatch(scores[-1])) else None
     verdict = parse_verdict(text)
@@ -49,10 +49,10 @@ def read_score(text: str) -> float | None:
 
 
 def format_reward(text: str, tag: str) -> float:
-    """1 for one filled block, a half if the tag stands more often, and else 0."""
+    """Return 1 for one filled block, a half if the tag stands more often, and else 0."""
     return 0 if not any(blocks(text, tag)) else 1 if has_one(text, tag) else 0.5
 
 
 def without_scores(text: str) -> str:
-    """A score planted in what is to be rated cannot be echoed as a tag."""
+    """Defuse a score that is planted in what is to be rated, so that it cannot be echoed."""
     return _SCORE_TAG.sub(r"[\1]", text)

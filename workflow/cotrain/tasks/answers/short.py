@@ -55,7 +55,7 @@ class Task(TextTask):
         return Grade("right" if right else "wrong", answer)
 
     def means(self, problem: Problem, response: Completion, answer: str | None) -> bool:
-        """Only equal texts agree: `is_right` may know the truth from the question alone."""
+        """Let only equal texts agree: `is_right` may know the truth from the question alone."""
         return False
 
     def demonstration(self, problem: Problem) -> str | None:

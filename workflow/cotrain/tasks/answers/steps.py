@@ -32,7 +32,7 @@ class Review(NamedTuple):
 
 
 def find_steps(response: str) -> list[Span]:
-    """The `<step>` blocks, or without any, each line of the reasoning."""
+    """Find the `<step>` blocks, or without any, each line of the reasoning."""
     if found := list(_BLOCK.finditer(response)):
         return [Span(*match.span(), match[1].strip()) for match in found]
     start = len("<think>") * response.startswith("<think>")
@@ -41,7 +41,7 @@ def find_steps(response: str) -> list[Span]:
 
 
 def numbered(response: str, steps: Sequence[Span]) -> str:
-    """The whole response, with no tag or verdict left that an evaluator could echo."""
+    """Number a response's steps, and leave no tag or verdict that an evaluator could echo."""
     lines, done = [], 0
     for number, step in enumerate(steps, 1):
         lines += [response[done : step.start].strip(), f"Step {number}: {step.text}"]
@@ -55,7 +55,7 @@ def analysis_in(critique: str) -> str:
 
 
 def read_review(critique: str) -> Review:
-    """A step's verdict is the box that ends its block."""
+    """Read a critique's verdicts on steps. Each is the box that ends its block."""
     analysis = analysis_in(critique)
     analyses = _BLOCK.findall(analysis)
     boxes = filter(None, map(_LAST_VERDICT.search, analyses))

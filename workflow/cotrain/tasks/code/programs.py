@@ -27,7 +27,7 @@ WILL_BE_USED = "Your code will be used like this:"
 
 
 def has_tests(table: Table) -> bool:
-    """Whether it has the layout of MBPP or HumanEval."""
+    """Return whether it has the layout of MBPP or HumanEval."""
     if find_column(table, [TEST_LIST]):
         return True
     return bool(find_column(table, [TEST]) and find_column(table, [ENTRY_POINT, CODE[0]]))
@@ -152,7 +152,7 @@ def _column_code(row: Row, column: str | None) -> str:
 
 
 def _code(cell: Any, column: str) -> str:
-    """With Unix line ends, but not trimmed as other cells are."""
+    """Return a cell's code with Unix line ends, but not trimmed as other cells are."""
     if not one_text(cell, column):
         return ""
     if not isinstance(cell, str):
@@ -161,7 +161,7 @@ def _code(cell: Any, column: str) -> str:
 
 
 def _snippets(cell: Any, column: str) -> list[str]:
-    """Of a list, a list written as text, or a single piece of code; without blank ones."""
+    """Read a list, a list written as text, or a single piece of code, without blank ones."""
     items = cell if isinstance(cell, list) else [cell]
     if isinstance(cell, str) and (text := cell.strip()).startswith("["):
         # Taken for code, a broken list could be a test that every program passes.

@@ -88,7 +88,7 @@ class CodeTask(TextTask):
         return [grades[attempt] for attempt in attempts]
 
     def combine(self, problem: Problem, responses: Sequence[Completion]) -> Completion:
-        """One program, in which the first agent has the last word."""
+        """Join the agents' code into one program, in which the first agent has the last word."""
         parts = (self.answer(problem, response.text) for response in reversed(responses))
         return Completion(_as_solution("\n\n".join(filter(None, parts))), "stop")
 
@@ -96,7 +96,7 @@ class CodeTask(TextTask):
         return problem.solution and _as_solution(problem.solution)
 
     def steps(self, response: str) -> list[Span]:
-        """Those of the reasoning, or without any, the lines of the code."""
+        """Find the steps of the reasoning, or without any, the lines of the code."""
         in_program = [
             Span(start + line.start(), start + line.end(), line[0])
             for start, end in _code_spans(response)

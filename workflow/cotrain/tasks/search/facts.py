@@ -73,7 +73,7 @@ class FactsTask(LabTask, QaTask):
     def world(
         self, sizes: Mapping[str, float], seed: int
     ) -> tuple[list[Passage], dict[str, list[Problem]]]:
-        """The corpus, and each split's questions. `sizes` are those of the held-out splits."""
+        """Generate the corpus and each split's questions. `sizes` are the held-out splits'."""
         chance, total = rng(seed, "facts"), self.settings.people * QUESTIONS_A_PERSON
         counts = {split: round(n * total if n < 1 else n) for split, n in sizes.items()}
         heads = {split: max(2, math.ceil(n / QUESTIONS_A_PERSON)) for split, n in counts.items()}
@@ -98,7 +98,7 @@ class FactsTask(LabTask, QaTask):
 
 
 def _facts(people: Sequence[str], chance: random.Random) -> dict[tuple[str, str], str]:
-    """The bosses form a ring, so everyone is the boss of one other."""
+    """Draw everyone's facts. The bosses form a ring, so each is the boss of one other."""
     facts = {(name, LINK): people[place - 1] for place, name in enumerate(people)}
     return facts | {(name, t): chance.choice(TRAITS[t]) for name, t in product(people, TRAITS)}
 

@@ -26,7 +26,7 @@ SUBSET = ("data_source", "subset")
 
 
 def is_search_set(table: Table) -> bool:
-    """Whether it has the layout of FlashRAG or Search-R1."""
+    """Return whether it has the layout of FlashRAG or Search-R1."""
     return bool(find_column(table, [GOLDEN])) or search_r1.is_search_r1(table)
 
 

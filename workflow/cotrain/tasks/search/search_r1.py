@@ -16,7 +16,7 @@ QUESTION_LABEL = re.compile(r"\bQuestion:")
 
 
 def is_search_r1(table: Table) -> bool:
-    """Maths sets in verl's layout have a bare ground truth, without a `target`."""
+    """Return whether its ground truth has a `target`, which maths sets in verl's layout lack."""
     return REWARD in table.columns and any(target(row) is not None for row in table.rows)
 
 
@@ -28,7 +28,7 @@ def target(row: dict[str, Any]) -> Any:
 
 
 def question_in(prompt: Any) -> str:
-    """The user's message, without the instruction."""
+    """Return the user's message, without the instruction."""
     if isinstance(prompt, list):
         prompt = [t for t in prompt if not (isinstance(t, dict) and t.get("role") == "system")]
     message = one_text(prompt, PROMPT)

@@ -49,7 +49,7 @@ class Tutor:
         return Move("I have read enough.", answer=self.answer(searches))
 
     def choose(self, passages: Sequence[Passage]) -> list[Passage]:
-        """Those worth passing on. Where none is marked as supporting, those with the answer."""
+        """Choose the supporting passages, or where none is marked so, those with the answer."""
         problem = self.problem
         if problem.supporting_ids or problem.supporting_titles:
             return [passage for passage in passages if supports(passage, problem)]
@@ -62,11 +62,11 @@ class Tutor:
         return " ".join(map(self._key_sentence, chosen)) or "Nothing here is relevant."
 
     def answer(self, searches: Sequence[Search]) -> str:
-        """From a role that has seen every passage."""
+        """Return the answer of a role that has seen every passage."""
         return self.problem.answers[0]
 
     def is_grounded(self, searches: Sequence[Search]) -> bool:
-        """Whether what was found justifies the answer."""
+        """Return whether what was found justifies the answer."""
         found = self._found(searches)
         if is_yes_or_no(self.problem.answers):
             return support_recall(found, self.problem) == 1
@@ -76,7 +76,7 @@ class Tutor:
         return [passage for search in searches for passage in self.choose(search.passages)]
 
     def _key_sentence(self, passage: Passage) -> str:
-        """The one with the answer, or else with the next name to look up, or else the first."""
+        """Choose the sentence with the answer, or the next name to look up, or else the first."""
         sentences = _SENTENCE_END.split(passage.text)
         golds = () if is_yes_or_no(self.problem.answers) else self.problem.answers
         others = [name for title, name in self._names.items() if title != passage.title]
@@ -89,7 +89,7 @@ def supports(passage: Passage, problem: Problem) -> bool:
 
 
 def support_recall(passages: Sequence[Passage], problem: Problem) -> float | None:
-    """The share of the supporting passages that is among these, if they can be told."""
+    """Return the share of the supporting passages that is among these, if they can be told."""
     has_ids = all(passage.id is not None for passage in passages)
     if has_ids and (wanted := set(problem.supporting_ids)):
         return len(wanted & {passage.id for passage in passages}) / len(wanted)
