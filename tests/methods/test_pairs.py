@@ -132,7 +132,7 @@ def evaluate(spec, problem, script):
     responses = evaluation.respond([problem], 2)
     if "evaluator" in spec.roles:
         evaluation.judge([problem], responses)
-    stored = pa.Table.from_pylist([r.row() for r in responses], method.task.schema()).to_pylist()
+    stored = pa.Table.from_pylist([r.row() for r in responses], method.task.schema).to_pylist()
     found = method.task.metrics(method.task.graded(stored, problems), problems)
     return {m.metric: m.value for m in found if m.role == method.task.lead_role}
 

@@ -9,7 +9,7 @@ from cotrain.commands.serve import build
 from cotrain.config.retrieval import Retrieval
 from cotrain.core.passages import Query
 from cotrain.pipeline.retrieval_specs import SearchSpec
-from cotrain.runtime.search import open_retriever
+from cotrain.runtime.indexes import open_retriever
 
 WORDS = [first + second for first in "bdfgklmnprst" for second in string.ascii_lowercase]
 

@@ -12,8 +12,8 @@ from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.plan_retrieval import plan_search
 from cotrain.pipeline.reconcile import reconcile
 from cotrain.pipeline.retrieval_specs import SearchSpec
+from cotrain.runtime.indexes import open_retriever, titles_of
 from cotrain.runtime.runner import run_job
-from cotrain.runtime.search import open_retriever, titles_of
 from cotrain.tasks import TaskSpec
 from studies import keys, plan_of
 
@@ -135,7 +135,7 @@ def test_only_embedding_asks_for_a_gpu(tmp_path):
 def test_planning_imports_no_engine(tmp_path, corpus):
     script = f"""
 import pathlib, sys
-import cotrain.cli, cotrain.runtime.search
+import cotrain.cli, cotrain.runtime.indexes
 from cotrain.commands.serve import Retrieval, plan_alone
 for method in ("dense", "bm25"):
     plan_alone(Retrieval(corpus={corpus!r}, method=method), pathlib.Path({str(tmp_path)!r}))

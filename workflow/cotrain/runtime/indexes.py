@@ -1,12 +1,15 @@
-"""Find a plan's corpus, encoder and index in the store."""
+"""Open a plan's corpus and index, whether they are in the store or behind a URL."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 
+from cotrain.core.passages import Retriever
 from cotrain.pipeline.keys import WeightsRef
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.retrieval_specs import CorpusRef, LocalSearch
+from cotrain.pipeline.retrieval_specs import CorpusRef, LocalSearch, SearchSpec
+from cotrain.retrieval.client import RemoteRetriever
 from cotrain.retrieval.corpus import Corpus
+from cotrain.retrieval.documents import as_passage
 from cotrain.retrieval.provenance import check_provenance
 from cotrain.retrieval.searcher import Index, Searcher
 
@@ -52,3 +55,32 @@ def _load_index(search: LocalSearch, plan: Plan, gpu: bool, ranks: int) -> Index
     if search.breadth:
         set_breadth(index, search.breadth)
     return DenseIndex(on_gpus(index) if gpu else index, encoder, ranks)
+
+
+def open_retriever(
+    spec: SearchSpec, plan: Plan, ranks: int = 1
+) -> AbstractContextManager[Retriever]:
+    """Open the index, or connect to its server. `ranks` is how many the job has on this node.
+
+    An index in this process stays on the CPU, since the GPUs' memory is the policies'.
+    """
+    if spec.local:
+        return open_searcher(spec.local, plan, ranks=ranks)
+    assert plan.retrieval is not None
+    return closing(RemoteRetriever(plan.retrieval))
+
+
+def titles_of(spec: SearchSpec, plan: Plan, ids: Collection[str]) -> dict[str, str]:
+    """Return the titles of those ids that a local corpus has. A server cannot tell any."""
+    titles: dict[str, str] = {}
+    missing = set(ids)
+    if spec.local is None or not missing:
+        return titles
+    with open_corpus(spec.local.corpus, plan) as corpus:
+        for document in corpus:
+            if document.get("id") in missing:
+                titles[document["id"]] = as_passage(document).title
+                missing.remove(document["id"])
+                if not missing:
+                    break
+    return titles

@@ -22,7 +22,7 @@ from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import PYTHON_TOOL, Toolbox, UserTool
 from cotrain.process_group import ALONE, ProcessGroup
 from cotrain.retrieval.identity import noting_server
-from cotrain.runtime.search import open_retriever, titles_of
+from cotrain.runtime.indexes import open_retriever, titles_of
 from cotrain.store.reads import watch
 
 if TYPE_CHECKING:

@@ -35,7 +35,7 @@ def run(spec: GenerateSpec, context: Context) -> None:
     plan, problems = context.plan, context.problems(spec.problems)[: spec.limit]
     check_room(plan, spec.roles, spec.weights, problems)
     method, critics = spec.build(), spec.agent.critics if spec.agent else {}
-    probed, schema = set(problems[: spec.probe_problems]), method.task.schema()
+    probed, schema = set(problems[: spec.probe_problems]), method.task.schema
     valued = [problem.id for problem in problems[:VALUED_PROBLEMS] if critics]
 
     def examine(evaluation: EvaluationRun, shard: Sequence[Problem]) -> list[Row]:

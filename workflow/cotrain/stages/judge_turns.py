@@ -57,6 +57,6 @@ def _judge(spec: JudgeSpec, sitting: JudgeJob, context: Context, evaluation: Eva
         evaluation.judge(shard, responses)
         return [response.row() for response in responses]
 
-    file, schema = spec.file(sitting), evaluation.method.task.schema()
+    file, schema = spec.file(sitting), evaluation.method.task.schema
     problems = context.problems(spec.problems)[: spec.limit]
     join_files(context.output(file), in_shards(context, problems, judge, schema, file), schema)

@@ -24,7 +24,7 @@ def run(spec: ScoreSpec, context: Context) -> None:
     problems = {problem.id: problem for problem in context.problems(spec.problems)}
     rows = read_rows(context.plan.path(spec.generations / "responses.parquet"))
     rows = task.graded(rows, problems)
-    write_rows(context.output("responses.parquet"), rows, task.schema(graded=True))
+    write_rows(context.output("responses.parquet"), rows, task.graded_schema)
     subsets = {problems[row["problem_id"]].subset for row in rows}
     parts = {"": rows} | {  # the whole, and each part of it if it has several
         name: [row for row in rows if problems[row["problem_id"]].subset == name]

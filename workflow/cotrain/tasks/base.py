@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+import pyarrow as pa
 
 from cotrain.config.data import Columns, Passages
 from cotrain.config.policy import LabModel
@@ -18,12 +20,8 @@ from cotrain.core.turns import Turn
 from cotrain.data.table import Table
 from cotrain.errors import UserError
 from cotrain.evaluation.scores import Metric
+from cotrain.store.parquet import Row
 from cotrain.tasks.lessons import Examples, Lesson
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from cotrain.store.parquet import Row
 
 # What a method may need of a task, each in the words of the message that says it is missing.
 FEATURES = {
@@ -53,6 +51,8 @@ class TaskProtocol(ABC):
     offers: tuple[str, ...]  # of FEATURES
     layout: FileLayout = "problems"
     usual_roles: tuple[str, ...]  # those that play if no method has others
+    schema: pa.Schema  # of its stored responses
+    graded_schema: pa.Schema
     lead_role = GENERATOR  # under whose name the tables report the whole system
     max_steps = 50  # of an episode, if it has any
 
@@ -88,19 +88,15 @@ class TaskProtocol(ABC):
         """Score the last turn of a try."""
 
     @abstractmethod
-    def schema(self, graded: bool = False) -> "pa.Schema":
-        """Return the columns of its stored responses."""
-
-    @abstractmethod
-    def record(self, episode: Episode, response: Turn) -> "Row":
+    def record(self, episode: Episode, response: Turn) -> Row:
         """Return those columns of one rollout that a `Response` lacks."""
 
     @abstractmethod
-    def graded(self, rows: Sequence["Row"], problems: Mapping[str, Problem]) -> list["Row"]:
+    def graded(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> list[Row]:
         """Return stored responses with their grades."""
 
     @abstractmethod
-    def metrics(self, rows: Sequence["Row"], problems: Mapping[str, Problem]) -> Iterable[Metric]:
+    def metrics(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> Iterable[Metric]:
         """Measure graded responses."""
 
     @abstractmethod

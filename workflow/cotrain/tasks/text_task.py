@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cotrain.core import votes
 from cotrain.core.examples import Example
@@ -26,14 +26,11 @@ from cotrain.core.tags import (
 from cotrain.core.turns import Completion, Turn
 from cotrain.errors import UserError
 from cotrain.evaluation.scores import Metric
+from cotrain.store.parquet import Row
+from cotrain.tasks.answers.metrics import GRADED_SCHEMA, SCHEMA, Graded, measure
 from cotrain.tasks.answers.steps import Review, Span, find_steps, format_step, numbered, read_review
 from cotrain.tasks.base import TaskProtocol
 from cotrain.tasks.lessons import Lesson, counted
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from cotrain.store.parquet import Row
 
 _SOLVE = (
     "Solve the problem. Put your reasoning inside <think> </think>, then the final "
@@ -61,6 +58,7 @@ Attempt = tuple[Problem, str, bool]  # a response to it, and whether that was tr
 class TextTask(TaskProtocol):
     offers: tuple[str, ...] = ("solutions", "answers", "worked solutions")
     usual_roles = (GENERATOR, EVALUATOR)
+    schema, graded_schema = SCHEMA, GRADED_SCHEMA
     prompt: str = _SOLVE
     openings: Mapping[str, str] = OPENING
     has_one_right_answer = True
@@ -108,15 +106,10 @@ class TextTask(TaskProtocol):
             return turns[0]
         return replace(turns[0], completion=self.combine(problem, [t.completion for t in turns]))
 
-    def schema(self, graded: bool = False) -> "pa.Schema":
-        from cotrain.tasks.answers import metrics  # pyarrow is slow to import
-
-        return metrics.GRADED_SCHEMA if graded else metrics.SCHEMA
-
-    def record(self, episode: Episode, response: Turn) -> "Row":
+    def record(self, episode: Episode, response: Turn) -> Row:
         return {"turns": transcript(episode.turns) if len(episode.turns) > 1 else None}
 
-    def graded(self, rows: Sequence["Row"], problems: Mapping[str, Problem]) -> list["Row"]:
+    def graded(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> list[Row]:
         attempts = [(problems[row["problem_id"]], row["text"], row["truncated"]) for row in rows]
         grades = self.grade_all(attempts)
         return [
@@ -132,9 +125,7 @@ class TextTask(TaskProtocol):
             for row, (problem, *_), grade in zip(rows, attempts, grades, strict=True)
         ]
 
-    def metrics(self, rows: Sequence["Row"], problems: Mapping[str, Problem]) -> Iterable[Metric]:
-        from cotrain.tasks.answers.metrics import Graded, measure
-
+    def metrics(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> Iterable[Metric]:
         return measure([Graded.of(row, problems) for row in rows], self)
 
     def examples(self, lesson: Lesson) -> tuple[list[Example], dict[str, int]]:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 from cotrain.config.policy import LabModel
 from cotrain.core.conversation import Conversation
@@ -18,16 +18,13 @@ from cotrain.core.turns import Turn
 from cotrain.environments import house
 from cotrain.errors import UserError
 from cotrain.evaluation.scores import Metric
+from cotrain.store.parquet import Row
+from cotrain.tasks.agents.metrics import SCHEMA, measure, record
 from cotrain.tasks.agents.moves import voice_of, write_move
 from cotrain.tasks.agents.trajectory import Trajectory
 from cotrain.tasks.base import LabTask, TaskProtocol
 from cotrain.tasks.lessons import Examples, Lesson
 from cotrain.tasks.search.passages import inert
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from cotrain.store.parquet import Row
 
 SEGMENTS_AT_ONCE = 256  # each turn holds its whole context, which adds up in a long episode
 CHECKED_SEGMENTS = 200
@@ -37,6 +34,7 @@ class AgentTask(TaskProtocol):
     needs = ("environment",)
     offers = ("environment", "trajectories")
     usual_roles = (PLANNER, EXECUTOR)
+    schema = graded_schema = SCHEMA
     lead_role = EXECUTOR
 
     def __init__(self, observation_words: int | None = None) -> None:
@@ -83,24 +81,15 @@ class AgentTask(TaskProtocol):
             raise UserError(f"{response.id} is no turn of an episode that has ended")
         return response.grade
 
-    def schema(self, graded: bool = False) -> "pa.Schema":
-        from cotrain.tasks.agents.metrics import SCHEMA  # pyarrow is slow to import
-
-        return SCHEMA
-
-    def record(self, episode: Episode, response: Turn) -> "Row":
-        from cotrain.tasks.agents.metrics import record
-
+    def record(self, episode: Episode, response: Turn) -> Row:
         if "trajectory" not in episode.info:
             raise UserError("`respond` must play an episode, by `self.task.start(episode)`")
         return record(episode.info["trajectory"], episode.info.get("keep_ids", False))
 
-    def graded(self, rows: Sequence["Row"], problems: Mapping[str, Problem]) -> list["Row"]:
+    def graded(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> list[Row]:
         return list(rows)
 
-    def metrics(self, rows: Sequence["Row"], problems: Mapping[str, Problem]) -> Iterable[Metric]:
-        from cotrain.tasks.agents.metrics import measure
-
+    def metrics(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> Iterable[Metric]:
         return measure(rows)
 
     def examples(self, lesson: Lesson) -> tuple[list[Example], dict[str, int]]:

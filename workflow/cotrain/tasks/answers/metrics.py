@@ -1,12 +1,14 @@
 """Metrics of one snapshot on one split."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from statistics import fmean, median, pstdev
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenize import tokenize
 
 from cotrain.core.credit import group_by
 from cotrain.core.grade import Grade
@@ -18,7 +20,9 @@ from cotrain.evaluation.responses import ANSWERS, Response, overflowed
 from cotrain.evaluation.scores import Metric, accuracies, mean_of, over_problems
 from cotrain.evaluation.selection import best, majority
 from cotrain.store.parquet import Row
-from cotrain.tasks.text_task import TextTask
+
+if TYPE_CHECKING:
+    from cotrain.tasks.text_task import TextTask
 
 SCHEMA = pa.schema(
     {
@@ -69,7 +73,7 @@ class Graded:
         return Judged(self.problem.id, self.right, self.verdict, belief, was_read)
 
 
-def measure(graded: Sequence[Graded], task: TextTask) -> list[Metric]:
+def measure(graded: Sequence[Graded], task: "TextTask") -> list[Metric]:
     answers = [item for item in graded if item.response.kind in ANSWERS]
     greedy = [item for item in answers if item.response.kind == "greedy"]
     known = [item for item in answers if item.problem.has_gold]
@@ -111,7 +115,7 @@ def _accuracy(answers: Sequence[Graded]) -> Iterator[Metric]:
     return accuracies(GENERATOR, greedy, sampled)
 
 
-def _task_scores(answers: Sequence[Graded], task: TextTask) -> Iterator[Metric]:
+def _task_scores(answers: Sequence[Graded], task: "TextTask") -> Iterator[Metric]:
     for kind, prefix in (("greedy", ""), ("sample", "sampled_")):
         by_name: dict[str, dict[str, float]] = {}
         for problem, own in _by_problem(answers, kind).items():
@@ -121,7 +125,7 @@ def _task_scores(answers: Sequence[Graded], task: TextTask) -> Iterator[Metric]:
         yield from (over_problems(GENERATOR, prefix + n, own) for n, own in by_name.items())
 
 
-def _agreement(answers: Sequence[Graded], task: TextTask) -> Metric:
+def _agreement(answers: Sequence[Graded], task: "TextTask") -> Metric:
     """Measure the share of a problem's responses that give its most common answer."""
     scores = {}
     for own in group_by(answers, lambda item: item.problem.id):
@@ -132,7 +136,7 @@ def _agreement(answers: Sequence[Graded], task: TextTask) -> Metric:
     return over_problems(GENERATOR, "agreement", scores)
 
 
-def _selection(answers: Sequence[Graded], task: TextTask) -> Iterator[Metric]:
+def _selection(answers: Sequence[Graded], task: "TextTask") -> Iterator[Metric]:
     def same(one: Graded, other: Graded) -> bool:
         if task.has_one_right_answer and (one.right or other.right):
             return one.right and other.right
@@ -180,9 +184,8 @@ def _style(greedy: Sequence[Graded]) -> Iterator[Metric]:
     for name, summarise in summaries.items():
         yield Metric(GENERATOR, f"words_{name}", float(summarise(words)), len(words))
     yield mean_of(GENERATOR, "tokens_mean", [item.response.tokens for item in greedy])
-    scorer = RougeScorer(["rouge1"])
     overlaps = [
-        scorer.score(item.problem.solution, text)["rouge1"]
+        rouge1(item.problem.solution, text)
         for item, text in zip(greedy, texts, strict=True)
         if item.problem.solution
     ]
@@ -190,6 +193,13 @@ def _style(greedy: Sequence[Graded]) -> Iterator[Metric]:
         ("precision", "recall", "f1"), zip(*overlaps, strict=True), strict=False
     ):
         yield mean_of(GENERATOR, f"rouge1_{name}", values)
+
+
+def rouge1(target: str, text: str) -> tuple[float, float, float]:
+    """Return ROUGE-1's precision, recall and F1. The library's scorer takes a second to import."""
+    wanted, said = (Counter(tokenize(words, None)) for words in (target, text))
+    precision, recall = ((wanted & said).total() / max(c.total(), 1) for c in (said, wanted))
+    return precision, recall, 2 * precision * recall / (precision + recall or 1)
 
 
 def _retry_accuracy(answers: Sequence[Graded], role: str) -> Metric:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from cotrain.core.examples import Example
 from cotrain.core.play import Episode
@@ -18,19 +17,17 @@ from cotrain.errors import UserError
 from cotrain.evaluation.responses import ANSWERS
 from cotrain.evaluation.scores import Metric
 from cotrain.grading.short_answers import f1
+from cotrain.store.parquet import Row
+from cotrain.tasks.answers.metrics import Graded, measure_verdicts
 from cotrain.tasks.answers.reading import ReadingTask
 from cotrain.tasks.base import ReadOptions
 from cotrain.tasks.lessons import Examples, Lesson, counted
 from cotrain.tasks.search.dialogue import Dialogue
+from cotrain.tasks.search.metrics import GRADED_SCHEMA, SCHEMA, measure
 from cotrain.tasks.search.passages import REASONER, listed
 from cotrain.tasks.search.questions import to_questions
 from cotrain.tasks.search.tutor import Tutor
 from cotrain.tasks.text_task import transcript
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from cotrain.store.parquet import Row
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +36,7 @@ class QaTask(ReadingTask):
     needs = ("corpus",)
     offers = ("corpus", "solutions", "answers")
     layout = "qa"
+    schema, graded_schema = SCHEMA, GRADED_SCHEMA
     lead_role = REASONER
     prompt = "Answer in a few words inside <answer> </answer>.\n\nQuestion: {question}\n"
 
@@ -62,12 +60,7 @@ class QaTask(ReadingTask):
         """Search for one rollout, which records it, and return the passages as a numbered list."""
         return listed(await Dialogue.of(episode).search(query, count))
 
-    def schema(self, graded: bool = False) -> "pa.Schema":
-        from cotrain.tasks.search import metrics  # pyarrow is slow to import
-
-        return metrics.GRADED_SCHEMA if graded else metrics.SCHEMA
-
-    def record(self, episode: Episode, response: Turn) -> "Row":
+    def record(self, episode: Episode, response: Turn) -> Row:
         dialogue, turns = Dialogue.of(episode), episode.turns
         own = [{"role": r, "answer": dialogue.answers.get(r)} for r in dialogue.answering_roles]
         return dialogue.counts() | {
@@ -80,7 +73,7 @@ class QaTask(ReadingTask):
             "truncated": any(turn.completion.finish == "length" for turn in turns),
         }
 
-    def graded(self, rows: Sequence["Row"], problems: Mapping[str, Problem]) -> list["Row"]:
+    def graded(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> list[Row]:
         # A stored dialogue may have its final answer and no text.
         rows = [{"text": f"<answer>{row['final_answer'] or ''}</answer>"} | row for row in rows]
         return [
@@ -88,10 +81,7 @@ class QaTask(ReadingTask):
             for row in super().graded(rows, problems)
         ]
 
-    def metrics(self, rows: Sequence["Row"], problems: Mapping[str, Problem]) -> Iterable[Metric]:
-        from cotrain.tasks.answers.metrics import Graded, measure_verdicts
-        from cotrain.tasks.search.metrics import measure
-
+    def metrics(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> Iterable[Metric]:
         yield from measure([row for row in rows if row["kind"] in ANSWERS], problems)
         yield from measure_verdicts([Graded.of(row, problems) for row in rows], REASONER)
 
