@@ -1,28 +1,25 @@
-"""The jobs that lead up to round 0: the lab model, critiques, SFT and a method's stages."""
+"""The jobs that give a policy its first weights: the lab model, critiques and SFT."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from cotrain.config.policy import LAB_MODEL, STAGE_PREFIX, Critiques, Lora, Policy, Sft
 from cotrain.config.training import Train
-from cotrain.config.validation import validate
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.tags import EVALUATOR, GENERATOR, JUDGE
 from cotrain.core.weights import adapter_settings
-from cotrain.errors import UserError, suggest
+from cotrain.errors import UserError
 from cotrain.methods.stages import Dataset, Fit, Stage
-from cotrain.pipeline.arm_roles import check_prompt, layered, policy_key
+from cotrain.pipeline.arm_roles import check_prompt, policy_key
 from cotrain.pipeline.arms import ResolvedArm
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.locations import find_model
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import (
     CritiquesSpec,
-    DatasetSpec,
     PretrainSpec,
     ResponderSpec,
     SftSpec,
@@ -34,7 +31,7 @@ _TAUGHT = {"generator": [GENERATOR], "evaluator": [EVALUATOR], "mix": [GENERATOR
 
 
 @dataclass(frozen=True)
-class StartPlanner:
+class StartPlanner(ABC):
     plan: Plan
     roots: Sequence[Path]
     data: Ref
@@ -43,111 +40,30 @@ class StartPlanner:
     arms: Mapping[str, ResolvedArm]  # all, since any may name another's stages
     toolboxes: Mapping[str, Toolbox]  # by arm
     experience: Ref | None
-    within: tuple[str, ...] = ()  # the stages whose planning has led here
-
-    def start(self) -> dict[str, WeightsRef]:
-        """Return each policy's weights at round 0."""
-        stages = list(self.arm.built.stages())
-        for stage in stages:
-            self._stage(stage)
-        return {name: self._after(name, stages) for name in self.arm.policies}
 
     def responder(self, *hooks: str) -> ResponderSpec | None:
         """Describe the arm's method for a job that calls these hooks, if it has any of its own."""
         arm, toolbox = self.arm, self.toolboxes[self.arm.name]
         if not arm.built.overrides(*hooks):
             return None
-        rules, train = (
-            arm.built.keyed_options(0),
-            Train() if isinstance(arm.method, str) else self._readable,
-        )
+        rules = arm.built.keyed_options(0)
+        train = Train() if isinstance(arm.method, str) else self._readable
         return ResponderSpec(method=arm.method, rules=rules, toolbox=toolbox, train=train)
 
     @property
     def _readable(self) -> Train:
         """Return the settings under `train` that a method can read outside its rounds."""
-        return Train(
-            **self.arm.train.model_dump(include={"samples", "labels", "votes", "max_steps"})
-        )
+        readable = {"samples", "labels", "votes", "max_steps"}
+        return Train(**self.arm.train.model_dump(include=readable))
 
     @property
     def _demonstrator(self) -> ResponderSpec | None:
         own = None if self.experience else self.responder("demonstrate")
         return own and own.as_demonstrated()
 
-    def _after(self, name: str, stages: Sequence[str]) -> WeightsRef:
-        """Return a policy's weights after its SFT and these stages."""
-        for stage in reversed(stages):
-            fit = self.arm.built.stages()[stage]
-            if isinstance(fit, Fit) and self._policy_of(stage, fit) == name:
-                return cast(WeightsRef, self._stage(stage))
-        sft = self.arm.policies[name].sft
-        return self._after_sft(name, sft) if sft else self._base(name)
-
-    def _policy_of(self, stage: str, fit: Fit) -> str:
-        if fit.role not in self.arm.roles:
-            raise UserError(f"arms.{self.arm.name}: the stage '{stage}' fits no role of the arm")
-        return self.arm.roles[fit.role].policy
-
-    @cached_property
-    def _planned(self) -> dict[str, Ref | WeightsRef]:
-        return {}
-
-    def _stage(self, name: str) -> Ref | WeightsRef:
-        if name not in self._planned:
-            self._planned[name] = self._plan_stage(name)
-        return self._planned[name]
-
-    def _plan_stage(self, name: str) -> Ref | WeightsRef:
-        arm, stages = self.arm, self.arm.built.stages()
-        stage, earlier = stages[name], [*takewhile(name.__ne__, stages)]
-        read = {}
-        for other in stage.data if isinstance(stage, Fit) else stage.reads:
-            if other not in earlier or isinstance(stages[other], Fit):
-                raise UserError(
-                    f"arms.{arm.name}: '{other}' is no data set before the stage '{name}'"
-                )
-            read[other] = cast(Ref, self._stage(other))
-        label = f"{arm.name} seed {self.seed} {name}"
-        if isinstance(stage, Fit):
-            policy = arm.policies[fitted := self._policy_of(name, stage)]
-            at, settings = f"arms.{arm.name}: the stage '{name}'", dict(stage.settings)
-            if fixed := settings.keys() & {"data", "trajectories", "lora", "per_seed", "critiques"}:
-                raise UserError(f"{at} cannot set {min(fixed)}")
-            own = validate(Sft, ({"steps": None} if "epochs" in settings else {}) | settings, at)
-            start = self._after(fitted, [] if stage.afresh else earlier)
-            sft = layered(Sft, policy.sft, own).model_copy(update={"lora": "policy"})
-            return self._fit(start, policy, sft, self.seed, label, datasets=list(read.values()))
-        spec = DatasetSpec(
-            data=self.data,
-            task=self.plan.task,
-            method=arm.method,
-            options=arm.built.keyed_options(0),
-            train=self._readable,
-            stage=name,
-            roles=arm.roles,
-            weights={policy: self._after(policy, earlier) for policy in arm.policies},
-            reads=read,
-            toolbox=self.toolboxes[arm.name],
-            seed=self.seed,
-        )
-        return self.plan.add(spec, label)
-
+    @abstractmethod
     def _named(self, place: str, kind: type[Stage], key: str) -> Any:
         """Return the output of `stage:ARM/NAME`, for this seed."""
-        known = {
-            f"{STAGE_PREFIX}{arm.name}/{name}": (arm, name)
-            for arm in self.arms.values()
-            for name, stage in arm.built.stages().items()
-            if isinstance(stage, kind)
-        }
-        if place not in known:
-            hint = suggest(place, known) if known else "no arm's method declares one"
-            raise UserError(f"{key}: there is no {kind.__name__} stage {place}; {hint}")
-        if place in self.within:
-            raise UserError(f"{key}: {place} would depend on itself")
-        arm, name = known[place]
-        return replace(self, arm=arm, within=(*self.within, place))._stage(name)
 
     def _key(self, name: str) -> str:
         return policy_key(f"arms.{self.arm.name}", name)
@@ -182,12 +98,9 @@ class StartPlanner:
         if not policy.model.startswith(STAGE_PREFIX):
             return self._outside(policy.model, policy.revision, lora, key)
         weights: WeightsRef = self._named(policy.model, Fit, key)
-        if weights.adapter and lora:
-            own = SftSpec.model_validate(
-                self.plan.jobs[weights.adapter.name].settings
-            ).settings.lora
-            if lora != own:
-                raise UserError(f"{key}: training goes on with its adapter, so lora must be {own}")
+        fit = weights.adapter and self.plan.jobs[weights.adapter.name].spec()
+        if lora and isinstance(fit, SftSpec) and lora != (own := fit.settings.lora):
+            raise UserError(f"{key}: training goes on with its adapter, so lora must be {own}")
         return weights
 
     def _outside(self, model: str, revision: str | None, lora: Lora | None, key: str) -> WeightsRef:

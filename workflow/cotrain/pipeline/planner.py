@@ -17,7 +17,7 @@ from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.plan_data import plan_datasets, plan_labelled_sets
 from cotrain.pipeline.plan_environment import plan_environment, plan_trajectories
 from cotrain.pipeline.plan_evaluation import EvaluationPlanner
-from cotrain.pipeline.plan_start import StartPlanner
+from cotrain.pipeline.plan_stages import StagePlanner
 from cotrain.pipeline.plan_task import plan_task
 from cotrain.pipeline.plan_tools import plan_toolboxes
 from cotrain.pipeline.resources import DATASET_JOBS, resolve_resources
@@ -66,7 +66,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
     toolboxes = plan_toolboxes(plan, study, list(known.values()), environment, main, roots)
     for arm, seed in product(arms, study.seeds):
-        start = StartPlanner(plan, roots, main, arm, seed, known, toolboxes, experience)
+        start = StagePlanner(plan, roots, main, arm, seed, known, toolboxes, experience)
         responder = start.responder("respond", "judge_response", "held_out_metrics")
         last_round, run = study.rounds if arm.learns else 0, []
         for snapshot in _run(start, last_round):
@@ -111,7 +111,7 @@ def _check_size(study: Study) -> None:
         )
 
 
-def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
+def _run(start: StagePlanner, last_round: int) -> Iterator[Snapshot]:
     plan, arm, seed = start.plan, start.arm, start.seed
     policies, toolbox = _policies(arm, start.start()), start.toolboxes[arm.name]
     weights = {name: policy.start for name, policy in policies.items()}
@@ -149,7 +149,7 @@ def _run(start: StartPlanner, last_round: int) -> Iterator[Snapshot]:
         )
 
 
-def _agent(study: Study, start: StartPlanner, snapshot: Snapshot) -> AgentSpec | None:
+def _agent(study: Study, start: StagePlanner, snapshot: Snapshot) -> AgentSpec | None:
     arm, trained, toolbox = start.arm, snapshot.training, start.toolboxes[start.arm.name]
     if not toolbox.environment:
         return None

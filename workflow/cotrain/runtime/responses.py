@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,9 +41,7 @@ class EvaluationRun:
             sampled = (self._respond(episode, "sample", index) for index in range(samples))
             return await asyncio.gather(self._respond(episode, "greedy", 0), *sampled)
 
-        return [
-            response for own in self._play(play, problems, self.temperature) for response in own
-        ]
+        return list(chain(*self._play(play, problems, greedy=False)))
 
     def judge(self, problems: Sequence[Problem], responses: Sequence[Response]) -> None:
         """Add the evaluator's greedy judgement. Equal responses to a problem share one."""
@@ -52,7 +51,7 @@ class EvaluationRun:
             alike = group_by(by_problem.get(episode.problem.id, ()), lambda r: r.text)
             await asyncio.gather(*(self._judge(episode.branch(), own) for own in alike))
 
-        self._play(play, problems, 0)
+        self._play(play, problems, greedy=True)
 
     async def _respond(self, episode: Episode, kind: Kind, index: int) -> Response:
         branch, problem = episode.branch(f"{kind} {index}"), episode.problem
@@ -77,12 +76,8 @@ class EvaluationRun:
         elif found is None:
             judgement = "", True, 0, None
         elif is_number(found, 1) and found >= 0:
-            judgement = (
-                format_critique(f"p = {found:.3f}", found > 0.5),
-                False,
-                tokens,
-                float(found),
-            )
+            critique = format_critique(f"p = {found:.3f}", found > 0.5)
+            judgement = critique, False, tokens, float(found)
         else:
             raise UserError(
                 f"`judge_response` must return a turn or a probability, not {found!r:.60}"
@@ -91,20 +86,12 @@ class EvaluationRun:
             r.critique, r.critique_truncated, r.critique_tokens, r.belief = judgement
 
     def _play(
-        self,
-        play: Callable[[Episode], Awaitable[T]],
-        problems: Sequence[Problem],
-        temperature: float,
+        self, play: Callable[[Episode], Awaitable[T]], problems: Sequence[Problem], greedy: bool
     ) -> list[T]:
-        seed = derive_seed(self.seed, "examination")
+        seed, temperature = derive_seed(self.seed, "examination"), 0 if greedy else self.temperature
+        players = self.roles, self.samplers
         return play_all(
-            play,
-            problems,
-            self.roles,
-            self.samplers,
-            temperature=temperature,
-            seed=seed,
-            tools=self.tools,
+            play, problems, *players, temperature=temperature, seed=seed, tools=self.tools
         )
 
 

@@ -66,22 +66,14 @@ def run(spec: SftSpec, context: Context) -> None:
 
 
 def _rows(spec: SftSpec, lesson: Lesson, plan: Plan) -> tuple[list[Example], dict[str, int]]:
-    if spec.datasets:
-        rows = [
-            e for ref in spec.datasets for e in dataset_examples(plan.path(ref), lesson.renderer)
-        ]
+    if folders := list(map(plan.path, spec.datasets)):
+        rows = [row for folder in folders for row in dataset_examples(folder, lesson.renderer)]
         return rows, {"rows": len(rows)}
-    settings, toolbox = spec.settings, spec.dialogue and spec.dialogue.toolbox
-    takes_all = settings.trajectories == "all"
-    lesson = replace(
-        lesson,
-        titles=supporting_titles(toolbox, plan, lesson.problems)
-        if toolbox and toolbox.search
-        else None,
-        critiques=read_rows(plan.path(spec.critiques / "critiques.parquet"))
-        if spec.critiques
-        else (),
-        segments=[s for s in lesson.segments if takes_all or s.source in ("expert", "file")],
-        wanted=settings.steps and settings.steps * settings.batch_size,
-    )
+    if spec.dialogue and (toolbox := spec.dialogue.toolbox).search:
+        lesson = replace(lesson, titles=supporting_titles(toolbox, plan, lesson.problems))
+    critiques = read_rows(plan.path(spec.critiques / "critiques.parquet")) if spec.critiques else ()
+    settings, takes_all = spec.settings, spec.settings.trajectories == "all"
+    segments = [s for s in lesson.segments if takes_all or s.source in ("expert", "file")]
+    wanted = settings.steps and settings.steps * settings.batch_size
+    lesson = replace(lesson, critiques=critiques, segments=segments, wanted=wanted)
     return spec.task.build().examples(lesson)
