@@ -81,4 +81,4 @@ rule report:
 # What `cotrain rerun` has selected.
 rule rerun:
     input:
-        study.to_rerun(),
+        study.to_rerun,

@@ -39,7 +39,7 @@ def planned(results: str, changes: dict[str, Any]) -> Plan:
 
 def run(plan: Plan, job: Job) -> dict[str, float]:
     """Runs the job's inputs first, where they are missing."""
-    for key in job.inputs:
+    for key in plan.inputs(job.key):
         if plan.entry(key).record() is None:
             run(plan, plan.jobs[key])
     script = bundle() / "scripts" / f"{job.rule}.py"

@@ -1,6 +1,6 @@
 """Usage: python scripts/generate_dataset.py PLAN KEY"""
 
-from cotrain.runtime.runner import main
+from cotrain.runtime.start import main
 
 if __name__ == "__main__":
     main("generate_dataset")

@@ -1,6 +1,6 @@
 """Usage: python scripts/judge_turns.py PLAN KEY"""
 
-from cotrain.runtime.runner import main
+from cotrain.runtime.start import main
 
 if __name__ == "__main__":
     main("judge_turns")

@@ -1,6 +1,6 @@
 """Usage: python scripts/prepare_data.py PLAN KEY"""
 
-from cotrain.runtime.runner import main
+from cotrain.runtime.start import main
 
 if __name__ == "__main__":
     main("prepare_data")

@@ -1,6 +1,7 @@
 """Real Snakemake and the real command line, as subprocesses."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -77,5 +78,10 @@ def stand_in(folder, name, script):
 
 def jobs_in(output):
     """The labels of the jobs that a run, or a dry run, announced."""
-    lines = (line.split(": ", 1) for line in output.splitlines() if line.startswith("Job "))
-    return sorted(parts[1] for parts in lines if parts[0].removeprefix("Job ").isdigit())
+    return sorted(job for batch in batches_in(output) for job in batch)
+
+
+def batches_in(output):
+    """The labels of the jobs of each process, in the order of their announcement."""
+    found = re.findall(r"(?m)^Job \d+: (\w+): (.*(?:\n    and .*)*)", output)
+    return [[f"{rule}: {job}" for job in jobs.split("\n    and ")] for rule, jobs in found]

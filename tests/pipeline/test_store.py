@@ -128,8 +128,8 @@ def test_retries_count_only_attempts_without_progress(tmp_path):
     policy = RetryPolicy([entry])
     for position in range(50):
         write_json(entry.progress, position)
-        assert policy.after_failure(entry, allowed=2)
-    assert [policy.after_failure(entry, allowed=2) for _ in range(3)] == [True, True, False]
+        assert policy.after_failure([entry], allowed=2)
+    assert [policy.after_failure([entry], allowed=2) for _ in range(3)] == [True, True, False]
 
 
 HOLDER = """

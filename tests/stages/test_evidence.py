@@ -53,8 +53,8 @@ def test_a_further_round_repeats_no_cross_play(tmp_path):
     two, three = (plan_of(tmp_path, rounds=n, arms={"a": TANGO}) for n in (2, 3))
     assert keys(three, "judge_turns")[:-1] == keys(two, "judge_turns")
     sparse = plan_of(tmp_path, {"evaluation.crossplay.every": 2}, rounds=5, arms={"a": TANGO})
-    meetings = sparse.jobs[keys(sparse, "collect_tables")[0]].spec().meetings
-    assert sorted((m.round, m.generator_round) for m in meetings) == [
+    (crossplay,) = sparse.jobs[keys(sparse, "collect_tables")[0]].spec().crossplay
+    assert sorted((judge.round, solver.round) for judge, solver, _ in crossplay.cells()) == [
         (row, column) for row in (0, 2, 4, 5) for column in (0, 2, 4, 5)
     ]
 

@@ -11,9 +11,9 @@ SCHEMA = pa.schema({"problem_id": pa.string(), "kind": pa.string()})
 PROBLEMS = [Problem(id=str(number), question="?", answer="1") for number in range(700)]
 
 
-def sharded(results, gpus):
+def sharded(results, gpus, seconds=0):
     """Returns the shards' files, and the size of each batch that was computed."""
-    plan = plan_of(results)
+    plan = plan_of(results, {"compute.checkpoint_seconds": seconds})
     context, sizes = Context(plan, keys(plan, "generate_turns")[0]), []
     context.gpus = gpus
 
@@ -41,3 +41,8 @@ def test_gpus_compute_only_the_shards_that_a_cpu_left_missing(tmp_path):
         files[number].unlink()
     assert sharded(tmp_path, 1) == (files, [64, 188])
     assert list(map(read_rows, files)) == expected
+
+
+def test_gpus_get_all_that_they_finish_between_two_checkpoints(tmp_path):
+    assert sharded(tmp_path / "gpu", 1, seconds=10**6)[1] == [64, 636]
+    assert sharded(tmp_path / "cpu", 0, seconds=10**6)[1] == [64] * 10 + [60]

@@ -18,11 +18,11 @@ os.environ |= {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 sys.path.insert(0, str(HERE.parent))
 
 import pytest  # noqa: E402
-from cotrain.stages.runner import run_job  # noqa: E402
 
 from cotrain.config.load import load_study  # noqa: E402
 from cotrain.pipeline.planner import make_plan  # noqa: E402
 from cotrain.pipeline.reconcile import reconcile  # noqa: E402
+from cotrain.runtime.runner import run_job  # noqa: E402
 from studies import Killed, kill_after_checkpoint, run  # noqa: E402
 
 

@@ -15,7 +15,9 @@ from snakemake.jobs import Job as SnakemakeJob
 
 from cotrain.config.credentials import read_key
 from cotrain.config.load import load_study, parse_overrides
+from cotrain.engines.nvidia import gpus_are_hidden, has_gpu
 from cotrain.errors import one_message
+from cotrain.pipeline.batches import JobGraph, batches
 from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.history import has_damaged_latest_plan, note_start, only_run
 from cotrain.pipeline.keys import find
@@ -25,12 +27,13 @@ from cotrain.pipeline.plan import PUBLISHED, STAGES, Job, Plan
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.reconcile import reconcile
 from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
-from cotrain.pipeline.resources import DATASET_JOBS, check_engines, rule_of
+from cotrain.pipeline.resources import DATASET_JOBS, MODEL_RULES, check_engines, rule_of
 from cotrain.pipeline.retries import RetryPolicy
 from cotrain.pipeline.retrieval_specs import SearchSpec
 from cotrain.pipeline.slurm_paths import check_slurm_paths
 from cotrain.pipeline.slurm_plugin import patch_plugins
 from cotrain.pipeline.study_files import STUDY_VARIABLE
+from cotrain.runtime.fork_server import ForkServers
 from cotrain.tracking import track
 
 DRY_PLANS = ".snakemake/dry-runs"  # for the commands that --printshellcmds shows
@@ -48,6 +51,7 @@ class Driver:
             self._frozen = Path(workflow.overwrite_configfiles[0])
             with one_message():
                 self.plan = Plan.thaw(self._frozen)
+            self._graph = JobGraph(self.plan)
             return
         with one_message():
             named = json.loads(os.environ.pop(STUDY_VARIABLE, "[]"))
@@ -60,9 +64,13 @@ class Driver:
         with one_message():
             if self._workflow.executor_plugin.name == "slurm":
                 check_slurm_paths(sys.executable, [self.plan.workdir, self._scripts, self._frozen])
-            for key in filter(None, (job.wildcards_dict.get("key") for job in dag.needrun_jobs())):
-                check_engines(self.plan.jobs[key].rule, self.plan.compute)
-                spec = self.plan.jobs[key].spec()
+            keys = filter(None, (job.wildcards_dict.get("key") for job in dag.needrun_jobs()))
+            jobs = [job for key in keys for job in self.plan.batch(key)]
+            if self._workflow.executor_plugin.common_settings.local_exec:
+                self._fork_servers.start(self._forked(jobs))
+            for job in jobs:
+                check_engines(job.rule, self.plan.compute)
+                spec = job.spec()
                 spec.check_ready()
                 spec.check_inputs(self.plan.path)
                 if self.plan.retrieval and any(find(SearchSpec, spec)):
@@ -87,7 +95,7 @@ class Driver:
         if self._workflow.output_settings.dryrun:
             self._scratch = TemporaryDirectory(prefix="cotrain-")
             self._elsewhere = Path(self._scratch.name)
-        self._frozen = Path("PLAN")
+        self._frozen, self._graph = Path("PLAN"), JobGraph(self.plan)
         self._workflow.execute = partial(self._execute, self._workflow.execute)
 
     def _execute(self, execute: Callable[..., None], executor_plugin: Any, **more: Any) -> None:
@@ -98,6 +106,7 @@ class Driver:
             with one_message():
                 if starts_jobs:
                     stack.enter_context(only_run(self.plan))
+                    self._fork_servers = stack.enter_context(ForkServers())
                 pending = self._prepare(starts_jobs)
             execute(executor_plugin=executor_plugin, **more)
             if starts_jobs and not self._has_started:
@@ -110,6 +119,9 @@ class Driver:
     def _prepare(self, starts_jobs: bool) -> list[Job]:
         plan, workflow = self.plan, self._workflow
         pending = reconcile(plan, self._rerun, self._elsewhere)
+        due = self._wanted() & {job.key for job in pending}
+        plan.batches = batches(plan, due)
+        self._graph = JobGraph(plan, due)
         self._frozen = plan.freeze() if starts_jobs else plan.write_into(plan.workdir / DRY_PLANS)
         # Snakemake starts again inside each cluster job, with the same study file and overrides.
         # Handing it the frozen plan instead makes later edits harmless.
@@ -118,6 +130,24 @@ class Driver:
         workflow.execution_settings.lock = False  # the study's own lock expires with its run
         self._decide_retries(pending)
         return pending
+
+    def _wanted(self) -> set[str]:
+        """Return the jobs that the named stages need, or all unless a file is asked for."""
+        targets = self._workflow.dag_settings.targets or ["all"]
+        stages = ["report" if target == "all" else target for target in targets]
+        keys = [key for stage in stages if stage in STAGES for key in self._through(stage)]
+        return self.plan.ancestry(keys + self._rerun * ("rerun" in targets))
+
+    def _forked(self, jobs: list[Job]) -> dict[tuple[bool, int], list[str]]:
+        """Return the rules whose jobs are forked, by whether they load a model and by threads."""
+        found: dict[tuple[bool, int], list[str]] = {}
+        with_gpus = not gpus_are_hidden() and has_gpu()
+        for rule in dict.fromkeys(job.rule for job in jobs):
+            has_model = rule_of(rule) in MODEL_RULES
+            if not (with_gpus and has_model):  # CUDA does not survive a fork
+                threads = min(self.threads(rule) or 1, self._workflow.cores)
+                found.setdefault((has_model, threads), []).append(rule_of(rule))
+        return found
 
     def _note_start(self) -> None:
         """Make this the study's latest run."""
@@ -132,7 +162,8 @@ class Driver:
 
         def restart_times(job: Any) -> int:
             key = job.wildcards_dict.get("key")
-            again = key and policy.after_failure(self.plan.entry(key), job.rule.restart_times)
+            batch = [self.plan.entry(own.key) for own in self.plan.batch(key)] if key else []
+            again = batch and policy.after_failure(batch, job.rule.restart_times)
             return job.attempt if again else 0
 
         SnakemakeJob.restart_times = property(restart_times)
@@ -141,19 +172,22 @@ class Driver:
         return str((self._elsewhere or self.plan.manifests) / rule / "{key}.json")
 
     def inputs(self, wildcards: Any) -> list[str]:
-        return self._manifests(self.plan.jobs[wildcards.key].inputs)
+        return self._manifests(self._graph.waits_for(wildcards.key))
 
     @property
     def labels(self) -> "_Labels":
         return _Labels(self.plan)
 
-    def through(self, stage: str) -> list[str]:
-        """Return the manifests of a stage and of all before it."""
+    def through(self, stage: str) -> Callable[[Any], list[str]]:
+        """Give the manifests of a stage and of all before it, once the batches are known."""
+        return lambda _: self._manifests(self._through(stage))
+
+    def _through(self, stage: str) -> list[str]:
         stages = list(STAGES)[: list(STAGES).index(stage) + 1]
         rules = {rule for name in stages for rule in STAGES[name]}
-        return self._manifests([key for key, job in self.plan.jobs.items() if job.rule in rules])
+        return [key for key, job in self.plan.jobs.items() if job.rule in rules]
 
-    def to_rerun(self) -> list[str]:
+    def to_rerun(self, _: Any) -> list[str]:
         return self._manifests(self._rerun)
 
     def threads(self, rule: str) -> int | None:
@@ -196,14 +230,14 @@ class Driver:
 
     def _manifests(self, keys: list[str]) -> list[str]:
         # Never `ancient`: Snakemake then skips missing jobs below one that it reruns.
-        return [self._manifest_of[key] for key in keys]
+        return [self._manifest_of[key] for key in self._graph.nodes(keys)]
 
 
 class _Labels:
-    """Lets a rule's message name its job, as `{study.labels:{wildcards.key}}`."""
+    """Lets a rule's message name its jobs, as `{study.labels:{wildcards.key}}`."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
 
     def __format__(self, key: str) -> str:
-        return self._plan.jobs[key].label
+        return "\n    and ".join(job.label for job in self._plan.batch(key))

@@ -24,9 +24,9 @@ from cotrain.data.table import find_column
 from cotrain.errors import UserError
 from cotrain.evaluation.responses import Response
 from cotrain.progress import Progress
+from cotrain.runtime.resident import ResidentModels
 from cotrain.runtime.responses import EvaluationRun
 from cotrain.runtime.runner import quieten_libraries
-from cotrain.runtime.toolbox import with_models
 from cotrain.store.atomic import atomic
 from cotrain.tasks.sources import read_questions
 
@@ -91,7 +91,8 @@ def generate_file(
         solving = [r for r in cast.roles if r != EVALUATOR or cast.method.overrides("respond")]
         policies = [cast.roles[role].policy for role in solving * (not given) + [EVALUATOR] * judge]
         weights = {policy: cast.weights[policy] for policy in policies}
-        with_models(partial(write, writer), weights, cast.toolbox, cast.plan)
+        with ResidentModels(cast.plan) as models:
+            models.run(partial(write, writer), weights, cast.toolbox)
 
 
 def _unused(name: str, columns: Sequence[str]) -> str:

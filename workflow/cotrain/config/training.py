@@ -118,6 +118,8 @@ class Compute(Section):
     """`auto` is vLLM in a job that has a GPU, and otherwise transformers."""
     sampling_batch: PositiveInt = 64
     """Sequences that transformers samples at once. vLLM forms its own batches."""
+    evaluation_rounds: PositiveInt = 3
+    """Rounds of a run that one job evaluates. With 1, results come sooner, from more jobs."""
     vllm: Vllm = Vllm()
     environments: Workers = Workers()
     checkpoint_seconds: NonNegativeFloat = 600

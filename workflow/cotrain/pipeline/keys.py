@@ -5,7 +5,7 @@ spec's `revision` whenever its stage's results change, as they do when a default
 depend on the settings, so that jobs whose results stay the same keep their keys.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -55,11 +55,13 @@ class Spec(Section):
         spec = self.model_copy(update={"task": task.keyed()}) if task else self
         return spec.model_dump(mode="json", exclude_defaults=True, exclude=self.unkeyed)
 
-    def key(self) -> str:
-        settings = self.keyed()
+    def key(self, whole: Mapping[str, Any] = {}, weights: Iterable[WeightsRef] = ()) -> str:
+        """Hash the spec. `whole` has the settings that it abridges, and `weights` their models."""
+        settings = self.keyed() | dict(whole)
         if self.uses_chat_template():
             settings["chat revision"] = CHAT_REVISION
-        if any(ref.adapter and ref.adapter.kind == "file" for ref in find(WeightsRef, self)):
+        models = (*find(WeightsRef, self), *weights)
+        if any(ref.adapter and ref.adapter.kind == "file" for ref in models):
             settings["adapter revision"] = ADAPTER_REVISION
         return digest_of([self.rule, self.revision, settings])[:20]
 

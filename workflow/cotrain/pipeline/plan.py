@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from cotrain.config.study import Rule
 from cotrain.config.tracking import Tracking
 from cotrain.config.training import Compute, Request
 from cotrain.core.roles import Role
+from cotrain.core.tags import EVALUATOR
 from cotrain.core.weights import Weights
 from cotrain.errors import DamagedError, UserError
+from cotrain.pipeline.crossplay import CrossPlay, Entrant, crossplay_inputs, from_cells, sittings
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef
 from cotrain.pipeline.specs import SPECS
 from cotrain.store.atomic import atomic, ensure_json
@@ -54,7 +56,7 @@ class Job(BaseModel):
     rule: Rule
     key: str
     label: str
-    inputs: list[str]
+    inputs: list[str]  # that its settings name; `Plan.inputs` has all
     continues: str | None
     settings: dict[str, Any]
 
@@ -76,6 +78,18 @@ class Snapshot(BaseModel):
     scores: dict[str, Ref] = Field(default_factory=dict)
     critiques: dict[str, Ref] = Field(default_factory=dict)  # of stored responses
 
+    def weights(self, role: str) -> WeightsRef:
+        return self.policies[self.roles[role].policy]
+
+    def entrant(self, dataset: str) -> Entrant:
+        return Entrant(
+            round=self.round,
+            evaluator=self.weights(EVALUATOR),
+            generations=self.generations[f"{dataset}-validation"],
+            scores=self.scores[f"{dataset}-validation"],
+            critiques=self.critiques.get("crossplay"),
+        )
+
 
 class Plan(BaseModel):
     study: str
@@ -88,8 +102,11 @@ class Plan(BaseModel):
     tracking: Tracking = Tracking()
     jobs: dict[str, Job] = Field(default_factory=dict)  # every job comes after its inputs
     snapshots: list[Snapshot] = Field(default_factory=list)
+    crossplay: list[CrossPlay] = Field(default_factory=list)
     files: dict[str, Path] = Field(default_factory=dict)  # by digest
     redo: dict[str, str] = Field(default_factory=dict)  # by key, the id of the record to replace
+    # The jobs that one process runs in turn, by the key of the last.
+    batches: dict[str, list[str]] = Field(default_factory=dict)
     _copies: dict[str, bytes] = PrivateAttr(default_factory=dict)  # by digest
 
     @property
@@ -106,9 +123,10 @@ class Plan(BaseModel):
 
     def add(self, spec: Spec, label: str) -> Ref:
         """Add a job, unless an equal one is there already."""
-        key = spec.key()
         settings = spec.model_dump(mode="json", exclude_defaults=True)
-        if key in self.jobs and self.jobs[key].settings != settings:
+        if entrants := self.entrants(settings.get("meeting")):
+            key = spec.key({"sittings": sittings(entrants)}, (e.evaluator for e in entrants))
+        elif (key := spec.key()) in self.jobs and self.jobs[key].settings != settings:
             raise UserError(f"{label}: {spec.clash}")
         if key not in self.jobs:
             self.jobs[key] = Job(
@@ -120,6 +138,20 @@ class Plan(BaseModel):
                 settings=settings,
             )
         return Ref(kind="job", name=key)
+
+    def entrants(self, meeting: Sequence[int] | None) -> list[Entrant]:
+        """Return the rounds that meet in a job of cross-play. Other jobs have no `meeting`."""
+        return self.crossplay[meeting[0]].entrants[: meeting[1]] if meeting else []
+
+    def inputs(self, key: str) -> list[str]:
+        """Return the keys of the jobs whose results a job reads."""
+        job = self.jobs[key]
+        entrants = self.entrants(job.settings.get("meeting"))
+        return sorted({*job.inputs, *crossplay_inputs(entrants)}) if entrants else job.inputs
+
+    def batch(self, key: str) -> list[Job]:
+        """Return the jobs of the process that is started with this key."""
+        return [self.jobs[own] for own in self.batches.get(key, [key])]
 
     def add_file(self, path: Path) -> Ref:
         """Add a user's file, or a folder with all that lies below it."""
@@ -171,7 +203,7 @@ class Plan(BaseModel):
         found = set(keys)
         for job in reversed(self.jobs.values()):
             if job.key in found:
-                found.update(job.inputs)
+                found.update(self.inputs(job.key))
         return found
 
     def freeze(self) -> Path:
@@ -198,7 +230,12 @@ class Plan(BaseModel):
         except DamagedError as damage:
             damage.args = (f"{damage}; start the run again, which writes it anew",)
             raise
-        return cls.model_validate_json(json.dumps(fields))
+        plan = cls.model_validate_json(json.dumps(fields))
+        for job in plan.jobs.values():
+            if "meetings" in job.settings:  # in format 1
+                plan.crossplay = from_cells(job.settings.pop("meetings"), plan.snapshots)
+                job.settings["crossplay"] = [run.model_dump(mode="json") for run in plan.crossplay]
+        return plan
 
 
 def plan_without_study(

@@ -1,19 +1,18 @@
 """The jobs that examine a run's snapshots."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cotrain.config.study import Evaluation
 from cotrain.core.roles import Role
 from cotrain.core.tags import EVALUATOR
-from cotrain.pipeline.keys import Ref, WeightsRef
+from cotrain.pipeline.crossplay import CrossPlay, JudgeJob, added_cells, critiques_file
+from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.specs import (
     AgentSpec,
-    CrossPlayCell,
     GenerateSpec,
-    JudgeJob,
     JudgeSpec,
     Measurement,
     ResponderSpec,
@@ -29,23 +28,22 @@ class EvaluationPlanner:
     datasets: Mapping[str, Ref]  # the training data first
     labelled: Mapping[str, Ref]  # ProcessBench files
     measurements: list[Measurement] = field(default_factory=list)
-    meetings: list[CrossPlayCell] = field(default_factory=list)
     audits: list[StepAudit] = field(default_factory=list)
 
     def add(
         self,
-        run: Sequence[Snapshot],
+        snapshot: Snapshot,
         is_last: bool,
         dialogue: ResponderSpec | None,
         agent: AgentSpec | None,
         judge: ResponderSpec | None,
     ) -> None:
-        """Examine the latest of a run's snapshots."""
-        snapshot, crossplay = run[-1], self.settings.crossplay
+        """Examine a snapshot. Those of a run must come in order."""
+        crossplay = self.settings.crossplay
         judges = EVALUATOR in snapshot.roles
         self._measure(snapshot, self._main, "validation", dialogue, agent)
         if judges and crossplay.problems and (is_last or snapshot.round % crossplay.every == 0):
-            self._cross(snapshot, run[: -1 : crossplay.every], judge)
+            self._cross(snapshot, judge)
         if is_last or snapshot.round == 0:
             agent = agent and agent.model_copy(update={"critics": {}})  # no test episode is shown
             for name in self.datasets:
@@ -94,7 +92,7 @@ class EvaluationPlanner:
             task=self.plan.task,
             limit=limit,
             roles={name: self._role(snapshot, name) for name in snapshot.roles},
-            weights={name: _weights(snapshot, name) for name in snapshot.roles},
+            weights={name: snapshot.weights(name) for name in snapshot.roles},
             samples=settings.samples,
             judged_samples=self._judged_samples if judges else 0,
             probe_problems=settings.probe_problems if judges else 0,
@@ -117,21 +115,19 @@ class EvaluationPlanner:
             )
         )
 
-    def _cross(
-        self, latest: Snapshot, earlier: Sequence[Snapshot], own: ResponderSpec | None
-    ) -> None:
-        """Add one job for the cells that this round adds, so that a further round redoes none."""
-        part = f"{self._main}-validation"
-        cells = [(latest, other) for other in (*earlier, latest)] + [(e, latest) for e in earlier]
-        sittings = [
-            None  # these very weights have judged the responses already
-            if _weights(judge, EVALUATOR) == _weights(solver, EVALUATOR)
-            else JudgeJob(
-                evaluator=_weights(judge, EVALUATOR),
-                responses=solver.generations[part] / "responses.parquet",
+    def _cross(self, latest: Snapshot, own: ResponderSpec | None) -> None:
+        """Enter a round in its run's cross-play, with a job for the cells that it adds."""
+        runs = self.plan.crossplay
+        if latest.round == 0:
+            runs.append(
+                CrossPlay(arm=latest.arm, seed=latest.seed, dataset=self._main, entrants=[])
             )
-            for judge, solver in cells
-        ]
+        entrants = runs[-1].entrants
+        entrants.append(latest.entrant(self._main))
+        first = next((cell for cell in added_cells(entrants) if cell.file is not None), None)
+        if first is None:
+            return
+        responses = first.solver.generations / "responses.parquet"
         limit = self.settings.crossplay.problems
         spec = JudgeSpec(
             problems=self.datasets[self._main] / "validation.parquet",
@@ -139,24 +135,16 @@ class EvaluationPlanner:
             limit=min(limit, self.settings.validation_problems or limit),
             role=self._role(latest, EVALUATOR),
             samples=self._judged_samples,
-            sittings=list(dict.fromkeys(filter(None, sittings))),
+            sittings=[JudgeJob(evaluator=first.judge.evaluator, responses=responses)],
             dialogue=own,
+            meeting=(len(runs) - 1, len(entrants)),
         )
-        if spec.sittings:
-            latest.critiques["crossplay"] = self.plan.add(spec, f"{_label(latest)} cross-play")
-        self.meetings.extend(
-            CrossPlayCell(
-                **_place(judge, self._main, "validation"),
-                generator_round=solver.round,
-                scores=solver.scores[part],
-                critiques=sitting and latest.critiques["crossplay"] / spec.file(sitting),
-            )
-            for (judge, solver), sitting in zip(cells, sittings, strict=True)
-        )
+        latest.critiques["crossplay"] = self.plan.add(spec, f"{_label(latest)} cross-play")
+        entrants[-1] = latest.entrant(self._main)
 
     def _audit(self, snapshot: Snapshot, name: str, own: ResponderSpec | None) -> None:
         labels, role = self.labelled[name] / "responses.parquet", self._role(snapshot, EVALUATOR)
-        sitting = JudgeJob(evaluator=_weights(snapshot, EVALUATOR), responses=labels)
+        sitting = JudgeJob(evaluator=snapshot.weights(EVALUATOR), responses=labels)
         spec = JudgeSpec(
             problems=self.labelled[name] / "test.parquet",
             task=self.plan.task,
@@ -173,14 +161,10 @@ class EvaluationPlanner:
             StepAudit(
                 **_place(snapshot, name, "test"),
                 labels=labels,
-                critiques=job / spec.file(sitting),
+                critiques=job / critiques_file(0),
                 stepwise=role.prompt.stepwise,
             )
         )
-
-
-def _weights(snapshot: Snapshot, role: str) -> WeightsRef:
-    return snapshot.policies[snapshot.roles[role].policy]
 
 
 def _label(snapshot: Snapshot) -> str:

@@ -68,13 +68,11 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     for arm, seed in product(arms, study.seeds):
         start = StagePlanner(plan, roots, main, arm, seed, known, toolboxes, experience)
         responder = start.responder("respond", "judge_response", "held_out_metrics")
-        last_round, run = study.rounds if arm.learns else 0, []
+        last_round, judge = study.rounds if arm.learns else 0, start.responder("judge_response")
         for snapshot in _run(start, last_round):
-            run.append(snapshot)
+            plan.snapshots.append(snapshot)
             agent = _agent(study, start, snapshot)
-            is_last, judge = snapshot.round == last_round, start.responder("judge_response")
-            evaluation.add(run, is_last, responder, agent, judge)
-        plan.snapshots += run
+            evaluation.add(snapshot, snapshot.round == last_round, responder, agent, judge)
     preparation = [
         (job.label, Ref(kind="job", name=job.key))
         for job in plan.jobs.values()
@@ -82,7 +80,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     ]
     collecting = TablesSpec(
         measurements=evaluation.measurements,
-        meetings=evaluation.meetings,
+        crossplay=plan.crossplay,
         crossplay_problems=study.evaluation.crossplay.problems,
         audits=evaluation.audits,
         sweeps=[(arm.name, arm.parent, *level) for arm in arms for level in arm.levels.items()],

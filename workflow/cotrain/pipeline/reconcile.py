@@ -86,7 +86,7 @@ def _outdated(plan: Plan, records: dict[str, Record]) -> set[str]:
     for key, job in plan.jobs.items():
         if (
             not _is_current(plan, job, records)
-            or not found.isdisjoint(job.inputs)
+            or not found.isdisjoint(plan.inputs(key))
             or (job.rule in PUBLISHED and not is_published(plan, key))
             or plan.entry(key).work.exists()  # killed before it had cleared its checkpoints away
         ):
@@ -99,7 +99,8 @@ def _is_current(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
     if job.key not in records or plan.redo.get(job.key) == records[job.key].id:
         return False
     read = records[job.key].inputs
-    return all(records[name].digest == read[name] for name in job.inputs if name in records)
+    inputs = plan.inputs(job.key)
+    return all(records[name].digest == read[name] for name in inputs if name in records)
 
 
 def _redo_rounds_without_state(plan: Plan, records: dict[str, Record]) -> None:
@@ -119,7 +120,7 @@ def _redo_rounds_without_state(plan: Plan, records: dict[str, Record]) -> None:
 def _has_checkpoint(plan: Plan, job: Job, records: dict[str, Record]) -> bool:
     """Return whether it has a checkpoint of its own, and so needs no earlier round's state."""
     entry = plan.entry(job.key).attempt
-    inputs = {key: records[key].digest for key in job.inputs if key in records}
+    inputs = {key: records[key].digest for key in plan.inputs(job.key) if key in records}
     whole = (not damage_to(folder, quickly=True) for folder in checkpoints_in(entry.work))
     is_fresh = not Freshness(plan).changed(reads_of(plan, entry))
     return entry.resumes(inputs) and is_fresh and any(whole)

@@ -20,6 +20,7 @@ from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError
 from cotrain.methods import method_class
 from cotrain.methods.base import Method
+from cotrain.pipeline.crossplay import CrossPlay, JudgeJob
 from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef, find
 from cotrain.pipeline.retrieval_specs import SearchSpec
@@ -317,24 +318,18 @@ class GenerateSpec(Spec):
         self.toolbox.check_ready()
 
 
-class JudgeJob(Section):
-    evaluator: WeightsRef
-    responses: Ref
-
-
 class JudgeSpec(Spec):
     rule = "judge_turns"
+    unkeyed: ClassVar = {"meeting": True}
 
     problems: Ref
     task: TaskSpec
     limit: int | None
     role: Role
     samples: int
-    sittings: list[JudgeJob]
+    sittings: list[JudgeJob]  # for cross-play only the first, since the plan's rounds give all
     dialogue: ResponderSpec | None = None
-
-    def file(self, sitting: JudgeJob) -> str:
-        return f"critiques-{self.sittings.index(sitting)}.parquet"
+    meeting: tuple[int, int] | None = None  # which of the plan's cross-plays, and how many entrants
 
 
 class ScoreSpec(Spec):
@@ -360,14 +355,6 @@ class Measurement(Place):
     training: Ref | None
 
 
-class CrossPlayCell(Place):
-    """This round's evaluator on another round's responses."""
-
-    generator_round: int
-    scores: Ref  # of those responses
-    critiques: Ref | None  # unless they came with the responses
-
-
 class StepAudit(Place):
     labels: Ref
     critiques: Ref
@@ -379,7 +366,7 @@ class TablesSpec(Spec):
     revision: ClassVar = 2
 
     measurements: list[Measurement]
-    meetings: list[CrossPlayCell]
+    crossplay: list[CrossPlay]
     crossplay_problems: int
     audits: list[StepAudit]
     sweeps: list[tuple[str, str, str, str]]  # an arm, the one it came from, an axis and its level

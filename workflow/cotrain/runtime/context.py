@@ -9,7 +9,7 @@ from cotrain.core.problem import Problem
 from cotrain.data.parquet import read_problems
 from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan
-from cotrain.process_group import ALONE, ProcessGroup
+from cotrain.runtime.resident import ResidentModels
 from cotrain.store.atomic import write_json
 
 WORK_PER_SAVE = 10  # a job works at least this many times as long as its last checkpoint took
@@ -17,10 +17,15 @@ WORK_PER_SAVE = 10  # a job works at least this many times as long as its last c
 
 class Context:
     def __init__(
-        self, plan: Plan, key: str, minutes: float | None = None, world: ProcessGroup = ALONE
+        self,
+        plan: Plan,
+        key: str,
+        minutes: float | None = None,
+        models: ResidentModels | None = None,
     ) -> None:
         self.plan = plan
-        self.world = world
+        self.models = models or ResidentModels(plan)
+        self.world = self.models.world
         self.compute = plan.compute
         self.entry = plan.entry(key).attempt
         self.gpus = 0  # that the ranks compute on; the runner sets it for rules that load a model
@@ -40,11 +45,16 @@ class Context:
 
         All GPUs idle during a save, so a slow one lengthens the interval, unless that is set to 0.
         """
-        if interval := self.compute.checkpoint_seconds:
-            interval = max(interval, WORK_PER_SAVE * self._save_seconds)
         self._last_asked = time.monotonic()
         unsaved = self._last_asked - self._last_saved
-        return self.world.broadcast(unsaved >= min(interval, self._longest_interval))
+        return self.world.broadcast(unsaved >= self.interval)
+
+    @property
+    def interval(self) -> float:
+        """Return the seconds of work between two checkpoints."""
+        if interval := self.compute.checkpoint_seconds:
+            interval = max(interval, WORK_PER_SAVE * self._save_seconds)
+        return min(interval, self._longest_interval)
 
     def checkpoint_saved(self, position: int) -> None:
         if self.world.leads:

@@ -9,19 +9,20 @@ from cotrain.evaluation.audit import Judged, verdict_rates
 from cotrain.evaluation.first_errors import Reviewed, first_errors
 from cotrain.evaluation.responses import ANSWERS, overflowed
 from cotrain.evaluation.scores import Metric, mean_of
+from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import CrossPlayCell, StepAudit
+from cotrain.pipeline.specs import StepAudit
 from cotrain.store.parquet import Row, read_rows
 from cotrain.tasks.text_task import TextTask
 
 
-def cell_metrics(plan: Plan, meeting: CrossPlayCell, problems: int) -> list[Metric]:
+def cell_metrics(plan: Plan, scores: Ref, critiques: Ref | None, problems: int) -> list[Metric]:
     """Measure on the responses that the generator's own round judged, so that cells compare."""
-    graded = _judged_answers(plan.path(meeting.scores / "responses.parquet"), problems)
-    judged = read_rows(plan.path(meeting.critiques)) if meeting.critiques else graded
-    critiques = {_identity(row): row for row in judged}
+    graded = _judged_answers(plan.path(scores / "responses.parquet"), problems)
+    judged = read_rows(plan.path(critiques)) if critiques else graded
+    by_response = {_identity(row): row for row in judged}
     outcomes = [
-        _judged(critiques[_identity(row)], row["correct"])
+        _judged(by_response[_identity(row)], row["correct"])
         for row in graded
         if row["correct"] is not None
     ]

@@ -1,4 +1,4 @@
-"""Run one job of a frozen plan: reuse its entry, or compute it, and write its manifest last."""
+"""Run a frozen plan's job or batch: reuse each entry or compute it, and write its manifest."""
 
 import argparse
 import logging
@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -15,12 +15,13 @@ from cotrain.errors import DiskFullError, UserError, one_message
 from cotrain.pipeline.freshness import Freshness, reads_of
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
 from cotrain.pipeline.resources import MODEL_RULES, needs_ranks, rule_of
-from cotrain.process_group import ALONE, ProcessGroup
+from cotrain.process_group import ALONE
 from cotrain.redaction import redact
 from cotrain.runtime.context import Context
 from cotrain.runtime.gpu_claim import own_gpus
 from cotrain.runtime.launcher import is_rank, launch
 from cotrain.runtime.publishing import publish
+from cotrain.runtime.resident import ResidentModels
 from cotrain.store.atomic import remove, write_json
 from cotrain.store.entry import FAILED
 from cotrain.store.lock import exclusive
@@ -51,20 +52,35 @@ def main(rule: str) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     quieten_libraries()
     logging.raiseExceptions = False  # or on a full disk, each line would print a traceback
-    with _logging_to(logging.StreamHandler(), f"[{rule} {job.label}] %(message)s"):
-        try:
+    jobs = plan.batch(job.key)
+    with ExitStack() as stack:
+        with _reporting(plan, jobs[0]):
+            world = ALONE
             if is_rank():
-                _run_as_rank(plan, job, arguments.minutes)
-                return
-            with own_gpus(gpus or 0):
+                from cotrain.engines.ranks import joined
+
+                world = stack.enter_context(joined())
+            else:
+                stack.enter_context(own_gpus(gpus or 0))
                 if needs_ranks(rule, nodes, gpus or 0, plan.compute):
                     sys.exit(launch(nodes, gpus or 1))
-                run_job(plan, job, arguments.minutes)
+        models = stack.enter_context(ResidentModels(plan, world, jobs))
+        for job in jobs:
+            with _reporting(plan, job):
+                _run_as_rank(plan, job, arguments.minutes, models)
+
+
+@contextmanager
+def _reporting(plan: Plan, job: Job) -> Iterator[None]:
+    """Log under the job's name, and end the process with one message at a fault of the user's."""
+    with _logging_to(logging.StreamHandler(), f"[{job.rule} {job.label}] %(message)s"):
+        try:
+            yield
         except UserError as error:
             if not error.may_pass():
                 with suppress(DiskFullError):
                     write_json(plan.entry(job.key).attempt.refusal, str(error))
-            sys.exit(f"error: {rule} {job.label}: {error}")
+            sys.exit(f"error: {job.rule} {job.label}: {error}")
 
 
 def quieten_libraries() -> None:
@@ -74,21 +90,22 @@ def quieten_libraries() -> None:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 
-def _run_as_rank(plan: Plan, job: Job, minutes: float | None) -> None:
-    from cotrain.engines.ranks import joined
-
-    with joined() as world:
-        if world.leads:
-            run_job(plan, job, minutes, world)
-        elif world.broadcast(None):  # the leader says whether there is anything to compute
-            log.setLevel(logging.ERROR)
-            _run_stage(job, Context(plan, job.key, minutes, world))
+def _run_as_rank(plan: Plan, job: Job, minutes: float | None, models: ResidentModels) -> None:
+    if models.world.leads:
+        run_job(plan, job, minutes, models)
+    elif models.world.broadcast(None):  # the leader says whether there is anything to compute
+        log.setLevel(logging.ERROR)
+        _run_stage(job, Context(plan, job.key, minutes, models))
 
 
 def run_job(
-    plan: Plan, job: Job, minutes: float | None = None, world: ProcessGroup = ALONE
+    plan: Plan, job: Job, minutes: float | None = None, models: ResidentModels | None = None
 ) -> None:
-    entry = plan.entry(job.key)
+    """Run a job on the leading rank. `models` are those of its batch, and know the ranks."""
+    if models is None:
+        with ResidentModels(plan, ALONE, [job]) as own:
+            return run_job(plan, job, minutes, own)
+    entry, world = plan.entry(job.key), models.world
     with naming_full_disk(entry.folder), exclusive(entry.lock):
         entry.adopt_draft()  # of a job that was killed at its very end
         inputs = _input_digests(plan, job)
@@ -98,14 +115,14 @@ def run_job(
             world.broadcast(False)
         else:
             if job.rule in MODEL_RULES:
-                _verify_inputs(plan, job)
+                models.verify_inputs()
             changed = Freshness(plan).changed(reads_of(plan, entry.attempt))
             attempt = entry.begin(inputs, afresh=bool(changed))
             for later in plan.jobs.values():  # so that it fails now, and not after hours of SFT
                 if job.key in later.inputs:
                     later.spec().check_inputs(plan.path)
             world.broadcast(True)
-            _compute(job, Context(plan, job.key, minutes, world))
+            _compute(job, Context(plan, job.key, minutes, models))
             record = attempt.commit(inputs, job.settings, reads_of(plan, attempt))
             entry.adopt_draft()
         remove(entry.work)
@@ -116,20 +133,12 @@ def run_job(
 
 def _input_digests(plan: Plan, job: Job) -> dict[str, str]:
     digests = {}
-    for key in job.inputs:
+    for key in plan.inputs(job.key):
         record = plan.entry(key).record()
         if record is None:  # perhaps only not yet visible on this node, so worth a retry
             raise FileNotFoundError(f"the input {plan.entry(key).folder} is missing")
         digests[key] = record.digest
     return digests
-
-
-def _verify_inputs(plan: Plan, job: Job) -> None:
-    """Stop if an input has changed within. Weights would load all the same."""
-    for entry in map(plan.entry, job.inputs):
-        if (record := entry.record()) and not entry.is_intact(record):
-            entry.mark_damaged()
-            raise UserError(f"{entry.folder} is damaged; start the run again to recompute it")
 
 
 def _compute(job: Job, context: Context) -> None:

@@ -1,6 +1,7 @@
 """Work through problems in shards, so that a killed job keeps those that it has finished."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +16,8 @@ from cotrain.store.parquet import Row, read_table, write_part
 
 # Fixed, because the shard decides what is batched together, and so the last bits of each logit.
 SHARD_PROBLEMS = 64
-# One shard would leave vLLM's batches half empty. On a GPU the last bits vary anyway.
+# One shard would leave vLLM's batches half empty, so GPUs get at least this many, and as many as
+# they finish between two checkpoints. There the last bits vary anyway.
 SHARDS_PER_GPU = 4
 
 log = logging.getLogger(__name__)
@@ -44,8 +46,7 @@ def in_shards(
             own = rows if len(spans) == 1 else [row for row in rows if row["problem_id"] in ids]
             write_part(shards[span.start], own, schema)
 
-    at_once = max(1, SHARDS_PER_GPU * context.gpus)
-    _fill(context, "problem", len(problems), shards, write, read_table, at_once)
+    _fill(context, "problem", len(problems), shards, write, read_table, context.gpus)
     return list(shards.values())
 
 
@@ -58,7 +59,7 @@ def fill_shards(
     read: Callable[[Path], object],
 ) -> None:
     """Write the shards that cannot be read, one by one. They are in order, by their first item."""
-    _fill(context, unit, total, shards, lambda one: write(shards[one[0].start], one[0]), read, 1)
+    _fill(context, unit, total, shards, lambda one: write(shards[one[0].start], one[0]), read, 0)
 
 
 def _fill(
@@ -68,15 +69,18 @@ def _fill(
     shards: Mapping[int, Path],
     write: Callable[[Sequence[range]], None],
     read: Callable[[Path], object],
-    at_once: int,
+    gpus: int,  # that take several shards at once
 ) -> None:
     spans = [range(start, end) for start, end in pairwise([*shards, total])]
     missing = [span for span in spans if not _is_whole(shards[span.start], read)]
     progress = Progress(unit, total, missing[0].start if missing else total)
     size = 1  # at first, so that an attempt with time for one shard saves progress
     while missing:
-        batch, missing, size = missing[:size], missing[size:], at_once
+        batch, missing, started = missing[:size], missing[size:], time.monotonic()
         write(batch)
+        if gpus:
+            pace = (time.monotonic() - started) / len(batch)
+            size = max(SHARDS_PER_GPU * gpus, int(context.interval / pace))
         context.checkpoint_saved(batch[-1].stop)
         progress.update(batch[-1].stop)
 

@@ -11,8 +11,6 @@ from cotrain import sandbox
 from cotrain.core.passages import SEARCH
 from cotrain.core.play import FORCE, Tool
 from cotrain.core.problem import Problem
-from cotrain.core.turns import Sampler
-from cotrain.core.weights import Weights
 from cotrain.environments.calls import ENVIRONMENT
 from cotrain.environments.pool import EnvironmentPool
 from cotrain.errors import UserError
@@ -97,28 +95,3 @@ def _documents(name: str, function: Callable[[str], Any], argument: str) -> Sequ
             f"tools.{name}: it must return a text or a list of texts, not {result!r:.60}"
         )
     return documents
-
-
-def with_models(
-    work: Callable[[Mapping[str, Tool], Mapping[str, Sampler]], None],
-    weights: Mapping[str, Weights],
-    toolbox: Toolbox | None,
-    plan: Plan,
-    world: ProcessGroup = ALONE,
-) -> None:
-    """Run `work` on the leading rank, with the tools and a sampler for each policy."""
-
-    def renderer_of(policy: str) -> "Renderer":
-        from cotrain.engines.models import load_renderer
-
-        return load_renderer(weights[policy])
-
-    with open_tools(toolbox, plan, renderer_of, world) as tools:
-        if not weights:  # which spares such a job torch's import
-            return work(tools, {})
-        from cotrain.engines.sampling.hosts import PolicyHandle
-        from cotrain.engines.sampling.pool import sampling_pool
-
-        handles = {name: PolicyHandle(own) for name, own in weights.items()}
-        with sampling_pool(handles, plan.compute, world) as pool:
-            pool.lead(partial(work, tools))

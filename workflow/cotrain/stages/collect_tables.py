@@ -1,6 +1,7 @@
 """Gather a study's results into the tables that the notebooks, and users, read."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +16,6 @@ from cotrain.evaluation.tables import ON_START, best_against_majority, compariso
 from cotrain.pipeline.keys import WeightsRef
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import (
-    CrossPlayCell,
     GenerateSpec,
     Measurement,
     Place,
@@ -39,9 +39,25 @@ TRAINING_COLUMNS = ["arm", "seed", "round", "step", "role", "metric", "value"]
 CROSSPLAY_COLUMNS = ["arm", "seed", "evaluator_round", "generator_round", "metric", "value", "n"]
 
 
+class Meeting(NamedTuple):
+    """One round's evaluator on another round's responses."""
+
+    arm: str
+    seed: int
+    dataset: str
+    round: int
+    generator_round: int
+
+
 def run(spec: TablesSpec, context: Context) -> None:
     plan, measurements = context.plan, spec.measurements
-    meetings = {m: cell_metrics(plan, m, spec.crossplay_problems) for m in spec.meetings}
+    meetings = {
+        Meeting(run.arm, run.seed, run.dataset, judge.round, solver.round): cell_metrics(
+            plan, solver.scores, critiques, spec.crossplay_problems
+        )
+        for run in spec.crossplay
+        for judge, solver, critiques in run.cells()
+    }
     further: list[tuple[Place, list[Metric]]] = [
         *_on_start(meetings),
         *((audit, list(audit_metrics(plan, audit))) for audit in spec.audits),
@@ -160,15 +176,17 @@ def _positions(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFrame:
     )
 
 
-def _on_start(meetings: dict[CrossPlayCell, list[Metric]]) -> Iterator[tuple[Place, list[Metric]]]:
+def _on_start(meetings: dict[Meeting, list[Metric]]) -> Iterator[tuple[Place, list[Metric]]]:
     """Round 0's responses never change, so on them an evaluator's own progress shows."""
     for meeting, metrics in meetings.items():
         for metric in metrics:
             if meeting.generator_round == 0 and metric.metric == "balanced_accuracy":
-                yield meeting, [metric.named(ON_START)]
+                arm, seed, dataset, number, _ = meeting
+                place = Place(arm=arm, seed=seed, round=number, dataset=dataset, split="validation")
+                yield place, [metric.named(ON_START)]
 
 
-def _crossplay(meetings: dict[CrossPlayCell, list[Metric]]) -> pd.DataFrame:
+def _crossplay(meetings: dict[Meeting, list[Metric]]) -> pd.DataFrame:
     rows = [
         (m.arm, m.seed, m.round, m.generator_round, metric.metric, metric.value, metric.n)
         for m, metrics in meetings.items()

@@ -12,7 +12,6 @@ from cotrain.runtime.context import Context
 from cotrain.runtime.critiques import critiques
 from cotrain.runtime.datasets import Generation, declared
 from cotrain.runtime.shards import in_shards
-from cotrain.runtime.toolbox import with_models
 from cotrain.runtime.trajectories import trajectories
 from cotrain.store.atomic import write_json
 from cotrain.store.parquet import Row, read_rows
@@ -42,4 +41,4 @@ def run(spec: Spec, context: Context) -> None:
         write_json(context.output("counts.json"), counts)
         log.info(", ".join(f"{name} {count}" for name, count in counts.items()))
 
-    with_models(write, weights, job.toolbox, plan, context.world)
+    context.models.run(write, weights, job.toolbox)

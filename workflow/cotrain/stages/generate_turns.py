@@ -1,6 +1,7 @@
 """One snapshot's responses on one split, and its evaluator's judgements of them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,10 +21,10 @@ from cotrain.engines.models import ModelLoader, count_parameters
 from cotrain.evaluation.responses import planted, probes
 from cotrain.pipeline.specs import GenerateSpec
 from cotrain.runtime.context import Context
+from cotrain.runtime.resident import GreedyOnce
 from cotrain.runtime.responses import EvaluationRun
 from cotrain.runtime.room import check_room
 from cotrain.runtime.shards import in_shards
-from cotrain.runtime.toolbox import with_models
 from cotrain.store.atomic import write_json
 from cotrain.store.parquet import Row, join_files, read_rows, write_rows
 
@@ -39,7 +40,11 @@ def run(spec: GenerateSpec, context: Context) -> None:
     valued = [problem.id for problem in problems[:VALUED_PROBLEMS] if critics]
 
     def examine(evaluation: EvaluationRun, shard: Sequence[Problem]) -> list[Row]:
-        responses = evaluation.respond(shard, spec.samples)
+        once = {
+            role: GreedyOnce(sampler, context.models.greedy(weights[role]), not context.gpus)
+            for role, sampler in evaluation.samplers.items()
+        }
+        responses = replace(evaluation, samplers=once).respond(shard, spec.samples)
         if EVALUATOR in spec.roles and "solutions" in method.task.offers:
             judged = [response for response in responses if response.is_among(spec.judged_samples)]
             decoys = []
@@ -60,7 +65,7 @@ def run(spec: GenerateSpec, context: Context) -> None:
         join_files(context.output(FILE), shards, schema)
 
     weights = {role: plan.weights(ref) for role, ref in spec.weights.items()}
-    with_models(write, weights, spec.toolbox, plan, context.world)
+    context.models.run(write, weights, spec.toolbox)
     if context.world.leads:
         for role, folder in critics.items():  # now that the sampler has given its memory back
             rows = read_rows(context.output(FILE))

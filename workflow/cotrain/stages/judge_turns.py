@@ -10,32 +10,34 @@ from cotrain.core.problem import Problem
 from cotrain.core.tags import EVALUATOR
 from cotrain.core.turns import Sampler
 from cotrain.evaluation.responses import Response
-from cotrain.pipeline.specs import JudgeJob, JudgeSpec, responder
+from cotrain.pipeline.crossplay import JudgeJob, critiques_file, sittings
+from cotrain.pipeline.specs import JudgeSpec, responder
 from cotrain.runtime.context import Context
 from cotrain.runtime.responses import EvaluationRun
 from cotrain.runtime.shards import in_shards
-from cotrain.runtime.toolbox import with_models
 from cotrain.store.parquet import Row, join_files, read_rows
 
 
 def run(spec: JudgeSpec, context: Context) -> None:
+    if entrants := context.plan.entrants(spec.meeting):
+        spec = spec.model_copy(update={"sittings": [JudgeJob(**own) for own in sittings(entrants)]})
     # Adapters on one base are loaded together. Whole models take turns, since few would fit.
-    for sittings in group_by(spec.sittings, lambda sitting: sitting.evaluator.base):
-        weights = {_name(s): context.plan.weights(s.evaluator) for s in sittings}
+    for together in group_by(spec.sittings, lambda sitting: sitting.evaluator.base):
+        weights = {_name(s): context.plan.weights(s.evaluator) for s in together}
         toolbox = spec.dialogue.toolbox if spec.dialogue else None
-        work = partial(_judge_all, spec, sittings, context)
-        with_models(work, weights, toolbox, context.plan, context.world)
+        work = partial(_judge_all, spec, together, context)
+        context.models.run(work, weights, toolbox)
 
 
 def _judge_all(
     spec: JudgeSpec,
-    sittings: Sequence[JudgeJob],
+    together: Sequence[JudgeJob],
     context: Context,
     tools: Mapping[str, Tool],
     samplers: Mapping[str, Sampler],
 ) -> None:
     method = responder(spec.dialogue, spec.task.build())
-    for sitting in sittings:
+    for sitting in together:
         roles = {EVALUATOR: replace(spec.role, policy=_name(sitting))}
         _judge(spec, sitting, context, EvaluationRun(method, roles, samplers, 0, 0, tools))
 
@@ -57,6 +59,6 @@ def _judge(spec: JudgeSpec, sitting: JudgeJob, context: Context, evaluation: Eva
         evaluation.judge(shard, responses)
         return [response.row() for response in responses]
 
-    file, schema = spec.file(sitting), evaluation.method.task.schema
+    file, schema = critiques_file(spec.sittings.index(sitting)), evaluation.method.task.schema
     problems = context.problems(spec.problems)[: spec.limit]
     join_files(context.output(file), in_shards(context, problems, judge, schema, file), schema)

@@ -11,7 +11,7 @@ from cotrain.store.atomic import read_json, write_json
 # Raising one needs a reader for the old version, and a new run in tests/stored.
 FORMATS = {
     "entry": 1,
-    "plan": 1,
+    "plan": 2,
     "checkpoint": 1,
     "method state": 1,
     "critic": 1,
