@@ -34,6 +34,7 @@ run: setup
 	@echo "The report is results/demo/report/index.html"
 
 test: setup
+	$(BIN)/python -m compileall -q workflow
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile --no-loadscope-reorder -m 'not slow'
 
 test-all: setup

@@ -1,4 +1,4 @@
-"""How time and memory grow with the steps and the problems, and what a job costs besides its work.
+"""How time and memory grow with the steps and the problems.
 
 Every job runs as the workflow runs it: its script, in a fresh process. The last line is JSON.
 """
@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 from cotrain.config.load import load_study
@@ -19,7 +18,6 @@ from cotrain.pipeline.plan import Job, Plan
 from cotrain.pipeline.planner import make_plan
 
 SMOKE = bundle() / "config" / "smoke.yaml"
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 # Each with its rule, the setting that grows, and the smaller of the two sizes that are compared.
 GROWTHS = {
     "steps": ("train_round", "train.steps_per_round", 40),
@@ -37,15 +35,16 @@ def planned(results: str, changes: dict[str, Any]) -> Plan:
     return make_plan(load_study([SMOKE], overrides | {"set": always | roomy | tiny | changes}))
 
 
-def run(plan: Plan, job: Job) -> dict[str, float]:
+def run(plan: Plan, job: Job, threads: int = 1) -> dict[str, float]:
     """Runs the job's inputs first, where they are missing."""
     for key in plan.inputs(job.key):
         if plan.entry(key).record() is None:
-            run(plan, plan.jobs[key])
+            run(plan, plan.jobs[key], threads)
     script = bundle() / "scripts" / f"{job.rule}.py"
     command = [sys.executable, str(script), str(plan.freeze()), job.key]
+    variables = os.environ | {"OMP_NUM_THREADS": str(threads)}
     started = time.perf_counter()
-    process = subprocess.Popen([*command, "--gpus=0"], env=ONE_THREAD, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen([*command, "--gpus=0"], env=variables, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{job.rule} failed; see {plan.entry(job.key).log}")
@@ -70,34 +69,16 @@ def growth(results: str, rule: str, setting: str, small: int) -> dict[str, Any]:
     }
 
 
-def overhead(folder: str) -> dict[str, float]:
-    """The smoke study's jobs do next to no work, so their time is what any job costs."""
-    snakemake = [sys.executable, "-m", "snakemake", "all", "--cores", "1", "--configfile"]
-
-    def timed() -> float:
-        started = time.perf_counter()
-        command = [*snakemake, str(SMOKE), "--snakefile", str(bundle() / "Snakefile")]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        return time.perf_counter() - started
-
-    first, idle = timed(), timed()
-    jobs = len(list(Path(folder).glob("results/smoke/manifests/*/*.json")))
-    return {"jobs": jobs, "seconds": round(first, 1), "seconds_when_up_to_date": round(idle, 1)}
-
-
 def main() -> None:
-    parts = [*GROWTHS, "smoke"]
+    parts = [*GROWTHS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--size", type=int, help="the smaller size, in place of each part's own")
     given, report = parser.parse_args(), {}
-    with tempfile.TemporaryDirectory() as results, tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as results:
         for part in given.parts:
-            if part in GROWTHS:
-                rule, setting, small = GROWTHS[part]
-                report[part] = growth(results, rule, setting, given.size or small)
-            else:
-                report[part] = overhead(folder)
+            rule, setting, small = GROWTHS[part]
+            report[part] = growth(results, rule, setting, given.size or small)
     print(json.dumps(report))
 
 

@@ -46,14 +46,16 @@ class Contest:
     model: str
     workload: str
     threads: int
+    bf16: bool
 
     def run(self, trainer: str, settings: Settings, steps: int, warm_up: int) -> Result | None:
         """None if these settings fail, as a large micro-batch may for want of memory."""
         workload = WORKLOADS[self.workload]
         rows = prompts(workload, warm_up + steps, self.model)
         size = len(workload.groups), workload.max_new_tokens
+        order = Order(trainer, self.model, rows, *size, settings, self.bf16)
         try:
-            report = time_trainer(Order(trainer, self.model, rows, *size, settings), self.threads)
+            report = time_trainer(order, self.threads)
         except TrainerFailed as error:
             print(f"{self.workload}: {trainer} failed with {settings}: {error}", flush=True)
             return None
@@ -100,14 +102,15 @@ class Contest:
         }
 
 
-def matmul_peak(threads: int) -> tuple[str, float]:
+def matmul_peak(threads: int, bf16: bool) -> tuple[str, float]:
     """The device, and its best rate on a large square product, with either library on a CPU."""
     import torch
 
     from cotrain.engines.cpu import linear
-    from cotrain.engines.devices import device, on_gpu, working_dtype
+    from cotrain.engines.devices import choose_cpu_precision, device, on_gpu, working_dtype
     from cotrain.selftest.trainers import clock
 
+    choose_cpu_precision(bf16)
     torch.set_num_threads(threads)
     size = 8192 if on_gpu() else 2048
     matrix = torch.randn(size, size, dtype=working_dtype(), device=device())
@@ -126,12 +129,13 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=2, help="timed, after one to warm up")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--bf16", action="store_true", help="for both trainers, on a CPU")
     parser.add_argument("--trl", type=json.loads, help="an earlier run's settings, to skip trials")
     arguments = parser.parse_args()
     started = time.monotonic()
-    device, peak = matmul_peak(arguments.threads)
+    device, peak = matmul_peak(arguments.threads, arguments.bf16)
     results = {
-        name: Contest(arguments.model, name, arguments.threads).compare(
+        name: Contest(arguments.model, name, arguments.threads, arguments.bf16).compare(
             arguments.steps, peak, arguments.trl
         )
         for name in ([arguments.workload] if arguments.workload else ("headline", "realistic"))

@@ -57,6 +57,19 @@ def test_scaling(tmp_path):
     assert list(figures["steps"]["runs"]) == ["1", "10"]
 
 
+def test_start_up(tmp_path):
+    figures = benchmark(tmp_path, "start_up", "--commit=HEAD", "--target=data", "--repeats=1")
+    assert figures.keys() == {"smoke", "up_to_date"}
+
+
+def test_step_in_study(tmp_path):
+    small = {"policy.lab": {"layers": 1, "width": 32, "max_steps": 1}, "train.steps_per_round": 1}
+    figures = benchmark(
+        tmp_path, "step_in_study", "lab", "--threads=1", f"--set={json.dumps(small)}"
+    )
+    assert figures["generated_tokens"] >= 16 * 5
+
+
 def test_dag(tmp_path):
     assert benchmark(tmp_path, "dag", "--seeds=1", "--rounds=1")["train_round"] == 20
 

@@ -82,7 +82,7 @@ def test_a_backward_pass():
     assert formulas.backward_pass(ADAPTER, lean, 1000) == layer + 4 * inputs + logits
     plain = Compute(gradient_checkpointing=False)
     assert formulas.backward_pass(ADAPTER, plain, 1000) == 4 * layer + logits
-    assert formulas.backward_pass(FULL, plain, 1000) == 4 * layer + logits + 2000 + 6 * 70
+    assert formulas.backward_pass(FULL, plain, 1000) == 4 * layer + logits + 2000 + 4 * 70
 
 
 WIDE = replace(MODEL, parameters=0, width=3584, feed_forward=0, layers=0, vocabulary=152_064)
@@ -90,9 +90,9 @@ WIDE = replace(MODEL, parameters=0, width=3584, feed_forward=0, layers=0, vocabu
 
 def test_the_heads_gradient_is_counted_as_it_is_measured(monkeypatch):
     monkeypatch.setattr(devices, "uses_bf16", lambda: True)
-    monkeypatch.setattr(head, "CHUNK", 256)
+    monkeypatch.setattr(head, "LOGITS_AT_ONCE", 1 << 25)
     with torch.device("meta"):
-        weight = torch.nn.Parameter(torch.empty(152_064, 3584, dtype=torch.bfloat16))
+        weight = torch.nn.Parameter(torch.empty(152_064, 3584))
         hidden, targets = torch.empty(512, 3584).requires_grad_(), torch.zeros(512).long()
     peak = peak_bytes(lambda: head.ChunkedHead(weight)(hidden, targets, 1.0).sum().backward())
     counted = formulas.backward_pass(

@@ -16,6 +16,9 @@ from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import PackedScorer, PlainScorer
 from cotrain.engines.models import ModelLoader
 from cotrain.engines.sampling.local import TransformersSampler
+from cotrain.errors import UserError
+from cotrain.store.parquet import read_rows
+from studies import folders, plan_of, run
 
 pytestmark = pytest.mark.gpu
 
@@ -70,3 +73,17 @@ def test_kl_starts_at_zero_and_tiny_updates_are_not_rounded_away(model_folder, l
     assert learner.learn({"r": credit})["r"]["kl"] < 1e-6
     moved = [(weight - before[name]).abs().max() for name, weight in policy.trainable().items()]
     assert max(moved).item() == pytest.approx(1e-6, rel=0.2)
+
+
+@pytest.mark.skipif(devices.on_gpu(), reason="the setting is for jobs without a GPU")
+def test_a_round_on_a_cpu_takes_bf16_only_where_the_processor_has_it(results, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(devices, "_cpu_bf16", False)  # so that it is put back
+    plan = plan_of(results, {"compute.cpu_bf16": True}, only_arms="grpo", rounds=1)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "amx_bf16": False})
+    with pytest.raises(UserError, match="no bf16 instructions"):
+        run(plan)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    run(plan)
+    steps = read_rows(folders(plan, "train_round")[0] / "steps.parquet")
+    assert 1e-4 < max(row["value"] for row in steps if row["metric"] == "sampler_gap") < 0.05

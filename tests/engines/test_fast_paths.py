@@ -2,7 +2,9 @@
 
 import copy
 import logging
+import math
 import random
+from functools import cache
 
 import pytest
 import torch
@@ -21,7 +23,7 @@ from cotrain.engines.learning.batching import micro_batches
 from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import PackedScorer, PlainScorer, scorer_of
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.sampling import fused, projection
+from cotrain.engines.sampling import fused, kernel
 from cotrain.engines.sampling.choice import choose
 from cotrain.engines.sampling.local import TransformersSampler
 
@@ -34,10 +36,9 @@ TUNING = {
 
 @pytest.fixture(autouse=True)
 def small_thresholds(monkeypatch):
-    """So that tiny models use oneDNN, and several blocks and chunks, as large ones do."""
-    monkeypatch.setattr(cpu, "SMALLEST_WORTHWHILE", 1)
+    """So that tiny models use several blocks and chunks, as large ones do."""
     monkeypatch.setattr(cpu, "BLOCK_WEIGHTS", 500)
-    monkeypatch.setattr(projection, "FEW_ROWS", 20)
+    monkeypatch.setattr(head, "LOGITS_AT_ONCE", 500)
     monkeypatch.setattr(packing, "NEGLIGIBLE_AREA", 50)
     monkeypatch.setattr(head, "CHUNK", 7)
     monkeypatch.setattr(fused, "PREFILL_TOKENS", 25)
@@ -132,6 +133,58 @@ def test_sampling_gives_the_plain_probabilities_and_entropies(load, name, tuning
     assert [x for c in completions for x in c.entropies] == pytest.approx(
         entropies.tolist(), abs=5e-5
     )
+
+
+def drawn(count):
+    questions = ["1 + 2 - 4 + 3 - 1 + 0 - 2", "3", "0 + 4 + 1"]
+    return [Request("p", Prompt(questions[n % 3]), "</answer>", 12, 0.8, n) for n in range(count)]
+
+
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_the_kernel_gives_the_same_with_other_processors_vectors(load, monkeypatch, lanes):
+    policy = load("qwen3", *TUNING["some lora on bf16"])
+    expected = TransformersSampler(policy, 32).sample(drawn(20))
+    monkeypatch.setattr(kernel, "FLAGS", [*kernel.FLAGS, f"-DLANES={lanes}"])
+    monkeypatch.setattr(kernel, "compiled", cache(kernel.compiled.__wrapped__))
+    sampler = TransformersSampler(policy, 32)
+    assert sampler.fused
+    for found, own in zip(sampler.sample(drawn(20)), expected, strict=True):
+        assert found.logprobs == pytest.approx(own.logprobs, abs=2e-5)
+
+
+@pytest.mark.parametrize("width", [6, 32, 64, 128])
+def test_the_kernel_is_right_for_any_head_and_on_several_threads(load, width):
+    policy, threads = load("llama", None), torch.get_num_threads()
+    policy.model.config.head_dim = width
+    torch.manual_seed(0)
+    policy.model = type(policy.model)(policy.model.config).eval()
+    alone = TransformersSampler(disturb(policy), 64).sample(drawn(37))
+    torch.set_num_threads(3)
+    try:
+        completions = TransformersSampler(policy, 64).sample(drawn(37))
+    finally:
+        torch.set_num_threads(threads)
+    assert [c.token_ids for c in completions] == [c.token_ids for c in alone]
+    expected = one_by_one(policy.model, completions, 0.8)[1].tolist()
+    assert [x for c in completions for x in c.logprobs] == pytest.approx(expected, abs=1e-4)
+
+
+def test_without_a_compiler_sampling_takes_the_plain_path(load, monkeypatch):
+    policy = load("llama", None)
+    expected = TransformersSampler(policy, 8).sample(drawn(5))
+    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setattr(kernel, "compiled", cache(kernel.compiled.__wrapped__))
+    assert "no C compiler" in fused.obstacle(policy.model)
+    found = TransformersSampler(policy, 8).sample(drawn(5))
+    assert [c.token_ids for c in found] == [c.token_ids for c in expected]
+
+
+def test_the_heads_gradient_is_exact_for_a_nearly_certain_token():
+    weight = torch.nn.Parameter(torch.eye(40)[:, :2] * 20, requires_grad=False)
+    hidden = torch.tensor([[1.0, 0.0]], requires_grad=True)
+    head.ChunkedHead(weight)(hidden, torch.tensor([0]), 1.0).backward()
+    other = math.exp(-20) / (1 + 39 * math.exp(-20))  # the probability of each other token
+    assert hidden.grad[0].tolist() == pytest.approx([20 * 39 * other, -20 * other], rel=1e-4)
 
 
 def test_a_prompt_is_computed_once_and_nothing_is_padded(load):

@@ -9,11 +9,13 @@ import pytest
 
 from adapters import KINDS, save_adapter, save_base
 from cotrain.config.policy import Lora
+from cotrain.config.training import Compute
 from cotrain.core.weights import Weights
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.sampling import vllm
+from cotrain.engines.sampling import hosts, vllm
 from cotrain.engines.sampling.servable import adapter_obstacle
 from cotrain.errors import UserError
+from cotrain.process_group import ALONE
 from studies import plan_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -113,3 +115,22 @@ def test_a_frozen_engine_sleeps_with_its_weights_in_blocks_of_their_own_size(eng
     engine.sample("p", [])
     assert (engine._llm.weights, engine._llm.loads) == ("base", 0)
     assert engine._llm.allocator.startswith("pinned_max_cached_size_mb:")
+
+
+def test_a_change_of_speaker_between_adapters_keeps_the_engine_and_its_cache(
+    engine_of, monkeypatch
+):
+    started = []
+
+    def start(handles, placement):
+        started.append(engine := engine_of(False))
+        engine._renderers = dict.fromkeys(handles)
+        engine._llm.sleep = engine._llm.reset_prefix_cache = lambda **_: pytest.fail("it is lost")
+        return engine
+
+    monkeypatch.setattr(hosts, "_start_engine", start)
+    handles = {name: hosts.PolicyHandle(Weights("base", adapter=name)) for name in "ab"}
+    host = hosts.VllmHost(handles, Compute(), ALONE, learning=True)
+    for name in "aba":
+        host.sample(name, [])
+    assert len(started) == 1

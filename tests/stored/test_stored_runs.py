@@ -1,6 +1,7 @@
 """Runs that earlier code stored still open and resume, and those of later code are refused."""
 
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -118,7 +119,7 @@ def refused(kind):
 def from_the_future(file):
     """Of the same size, which the entry's record holds."""
     if file.suffix == ".json":
-        file.write_text(file.read_text().replace('"format": 1', '"format": 9'))
+        file.write_text(re.sub(r'"format": \d', '"format": 9', file.read_text()))
     else:
         pq.write_table(pq.read_table(file).replace_schema_metadata({"cotrain_format": "9"}), file)
     return file

@@ -2,13 +2,11 @@
 
 import json
 import os
-import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
-from snakemake.cli import get_argument_parser, get_profile_dir
+from snakemake.cli import get_argument_parser, get_profile_dir, main
 
 from cotrain.errors import UserError
 from cotrain.installation import bundle
@@ -21,13 +19,12 @@ TARGETS = ("all", *STAGES)
 SLURM_PROFILE = "slurm"
 
 
-def run(arguments: Sequence[str], rerun: Rerun | None = None) -> NoReturn:
+def run(arguments: Sequence[str], rerun: Rerun | None = None) -> None:
     files, passed = split_arguments(arguments)
-    requests = {STUDY_VARIABLE: json.dumps([str(file.absolute()) for file in files])}
-    requests |= {RERUN_VARIABLE: rerun.model_dump_json()} if rerun else {}
-    # -P, or a file such as `random.py` in the user's folder would be imported.
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(bundle() / "Snakefile")]
-    os.execve(sys.executable, [*command, *["rerun"] * bool(rerun), *passed], os.environ | requests)
+    os.environ[STUDY_VARIABLE] = json.dumps([str(file.absolute()) for file in files])
+    if rerun:
+        os.environ[RERUN_VARIABLE] = rerun.model_dump_json()
+    main(["--snakefile", str(bundle() / "Snakefile"), *["rerun"] * bool(rerun), *passed])
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:

@@ -10,6 +10,7 @@ from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.specs import RoundSpec
 from cotrain.pipeline.states import Standing, standings
 from cotrain.store.atomic import read_json
+from cotrain.store.parquet import read_rows
 
 LOG_LINES = 15
 
@@ -20,7 +21,7 @@ def describe(plan: Plan) -> Iterator[str]:
     others = "".join(f", {count} {state}" for state, count in counts.items() if state != "done")
     yield f"{plan.study}: {counts['done']} of {len(jobs)} jobs done{others}\n"
     runs = group_by(plan.snapshots, lambda snapshot: (snapshot.arm, snapshot.seed))
-    header = ["arm", "seed", "trained", "evaluated", "training left"]
+    header = ["arm", "seed", "trained", "evaluated", "training left", "validation"]
     yield from columns([header, *(_row(run, runs, jobs) for run in runs)])
     for standing in jobs.values():
         if standing.state in ("running", "stopped", "failed"):
@@ -45,7 +46,17 @@ def _row(
     else:
         left = str(timedelta(seconds=round(pace * sum(map(_steps_left, rounds)))))
     shares = f"{trained}/{len(rounds)}", f"{evaluated}/{len(run)}"
-    return [run[0].arm, str(run[0].seed), *shares, left]
+    return [run[0].arm, str(run[0].seed), *shares, left, _validation(run, jobs)]
+
+
+def _validation(run: Sequence[Snapshot], jobs: Mapping[str, Standing]) -> str:
+    """Give the task's first metric at the start, and in the latest round that has been scored."""
+    name = next((name for name in run[0].scores if name.endswith("-validation")), None)
+    scored = (jobs[s.scores[name].name] for s in run if name in s.scores)
+    done = [standing.entry for standing in scored if standing.state == "done"]
+    rows = [read_rows(entry.folder / "metrics.parquet")[0] for entry in done[:1] + done[1:][-1:]]
+    values = " to ".join(f"{row['value']:.3g}" for row in rows)
+    return f"{rows[0]['metric']} {values}" if rows else "unknown"
 
 
 def _rounds(run: Sequence[Snapshot], jobs: Mapping[str, Standing]) -> list[Standing]:

@@ -110,6 +110,8 @@ class Compute(Section):
     """Sequences in one backward pass of SFT."""
     gradient_checkpointing: bool | None = None
     """Saves memory by recomputing activations. The default is on, from 10 million parameters."""
+    cpu_bf16: bool = False
+    """Without a GPU, compute in bf16 as one would. The processor must have instructions for it."""
     sharding: Literal["none", "zero2", "zero3"] = "none"
     """DeepSpeed's ZeRO stage, for SFT and rounds. With `none`, several GPUs use DDP."""
     offload: bool = False

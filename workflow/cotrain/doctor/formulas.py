@@ -13,7 +13,7 @@ MOMENTS = 2 * FP32  # Adam's
 RUNTIME = 2 * GB  # CUDA's context, workspaces and fragmentation
 SLEEPING_ENGINE = 1 * GB  # its CUDA context and graphs, which stay on the GPU
 PROCESS = 3 * GB  # of the host's memory, for a rank or an engine before it holds any weights
-LOGIT_CHUNK = 256
+LOGIT_CHUNK = 256  # tokens, for entropies and on the plain path; a packed pass holds about as many
 # DeepSpeed's defaults, in parameters: gradients reduced at once, and under ZeRO-3 the weights that
 # stay gathered for reuse, and those that the optimiser steps at once.
 BUCKET, GATHERED, SUB_GROUP = 5 * 10**8, 10**9, 10**9
@@ -105,8 +105,8 @@ def backward_pass(policy: Held, compute: Compute, tokens: int) -> float:
         kept = FP32 * tokens * model.width * model.layers
     else:
         kept = _one_layer(model, tokens) * (model.layers - 1)
-    if policy.tunes_all:  # the head's gradient, summed in float32 from bf16 products
-        kept += (FP32 + BF16) * model.vocabulary * model.width
+    if policy.tunes_all:  # the head's gradient, before it is added to the sum
+        kept += FP32 * model.vocabulary * model.width
     if policy.tunes_all and compute.sharding == "none":  # autocast's copy of the weights
         kept += BF16 * model.parameters
     return forward_pass(policy, compute, tokens) + kept

@@ -13,7 +13,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from cotrain.engines.devices import device, on_gpu, working_dtype
+from cotrain.engines.devices import device, mixed_precision, on_gpu, working_dtype
 from cotrain.engines.packing import Pack
 
 PACKED = "cotrain_packed"
@@ -127,6 +127,21 @@ def _agrees(
 
 def _rms(rows: torch.Tensor) -> torch.Tensor:
     return rows.square().mean(1).sqrt()
+
+
+def packed_states(body: Any, pack: Pack, kernel: Kernel) -> torch.Tensor:
+    """Run a model whose attention is `PACKED`, and return its last states at the pack's outputs."""
+    no_mask = pack.ids.new_empty(1, 1, 0, 0)  # given four dimensions, transformers builds none
+    with mixed_precision():
+        hidden = body(
+            input_ids=pack.ids,
+            position_ids=pack.positions,
+            attention_mask=no_mask,
+            use_cache=False,
+            pack=pack,
+            pack_kernel=kernel,
+        ).last_hidden_state
+    return hidden[0].index_select(0, pack.outputs)
 
 
 def _forward(

@@ -4,28 +4,14 @@ Most checkpoints are bf16. Frozen weights may stay so, at half the memory, and b
 at a time as they are used. That is exact, and the block is then in the processor's cache.
 """
 
-import ctypes
-import platform
 from typing import Any
 
 import torch
 
 SMALLEST_WORTHWHILE = 1 << 16  # weights; below this, calling oneDNN costs more than it saves
 BLOCK_WEIGHTS = 1 << 20
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing freed tensors to the kernel, which each step would fault in."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-
-
-def release_freed_memory() -> None:
-    """Hand freed memory back, for when the tensors to come do not fit its gaps."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+# MKL, behind torch's own product, is the faster with AVX2. But it uses no AVX-512 on AMD's.
+PREFERS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def blocks(weight: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -56,9 +42,8 @@ def linear_back(gradient: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 def _product(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    """Multiply with oneDNN, which unlike MKL uses AVX-512 on AMD processors too."""
-    suits = weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkldnn.is_available()
-    if suits and weight.numel() >= SMALLEST_WORTHWHILE:
+    suits = weight.is_cpu and weight.dtype == torch.float32
+    if PREFERS_ONEDNN and suits and weight.numel() >= SMALLEST_WORTHWHILE:
         return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, None, "none", [], "")
     return x @ weight.T
 
@@ -83,19 +68,37 @@ class FrozenEmbedding(torch.nn.Embedding):
 class FrozenLinear(torch.nn.Linear):
     graph_only = False  # whether, in a pass that takes gradients, nothing reads its output
 
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        output = _FrozenProduct.apply(
-            input, self.weight, self.graph_only and torch.is_grad_enabled()
-        )
+    def forward(
+        self, input: torch.Tensor, down: torch.Tensor | None = None, up: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """Compute input @ (weight + up @ down).T + bias."""
+        unread = self.graph_only and torch.is_grad_enabled()
+        output = _FrozenProduct.apply(input.flatten(0, -2), self.weight, down, up, unread)
+        output = output.unflatten(0, input.shape[:-1])
         return output if self.bias is None else output + self.bias
 
 
 class _FrozenProduct(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: torch.Tensor, weight: torch.Tensor, unread: bool) -> torch.Tensor:
-        context.weight = weight
-        return x.new_zeros(*x.shape[:-1], len(weight)) if unread else linear(x, weight)
+    """An adapter's products are added in place, which spares two passes over each result."""
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return linear_back(gradient, context.weight), None, None
+    def forward(
+        context: Any, x: torch.Tensor, weight: torch.Tensor, down: Any, up: Any, unread: bool
+    ) -> torch.Tensor:
+        context.weight = weight
+        output = x.new_zeros(len(x), len(weight)) if unread else linear(x, weight)
+        if down is None:
+            return output
+        low_rank = x @ down.T
+        context.save_for_backward(x, low_rank, down, up)
+        return output if unread else output.addmm_(low_rank, up.T)
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
+        of_x, saved = linear_back(gradient, context.weight), context.saved_tensors
+        if not saved:
+            return of_x, None, None, None, None
+        x, low_rank, down, up = saved
+        of_low_rank = gradient @ up
+        of_up = (low_rank.T @ gradient).T
+        return of_x.addmm_(of_low_rank, down), None, of_low_rank.T @ x, of_up, None

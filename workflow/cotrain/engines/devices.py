@@ -13,6 +13,7 @@ from cotrain.engines.nvidia import gpus_are_hidden, has_gpu
 from cotrain.errors import UserError
 
 _has_flash_attention = cache(is_flash_attn_2_available)
+_cpu_bf16 = False
 
 # Words of torch's errors that no retry can cure, and what they mean.
 _LASTING_CAUSES = {
@@ -65,7 +66,22 @@ def device() -> torch.device:
 
 
 def uses_bf16() -> bool:
-    return on_gpu() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu() else _cpu_bf16
+
+
+def choose_cpu_precision(bf16: bool) -> None:
+    """Say how this process computes from now on, if it has no GPU."""
+    global _cpu_bf16
+    _cpu_bf16 = bf16 and not on_gpu()
+    if _cpu_bf16 and not _processor_has_bf16():
+        raise UserError(
+            f"compute.cpu_bf16: the processor of {_node()} has no bf16 instructions, and imitating "
+            "them would be far slower than float32"
+        )
+
+
+def _processor_has_bf16() -> bool:
+    return any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
 
 
 def working_dtype() -> torch.dtype:

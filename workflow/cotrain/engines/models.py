@@ -15,8 +15,9 @@ from cotrain.config.policy import Lora
 from cotrain.core.weights import Weights, adapter_settings
 from cotrain.engines import adapters
 from cotrain.engines.architectures import FAST_FAMILIES
-from cotrain.engines.cpu import compute_in_float32, keep_freed_memory
+from cotrain.engines.cpu import compute_in_float32
 from cotrain.engines.devices import device, on_gpu, uses_flash_attention, working_dtype
+from cotrain.engines.heap import keep_freed_memory
 from cotrain.engines.pretrained import load_pretrained, without_tensors
 from cotrain.engines.renderer import Renderer
 from cotrain.engines.tokenizing import (

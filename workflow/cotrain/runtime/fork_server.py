@@ -14,11 +14,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from cotrain.engines.heap import WITHOUT_THREAD_CACHE
+from cotrain.pipeline.resources import SAMPLING_RULES
 from cotrain.runtime.start import SERVERS_VARIABLE, address_of
 
 # Snakemake sets these to a job's threads.
@@ -42,7 +45,9 @@ class ForkServers(ExitStack):
                     [sys.executable, "-P", "-m", __name__, str(listener.fileno()), *own],
                     stdin=subprocess.PIPE,
                     pass_fds=[listener.fileno()],
-                    env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)),
+                    env=WITHOUT_THREAD_CACHE
+                    | os.environ
+                    | dict.fromkeys(_THREAD_VARIABLES, str(threads)),
                 )
             self.enter_context(server)
             self.callback(server.kill)
@@ -53,14 +58,18 @@ class ForkServers(ExitStack):
 
 def serve(listener: socket.socket, rules: Sequence[str]) -> socket.socket:
     """Import the rules' stages between requests, and return a request in a fork of its own."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which leaves no zombies
     gc.disable()  # imports make many objects and no garbage
     import_module("cotrain.runtime.runner").quieten_libraries()
-    waiting = list(rules)
+    waiting: list[Callable[[], object]] = [
+        partial(import_module, f"cotrain.stages.{rule}") for rule in rules
+    ]
+    if not set(rules).isdisjoint(SAMPLING_RULES):
+        waiting.append(lambda: import_module("cotrain.engines.sampling.pool"))
+        waiting.append(lambda: import_module("cotrain.engines.sampling.kernel").compiled())
     while True:
         if waiting:
             with suppress(Exception):  # its job meets the same fault, and reports it
-                import_module(f"cotrain.stages.{waiting.pop(0)}")
+                waiting.pop(0)()
         while ready := select.select([listener, sys.stdin], [], [], 0 if waiting else None)[0]:
             if sys.stdin in ready:  # it is closed, so the run is over
                 os._exit(0)
@@ -68,10 +77,12 @@ def serve(listener: socket.socket, rules: Sequence[str]) -> socket.socket:
             gc.freeze()  # or each job would go through all these objects, and copy their pages
             if os.fork() == 0:
                 listener.close()
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 gc.enable()
                 return request
             request.close()
+            with suppress(ChildProcessError):
+                while os.waitpid(-1, os.WNOHANG)[0]:  # of jobs that have ended
+                    pass
 
 
 def become_job(request: socket.socket) -> str:

@@ -155,9 +155,10 @@ def _compute(job: Job, context: Context) -> None:
 def _run_stage(job: Job, context: Context) -> None:
     # Imported only now, so that a result from the store costs no torch.
     if job.rule in MODEL_RULES:
-        from cotrain.engines.devices import check_gpu, on_gpu, whereabouts
+        from cotrain.engines.devices import check_gpu, choose_cpu_precision, on_gpu, whereabouts
 
         check_gpu()
+        choose_cpu_precision(context.compute.cpu_bf16)
         context.gpus = context.world.size if on_gpu() else 0
         log.info("running on %s", "; ".join(context.world.gather(whereabouts())))
     forget_user_code()  # or what it reads as it is imported would not reach the journal

@@ -1,6 +1,6 @@
 """Start a job's script: as a fork of a server that has its imports, or else in this process.
 
-This module is all that a forked job's own process loads, so it imports only the standard library.
+This module is all that a forked job's own process loads, so it imports no library.
 """
 
 import json
@@ -10,6 +10,9 @@ import socket
 import sys
 from pathlib import Path
 
+from cotrain.engines.heap import restart_without_thread_cache
+from cotrain.engines.nvidia import gpus_are_hidden, has_gpu
+
 SERVERS_VARIABLE = "COTRAIN_FORK_SERVERS"  # the folder of their sockets
 
 
@@ -18,6 +21,8 @@ def main(rule: str) -> None:
         address := address_of(Path(folder), rule, os.environ.get("OMP_NUM_THREADS", ""))
     ).exists():
         sys.exit(_forked(address, rule))
+    if rule == "train_round" and (gpus_are_hidden() or not has_gpu()):
+        restart_without_thread_cache()
     from cotrain.runtime.runner import main as run
 
     run(rule)

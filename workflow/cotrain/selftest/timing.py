@@ -11,6 +11,9 @@ import zlib
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from cotrain.engines.heap import WITHOUT_THREAD_CACHE
+from cotrain.engines.nvidia import gpus_are_hidden, has_gpu
+
 LORA_RANK, LORA_ALPHA, LEARNING_RATE = 16, 32, 1e-5
 SAMPLES = 8
 
@@ -27,11 +30,14 @@ class Order:
     problems_per_step: int
     max_new_tokens: int
     settings: dict[str, Any]  # the trainer's own
+    cpu_bf16: bool = False
 
 
 def time_trainer(order: Order, threads: int) -> dict[str, Any]:
     """Return the figures of all `steps`, and the process's `peak_bytes`."""
     limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+    if order.trainer == "cotrain" and (gpus_are_hidden() or not has_gpu()):  # as in a round's job
+        limits |= WITHOUT_THREAD_CACHE
     done = subprocess.run(
         [sys.executable, "-P", "-m", "cotrain.selftest.trainers"],
         input=json.dumps(asdict(order)),

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from cotrain.engines.devices import on_gpu, uses_bf16, working_dtype
+from cotrain.engines.devices import choose_cpu_precision, on_gpu, uses_bf16, working_dtype
 from cotrain.selftest.timing import LEARNING_RATE, LORA_ALPHA, LORA_RANK, SAMPLES, Order, reward
 
 Step = dict[str, float]  # seconds, sampling_seconds, generated_tokens
@@ -161,6 +161,7 @@ def peak_bytes() -> int:
 
 def main() -> None:
     order = Order(**json.load(sys.stdin))
+    choose_cpu_precision(order.cpu_bf16)
     steps = {"cotrain": cotrain_steps, "trl": trl_steps}[order.trainer](order)
     print(json.dumps({"steps": steps, "peak_bytes": peak_bytes()}))
 

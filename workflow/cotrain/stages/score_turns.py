@@ -1,5 +1,6 @@
 """Grade one snapshot's responses, and compute its metrics."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 
 import pyarrow as pa
@@ -18,6 +19,8 @@ BIN_SCHEMA = pa.schema(
     {"low": pa.float64(), "belief": pa.float64(), "right": pa.float64(), "n": pa.int64()}
 )
 
+log = logging.getLogger(__name__)
+
 
 def run(spec: ScoreSpec, context: Context) -> None:
     task = spec.task.build()
@@ -34,6 +37,8 @@ def run(spec: ScoreSpec, context: Context) -> None:
         name: [*task.metrics(part, problems), *method_metrics(task.lead_role, part)]
         for name, part in parts.items()
     }
+    first = metrics[""][0]
+    log.info("%s %s %.3g", first.role, first.metric, first.value)
     judged = judged_answers(
         [Graded.of(row, problems) for row in rows if row.get("critique") is not None]
     )

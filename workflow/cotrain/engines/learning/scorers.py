@@ -10,7 +10,8 @@ import torch
 
 from cotrain.core.turns import Completion
 from cotrain.engines.architectures import misfit, without_peft
-from cotrain.engines.attention import PACKED, kernel_for
+from cotrain.engines.attention import PACKED, kernel_for, packed_states
+from cotrain.engines.cpu import FrozenLinear
 from cotrain.engines.devices import device, mixed_precision
 from cotrain.engines.learning.head import ChunkedHead, from_logits
 from cotrain.engines.packing import Pack
@@ -73,17 +74,7 @@ class PackedScorer(torch.nn.Module):
     ) -> torch.Tensor:
         pack = Pack([(c.prompt_ids, c.token_ids[:-1]) for c in completions], device())
         targets = pack.ids.new_tensor([token for c in completions for token in c.token_ids])
-        no_mask = pack.ids.new_empty(1, 1, 0, 0)  # given four dimensions, transformers builds none
-        with mixed_precision():
-            hidden = self.body(
-                input_ids=pack.ids,
-                position_ids=pack.positions,
-                attention_mask=no_mask,
-                use_cache=False,
-                pack=pack,
-                pack_kernel=self.kernel,
-            ).last_hidden_state
-        hidden = hidden[0].index_select(0, pack.outputs)
+        hidden = packed_states(self.body, pack, self.kernel)
         if read == "states":
             return hidden
         return self.head(hidden, None if read == "entropies" else targets, temperature)
@@ -109,7 +100,10 @@ def _adapter_first(layer: Any, x: torch.Tensor) -> torch.Tensor:
     each block's last frozen product.
     """
     (name,) = layer.active_adapters
-    return layer.lora_B[name](layer.lora_A[name](x) * layer.scaling[name]) + layer.base_layer(x)
+    base, down, up = layer.base_layer, layer.lora_A[name], layer.lora_B[name]
+    if isinstance(base, FrozenLinear) and base.weight.dtype != x.dtype:  # so it is not sharded
+        return base(x, down.weight * layer.scaling[name], up.weight)
+    return up(down(x) * layer.scaling[name]) + base(x)
 
 
 def scorer_of(model: Any) -> PlainScorer | PackedScorer:

@@ -16,8 +16,8 @@ from cotrain.config.policy import Lora
 from cotrain.config.training import SAMPLING_SHARE, Compute
 from cotrain.core.turns import Completion, Request
 from cotrain.core.weights import Weights, adapter_settings
-from cotrain.engines.cpu import release_freed_memory
 from cotrain.engines.devices import device, on_gpu, working_dtype
+from cotrain.engines.heap import release_freed_memory
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.learning.zero import round_onto_device
 from cotrain.engines.models import LoadedPolicy, ModelLoader, load_config, load_renderer

@@ -1,11 +1,10 @@
-"""Builds and calls kernel.c. Without a C compiler, sampling uses torch's products."""
+"""Builds kernel.c, and describes tensors to it."""
 
 import ctypes
-import logging
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,44 +12,40 @@ from typing import Any
 import torch
 
 GROUP = 16  # as in kernel.c
-WIDEST = 1 << 15  # its rows lie on the stack
-
-log = logging.getLogger(__name__)
-
-
-def fits(weight: torch.Tensor) -> bool:
-    plain = weight.dtype == torch.bfloat16 and weight.is_contiguous()
-    return plain and weight.shape[1] <= WIDEST and _compiled() is not None
+WIDEST = 1 << 15  # a matrix's rows lie on the stack
+FLAGS = [
+    "-O3", "-march=native", "-ffp-contract=fast", "-fno-trapping-math", "-fno-math-errno",
+    "-fopenmp", "-shared", "-fPIC",
+]  # fmt: skip
 
 
-def multiply(x: torch.Tensor, weights: Sequence[torch.Tensor]) -> torch.Tensor:
-    """Compute x @ cat(weights).T, for weights that `fit`."""
-    (batch, width), x = x.shape, x.contiguous()
-    assert x.dtype == torch.float32 and all(weight.shape[1] == width for weight in weights)
-    heights = [weight.shape[0] for weight in weights]
-    output, scratch = x.new_empty(batch, sum(heights)), x.new_empty(batch + -batch % GROUP, width)
-    target, threads = output.data_ptr(), torch.get_num_threads()
-    for weight, height in zip(weights, heights, strict=True):
-        addresses = x.data_ptr(), weight.data_ptr(), target, scratch.data_ptr()
-        _compiled()(*addresses, batch, height, width, sum(heights), threads)
-        target += height * output.itemsize
-    return output
+class Table:
+    """A row of kernel.c's `Tensor`s. It keeps their memory alive."""
+
+    def __init__(self, tensors: Iterable[torch.Tensor | None]) -> None:
+        self._tensors = [None if own is None else own.detach().contiguous() for own in tensors]
+        fields = [field for own in self._tensors for field in _describe(own)]
+        self._as_parameter_ = (ctypes.c_long * len(fields))(*fields)
+
+
+def _describe(tensor: torch.Tensor | None) -> tuple[int, ...]:
+    if tensor is None:
+        return 0, 0, 0, 0
+    return tensor.data_ptr(), *(1, *tensor.shape)[-2:], tensor.dtype == torch.bfloat16
 
 
 @cache
-def _compiled() -> Any:
-    """Anew in each job, since a cluster's nodes differ in their processors."""
+def compiled() -> Any:
+    """Return `decode`, if there is a compiler. Nothing is kept, since nodes' processors differ."""
     source = Path(__file__).with_suffix(".c")
-    flags = ["-O3", "-march=native", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC"]
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/kernel.so"
         try:
-            command = [os.environ.get("CC", "cc"), *flags, str(source), "-o", library]
+            command = [os.environ.get("CC", "cc"), *FLAGS, str(source), "-o", library]
             subprocess.run(command, check=True, capture_output=True)
-            function = ctypes.CDLL(library).multiply
-        except (OSError, subprocess.CalledProcessError) as error:
-            log.warning("sampling is slower without a C compiler that has OpenMP (%s)", error)
+            decode = ctypes.CDLL(library).decode
+        except (OSError, subprocess.CalledProcessError):
             return None
-    function.argtypes = [*[ctypes.c_void_p] * 4, *[ctypes.c_long] * 4, ctypes.c_int]
-    function.restype = None
-    return function
+    decode.argtypes = [*[ctypes.c_void_p] * 2, ctypes.c_long, ctypes.c_float, ctypes.c_int]
+    decode.restype = None
+    return decode

@@ -12,13 +12,12 @@ from typing import Protocol
 import torch
 
 from cotrain.core.turns import Completion, Request
-from cotrain.engines.architectures import misfit
-from cotrain.engines.cpu import release_freed_memory
-from cotrain.engines.devices import mixed_precision, on_gpu, working_dtype
+from cotrain.engines.devices import mixed_precision, on_gpu
+from cotrain.engines.heap import release_freed_memory
 from cotrain.engines.models import LoadedPolicy
 from cotrain.engines.sampling.choice import choose
 from cotrain.engines.sampling.drafts import Draft, start_drafts
-from cotrain.engines.sampling.fused import FusedDecoder
+from cotrain.engines.sampling.fused import FusedDecoder, obstacle
 from cotrain.engines.sampling.plain import PlainDecoder
 
 log = logging.getLogger(__name__)
@@ -45,8 +44,8 @@ class TransformersSampler:
         self._policy = policy
         self._batch_size = batch_size
         self._decoder: Decoder | None = None
-        self.fused = not on_gpu() and working_dtype() == torch.float32
-        if self.fused and (reason := misfit(policy.model)):
+        self.fused = not on_gpu()
+        if self.fused and (reason := obstacle(policy.model)):
             self.fused = False
             log.warning(
                 "%s samples on the plain, slower path: %s", policy.model.name_or_path, reason
