@@ -17,7 +17,6 @@ from cotrain.store.atomic import read_json
 # Changes to the tango arm of config/lab/tango.yaml. Both roles learn from the first step.
 ALWAYS = {
     "arms.tango.options.warmup_steps": 0,
-    "evaluation.crossplay": None,
 }
 WORKLOADS: dict[str, dict[str, Any]] = {
     "tango": {

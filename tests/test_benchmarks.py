@@ -35,6 +35,7 @@ def test_gpu_memory(tmp_path):
     assert benchmark(tmp_path, "gpu_memory", "tiny")
 
 
+@pytest.mark.slow
 def test_step_vs_trl(tmp_path):
     need_data("gsm8k")
     model = save_random_model(tmp_path / "model", "llama", **TINY).base
@@ -44,7 +45,8 @@ def test_step_vs_trl(tmp_path):
         assert 8 < figures[trainer]["generated_tokens"] <= 16
 
 
-@pytest.mark.parametrize("target", ["train", pytest.param("report", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["train", "report"])
 def test_faults(tmp_path, target):
     sample = ["--families", "agents", "--through", target, "--kills", 4, "--snakemake-kills", 0]
     output = call([sys.executable, BENCHMARKS / "faults.py", *sample], tmp_path)
@@ -52,16 +54,19 @@ def test_faults(tmp_path, target):
     assert "all are bit-identical" in output
 
 
+@pytest.mark.slow
 def test_scaling(tmp_path):
     figures = benchmark(tmp_path, "scaling", "--parts=steps", "--size=1")
     assert list(figures["steps"]["runs"]) == ["1", "10"]
 
 
+@pytest.mark.slow
 def test_start_up(tmp_path):
     figures = benchmark(tmp_path, "start_up", "--commit=HEAD", "--target=data", "--repeats=1")
     assert figures.keys() == {"smoke", "up_to_date"}
 
 
+@pytest.mark.slow
 def test_step_in_study(tmp_path):
     small = {"policy.lab": {"layers": 1, "width": 32, "max_steps": 1}, "train.steps_per_round": 1}
     figures = benchmark(
@@ -88,6 +93,7 @@ def test_search_speed(tmp_path):
     assert figures["vectors"] == 100 and "share_of_bare" in figures
 
 
+@pytest.mark.slow
 def test_search_recall(tmp_path):
     from transformers import BertConfig, BertModel, BertTokenizer
 

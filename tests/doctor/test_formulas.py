@@ -93,12 +93,12 @@ def test_the_heads_gradient_is_counted_as_it_is_measured(monkeypatch):
     monkeypatch.setattr(head, "LOGITS_AT_ONCE", 1 << 25)
     with torch.device("meta"):
         weight = torch.nn.Parameter(torch.empty(152_064, 3584))
-        hidden, targets = torch.empty(512, 3584).requires_grad_(), torch.zeros(512).long()
+        hidden, targets = torch.empty(8192, 3584).requires_grad_(), torch.zeros(8192).long()
     peak = peak_bytes(lambda: head.ChunkedHead(weight)(hidden, targets, 1.0).sum().backward())
     counted = formulas.backward_pass(
-        Held(WIDE, "base", 1), Compute(gradient_checkpointing=True), 512
+        Held(WIDE, "base", 1), Compute(gradient_checkpointing=True), 8192
     )
-    assert peak < counted < 1.1 * peak
+    assert peak < counted < 1.2 * peak  # it counts a layer's activations too, which this lacks
 
 
 @pytest.mark.parametrize("cap", [None, 30.0])

@@ -26,7 +26,7 @@ def test_a_package_that_is_too_old_or_untested(install):
     assert not at("problem", packages.check_requirements())
     install("peft", "0.3.0")
     install("trl", "99.0")
-    assert "peft is 0.3.0, but must be >=" in at("problem", packages.check_requirements())
+    assert "peft is 0.3.0, but must be <0.23,>=0.21" in at("problem", packages.check_requirements())
     assert "trl 99.0 (tested: " in at("warning", packages.check_requirements())
 
 

@@ -65,6 +65,7 @@ def said(renderer, text, prompt, stop):
     return draft.completion()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_every_role_renders_with_every_template_that_trl_ships(name):
     template = ChatTemplate(tokenizer_with(name))

@@ -92,7 +92,7 @@ def test_a_batch_loads_once_decodes_greedily_once_and_gives_the_same_results(
     batch = next(
         own for own in batches(plan, plan.jobs).values() if "generate" in plan.jobs[own[0]].rule
     )
-    assert len(batch) == 6  # two splits for each seed, which both arms share
+    assert len(batch) == 2 * 2 * 3  # arms, splits and seeds
     reconcile(apart)
     for key in batch:
         run_job(apart, apart.jobs[key])
@@ -100,7 +100,8 @@ def test_a_batch_loads_once_decodes_greedily_once_and_gives_the_same_results(
     opened, sample = pool.sampling_pool, local.TransformersSampler.sample
 
     def counted(sampler, requests):
-        greedy.update(request.prompt for request in requests if not request.temperature)
+        responses = (r for r in requests if r.max_new_tokens == 20)  # the generator's limit
+        greedy.update(r.prompt for r in responses if not r.temperature)
         return sample(sampler, requests)
 
     monkeypatch.setattr(pool, "sampling_pool", lambda *given: loads.append(1) or opened(*given))

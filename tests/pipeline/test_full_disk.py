@@ -10,7 +10,7 @@ import shutil, sys
 from pathlib import Path
 import numpy, safetensors.torch, torch
 from cotrain.errors import DiskFullError
-from cotrain.stages import runner
+from cotrain.runtime import runner
 from cotrain.store.atomic import atomic
 from cotrain.store.parquet import write_rows
 

@@ -22,8 +22,8 @@ BACKENDS = {"ddp": {}, "zero2": {"sharding": "zero2"}, "zero3": {"sharding": "ze
 LEAN = {"offload": True, "gradient_checkpointing": True}
 LEAN_BACKENDS = {f"lean {name}": BACKENDS[name] | LEAN for name in ("zero2", "zero3")}
 slow = pytest.mark.slow
-EVERY_BACKEND = [*BACKENDS, *(pytest.param(name, marks=slow) for name in LEAN_BACKENDS)]
 COMPUTE = BACKENDS | LEAN_BACKENDS
+EVERY_BACKEND = [pytest.param(name, marks=[] if name == "ddp" else slow) for name in COMPUTE]
 
 # An adapter and a whole model. Both learn in steps 1 to 3, and then the judge is idle.
 TWO_ROLES = {
@@ -128,13 +128,14 @@ def test_ranks_with_unequal_turns_or_none_agree_and_do_not_hang(model_folder, tm
     assert first == [pytest.approx(step, rel=1e-3, abs=1e-6) for step in expected]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "lora", "then"),
     [
         ("ddp", None, "zero2"),
-        pytest.param("zero3", {"rank": 3}, "zero3", marks=slow),
-        pytest.param("lean zero2", {"rank": 3}, "ddp", marks=slow),
-        pytest.param("lean zero3", None, "lean zero3", marks=slow),
+        ("zero3", {"rank": 3}, "zero3"),
+        ("lean zero2", {"rank": 3}, "ddp"),
+        ("lean zero3", None, "lean zero3"),
     ],
 )
 def test_sft_on_two_ranks_equals_one_process_despite_a_kill(results, backend, lora, then):
@@ -205,6 +206,7 @@ def test_a_bf16_checkpoint_is_sharded_as_it_is_and_tuned_in_float32(
         assert (weight - before[name].float()).abs().max().item() == pytest.approx(1e-5, rel=0.05)
 
 
+@pytest.mark.slow
 def test_generation_is_shared_among_ranks(results):
     plan = plan_of(results, rounds=0, only_arms="selfplay")
     run(plan, through="generate")

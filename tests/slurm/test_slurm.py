@@ -137,6 +137,7 @@ def test_a_folder_that_the_plugin_would_mangle_is_refused_before_any_job(tmp_pat
     assert not jobs(folder)
 
 
+@pytest.mark.slow
 def test_ended_jobs_go_on_for_as_long_as_they_progress_and_ignore_edits(folder, long_round):
     plan, entry = long_round
     study = shutil.copy(SMOKE, folder / "study.yaml")
@@ -237,6 +238,7 @@ def test_the_sites_slurm_conf_reaches_sbatch_and_srun(folder, start, arguments, 
     assert seen == [f"sbatch {conf}", "srun /etc/slurm/slurm.conf"]
 
 
+@pytest.mark.slow
 def test_a_configuration_error_is_submitted_once(folder):
     wrong = {"policy.lora.targets": ["no_such_layer"], "policy.sft": None}
     call(command(folder, "train", changes=wrong), folder, succeeds=False)

@@ -81,6 +81,7 @@ def started(finished, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_seen_and_unseen_tasks_are_apart_and_the_report_shows_values(finished):
     metrics = pd.read_csv(finished.folder / "tables" / "metrics.csv")
     test = metrics[(metrics["round"] == 2) & (metrics.split == "test") & (metrics.arm == "multi2")]
@@ -164,6 +165,7 @@ def test_two_ranks_learn_what_one_does(finished, started, sharding):
         pd.testing.assert_frame_equal(*logs, rtol=1e-3, atol=1e-5)  # values, weights and norms
 
 
+@pytest.mark.slow
 def test_a_users_own_environment_and_trajectory_files(finished, tmp_path):
     (tmp_path / "corridor.py").write_text(OWN_WORLD)
     steps = {"reward": [[0, 1]], "score": [[0, 1]], "done": [[False, True]]}
@@ -198,6 +200,7 @@ def test_a_users_own_environment_and_trajectory_files(finished, tmp_path):
         house_plan(tmp_path, files_alone, only_arms=["flat"])
 
 
+@pytest.mark.slow
 def test_snakemake_collects_and_doctor_reads_the_study(tmp_path):
     settings = overrides(tmp_path, {"policy.lab.max_steps": 1})
     assert "collect_trajectories: trajectories" in snakemake(
@@ -231,7 +234,7 @@ def test_games_count_at_any_depth_and_are_not_taken_for_a_model(tmp_path):
     ("changes", "message"),
     [
         (
-            {"arms.flat.method": "tango"},
+            {"arms.other": {"method": "tango"}},
             "tango needs written solutions.*choose from sft, grpo, multi2",
         ),
         ({"data.test_size": 5}, "data.test_size: leave it out"),

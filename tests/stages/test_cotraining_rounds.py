@@ -113,6 +113,7 @@ def test_gold_answers_leave_no_trace_in_label_free_weights(tmp_path, model_folde
     assert {arm for (arm, _), end in true.items() if end != start} == set(arms)
 
 
+@pytest.mark.slow
 def test_a_file_without_answers_goes_through_to_the_report(tmp_path, model_folder):
     file = questions(tmp_path, None)
     plan = on_file(tmp_path, file, model_folder, {"tango": LABEL_FREE["tango"]})

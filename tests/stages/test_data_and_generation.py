@@ -58,6 +58,7 @@ def test_killed_generation_goes_on_from_its_last_shard(results, monkeypatch):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "study",
     [

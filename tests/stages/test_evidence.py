@@ -16,6 +16,7 @@ def table(plan, name):
     return pd.read_csv(plan.folder / "tables" / f"{name}.csv")
 
 
+@pytest.mark.slow
 def test_each_rounds_evaluator_meets_each_rounds_generator(results):
     frozen = TANGO | {"policies": {"evaluator": {"frozen": True}}}
     sweep = {"options.alpha.start": [0.5], "policy.lab.width": [32, 16]}
@@ -59,6 +60,7 @@ def test_a_further_round_repeats_no_cross_play(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_evaluators_are_scored_on_a_processbench_file(results, model_folder, tmp_path):
     (tmp_path / "sums.csv").write_text(
         "question,answer\n" + "".join(f"{n}?,{n}\n" for n in range(20))
@@ -90,6 +92,7 @@ def test_evaluators_are_scored_on_a_processbench_file(results, model_folder, tmp
     assert "first-error F1" in (plan.folder / "report" / "index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_gameable_verifier_sets_off_the_warnings_and_a_true_reward_does_not(
     tmp_path, monkeypatch
 ):

@@ -54,6 +54,7 @@ def rollouts(plan):
     return pd.concat(pd.read_parquet(f / "rollouts.parquet") for f in folders(plan, "train_round"))
 
 
+@pytest.mark.slow
 def test_every_arm_is_measured_with_and_without_search_and_its_dialogues_are_shown(finished):
     metrics = pd.read_csv(finished.folder / "tables" / "metrics.csv")
     last = metrics[(metrics["round"] == 1) & (metrics.split == "test")]

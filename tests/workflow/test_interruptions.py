@@ -34,6 +34,7 @@ def test_sigkill_then_the_documented_rerun_gives_the_same_round(results):
     assert digests(plan, "train_round") == resumed
 
 
+@pytest.mark.slow
 def test_two_studies_compute_a_shared_round_once(results):
     folder, (_, entry) = results.parent, long_round(results)
     first, second = (snakemake_command("train", *ONE_LONG_ROUND, f"study={n}") for n in "ab")

@@ -5,12 +5,23 @@ import os
 import pandas as pd
 import pytest
 
+from cotrain.config.load import load_study
+from cotrain.pipeline.planner import make_plan
+from cotrain.selftest.runs import COMPARED_STEPS, LEAST_RISE
 from launch import snakemake
-from studies import ROOT
-
-pytestmark = pytest.mark.slow
+from studies import ROOT, folders, run
 
 
+def test_grpo_improves_a_model_that_was_taught_half_of_its_sums_wrong(tmp_path):
+    study = ROOT / "workflow" / "cotrain" / "selftest" / "study.yaml"
+    plan = make_plan(load_study([study], {"results_dir": str(tmp_path)}))
+    run(plan)
+    steps = pd.read_parquet(folders(plan, "train_round")[0] / "steps.parquet")
+    rewards = steps.query("metric == 'reward'").value
+    assert rewards.tail(COMPARED_STEPS).mean() > rewards.head(COMPARED_STEPS).mean() + LEAST_RISE
+
+
+@pytest.mark.slow
 def test_the_demo_learns(tmp_path):
     snakemake(tmp_path, "all", study=None)
     tables = tmp_path / "results" / "demo" / "tables"
@@ -25,6 +36,7 @@ def test_the_demo_learns(tmp_path):
     assert pd.read_csv(tables / "warnings.csv").empty
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("COTRAIN_DATA" not in os.environ, reason="COTRAIN_DATA is not set")
 def test_a_pretrained_model_plays_on_real_data(tmp_path):
     shortened = {

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -87,7 +88,8 @@ def test_status_and_show_follow_a_run(results, monkeypatch):
     with pytest.raises(UserError, match="holds no results"):
         command("status")
     plan = started(results, {"compute.checkpoint_seconds": 0}, only_arms=["selfplay"])
-    assert command("status").splitlines()[3].split() == ["selfplay", "0", "0/2", "0/3", "unknown"]
+    row = command("status").splitlines()[3].split()
+    assert row == ["selfplay", "0", "0/2", "0/3", "unknown", "unknown"]
     with pytest.raises(UserError, match="no training step"):
         command("show")
 
@@ -102,7 +104,7 @@ def test_status_and_show_follow_a_run(results, monkeypatch):
     with exclusive(entry.lock):
         output = command("status", results)
     assert "running: train_round selfplay seed 0 round 1, step 2/3" in output
-    assert output.splitlines()[3].endswith("0:04:00")  # one step of this round, three of the next
+    assert "0:04:00" in output.splitlines()[3]  # one step of this round, three of the next
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Training, "learn", lambda *_: 1 / 0)
@@ -113,7 +115,12 @@ def test_status_and_show_follow_a_run(results, monkeypatch):
 
     run(plan, through="evaluate")
     moved = results.rename(results.with_name("moved"))
-    assert command("status", moved).splitlines()[3].split()[2:] == ["2/2", "3/3", "none"]
+    table = pd.read_csv(moved / "smoke" / "tables" / "metrics.csv")
+    first, _, last = table.query(
+        "split == 'validation' and metric == 'accuracy' and role == 'generator'"
+    ).value
+    row = command("status", moved).splitlines()[3].split()[2:]
+    assert row == ["2/2", "3/3", "none", "accuracy", f"{first:.3g}", "to", f"{last:.3g}"]
     rows = read_rows(moved / entry.folder.relative_to(results) / "rollouts.parquet")
     shown = [r for r in rows if (r["step"], r["problem_id"]) == (1, rows[0]["problem_id"])]
     output = command("show", moved / "smoke", "--step", "1")

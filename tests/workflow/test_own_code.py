@@ -64,6 +64,7 @@ def rollouts(plan, role):
     return [row for row in rows if row["role"] == role]
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path, results):
     assert METHOD.count("\n") <= 60
     (tmp_path / "gatekeeper.py").write_text(METHOD)

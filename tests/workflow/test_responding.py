@@ -201,6 +201,7 @@ def test_a_mistake_is_named_when_the_study_is_planned(results, arm, message):
         plan_of(results, arms={"own": arm})
 
 
+@pytest.mark.slow
 def test_grpo_and_a_users_method_act(tmp_path):
     arms = {
         "flat": {"method": "flat"},
@@ -224,6 +225,7 @@ def test_grpo_and_a_users_method_act(tmp_path):
     assert starts.groupby("dataset").value.nunique().max() == 1  # one start, and one way to play
 
 
+@pytest.mark.slow
 def test_a_users_method_searches_and_grpo_does_without(tmp_path, model_folder):
     policy = {"model": str(model_folder), "sft": None}
     arms = {"own": {"method": "mine.py:Searcher"}, "grpo": {"method": "grpo"}}

@@ -85,7 +85,7 @@ def test_the_limits_pass_rounding_and_catch_a_wrong_path(tmp_path, monkeypatch, 
 
         monkeypatch.setattr(Pack, "__init__", blind)
     elif fault:
-        monkeypatch.setattr(head, "_residuals", lambda probabilities, targets: probabilities)
+        monkeypatch.setattr(head, "linear_back", lambda masses, weight: 2 * masses @ weight)
     outcome = run_check("fast-paths", Bench("cpu", tmp_path))
     assert outcome["status"] == ("failed" if fault else "passed"), outcome
     assert (fault or "") in outcome["reason"]

@@ -118,6 +118,7 @@ def test_new_work_is_not_skipped_below_a_job_that_snakemake_reruns(folder):
     assert "train_round: grpo seed 0 round 3" in jobs
 
 
+@pytest.mark.slow
 def test_editing_the_rules_runs_nothing(folder, tmp_path):
     snakemake(folder, "data", "--forceall")  # so that Snakemake has records to compare with
     installation = tmp_path / "upgraded"
@@ -135,6 +136,7 @@ def test_a_changed_setting_is_noticed_without_snakemakes_records(folder):
     assert not any("selfplay" in job or "round 0" in job for job in jobs)
 
 
+@pytest.mark.slow
 def test_the_tables_follow_the_settings_there_and_back(folder):
     before = table(folder, "metrics")
     assert NOTHING in snakemake(folder, "evaluate", "--config", "only_arms=[grpo]")
@@ -144,6 +146,7 @@ def test_the_tables_follow_the_settings_there_and_back(folder):
     pd.testing.assert_frame_equal(table(folder, "metrics"), before)
 
 
+@pytest.mark.slow
 def test_a_study_lists_its_own_notebook_and_editing_it_renders_only_the_report(folder):
     def render(word):
         cells = [
@@ -161,6 +164,7 @@ def test_a_study_lists_its_own_notebook_and_editing_it_renders_only_the_report(f
     assert re.search(f"second .* {folder}/results/smoke", render("second"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "commands",
     [
@@ -197,7 +201,8 @@ def test_a_command_that_starts_nothing_changes_nothing(folder, commands):
 
 
 def test_a_run_with_nothing_to_do_takes_the_place_of_a_damaged_plan(folder):
-    all_plans(folder / "results/smoke")[-1].write_text("{")
+    for plan in all_plans(folder / "results/smoke"):
+        plan.write_text("{")
     assert "start the run again" in cotrain(folder, "clean", succeeds=False)
     assert NOTHING in snakemake(folder, "data", "--config", "rounds=3")
     assert "Nothing is superseded" in cotrain(folder, "clean")
@@ -214,6 +219,7 @@ def test_rerun_recomputes_one_round_and_keeps_the_old_entry(folder):
     assert NOTHING in snakemake(folder, "all")  # equal weights leave what follows standing
 
 
+@pytest.mark.slow
 def test_generate_answers_and_judges_a_users_file(folder):
     (folder / "questions.csv").write_text(
         "Note,Question,Answer\n007,a: 1 + 2 b: - 4,4\n,a: 3 - 3 b: + 1,1\n"

@@ -106,7 +106,7 @@ def backward_pass(policy: Held, compute: Compute, tokens: int) -> float:
     else:
         kept = _one_layer(model, tokens) * (model.layers - 1)
     if policy.tunes_all:  # the head's gradient, before it is added to the sum
-        kept += FP32 * model.vocabulary * model.width
+        kept += (FP32 + BF16 * (not policy.packed)) * model.vocabulary * model.width
     if policy.tunes_all and compute.sharding == "none":  # autocast's copy of the weights
         kept += BF16 * model.parameters
     return forward_pass(policy, compute, tokens) + kept
