@@ -30,14 +30,19 @@ def check_out(commit: str, folder: Path) -> Path:
 
 def timed(code: Path, study: Path, target: str, cores: int) -> dict[str, float]:
     compileall.compile_dir(code / "workflow", quiet=1)  # as an installation has it
-    command = [sys.executable, "-P", "-m", "snakemake", target, f"--cores={cores}"]
-    command += ["--snakefile", str(code / "Snakefile"), "--configfile", str(study)]
+    python, flags = (
+        [sys.executable, "-P", "-m"],
+        [target, f"--cores={cores}", f"--configfile={study}"],
+    )
+    cotrain = [*python, "cotrain.cli", "run", *flags]
+    snakemake = [*python, "snakemake", *flags, f"--snakefile={code / 'Snakefile'}"]
+    commands = {"smoke": cotrain, "up_to_date": cotrain, "up_to_date_by_snakemake": snakemake}
     variables, seconds = os.environ | {"PYTHONPATH": str(code / "workflow")}, {}
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("smoke", "up_to_date"):
+        for name, command in commands.items():
             started = time.perf_counter()
             subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
-            seconds[name] = round(time.perf_counter() - started, 1)
+            seconds[name] = round(time.perf_counter() - started, 2)
     print(code, seconds, flush=True)
     return seconds
 

@@ -63,7 +63,7 @@ def test_scaling(tmp_path):
 @pytest.mark.slow
 def test_start_up(tmp_path):
     figures = benchmark(tmp_path, "start_up", "--commit=HEAD", "--target=data", "--repeats=1")
-    assert figures.keys() == {"smoke", "up_to_date"}
+    assert figures["smoke"].keys() == figures["up_to_date"].keys() == {"before", "now", "ratio"}
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """The `cotrain` command. Heavy imports wait inside the commands, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import json
 import sys
@@ -44,6 +46,9 @@ def run(context: typer.Context) -> None:
 
     Targets and flags go to Snakemake, such as: train --profile slurm --config rounds=4
     """
+    # Imports and planning make many objects and little garbage, which takes long to look for.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from cotrain.commands.run import run
 
     run(context.args)

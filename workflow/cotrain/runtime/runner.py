@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
+from typing import Any, cast
 
 from cotrain.core.user_code import forget_user_code
 from cotrain.errors import DiskFullError, UserError, one_message
@@ -50,6 +51,10 @@ def main(rule: str) -> None:
     gpus = arguments.gpus if nodes == 1 else request.gpu  # see `Driver.resources`
     if (request.gpu if gpus is None else gpus) == 0:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if (
+        plan.compute.sharding == "none"
+    ):  # or accelerate would take seconds to import it, for nothing
+        sys.modules.setdefault("deepspeed", cast(Any, None))
     quieten_libraries()
     logging.raiseExceptions = False  # or on a full disk, each line would print a traceback
     jobs = plan.batch(job.key)
