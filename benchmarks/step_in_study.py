@@ -14,10 +14,8 @@ from cotrain.pipeline.planner import make_plan
 from cotrain.progress import last_reading
 from cotrain.store.atomic import read_json
 
-# Changes to the tango arm of config/lab/tango.yaml. Both roles learn from the first step.
-ALWAYS = {
-    "arms.tango.options.warmup_steps": 0,
-}
+# Changes to config/lab/tango.yaml. The generator learns from the first step.
+ALWAYS = {"arms": {"tango": {"method": "tango", "options": {"warmup_steps": 0}}}}
 WORKLOADS: dict[str, dict[str, Any]] = {
     "tango": {
         "data": {"source": "gsm8k"},
@@ -41,7 +39,7 @@ def main() -> None:
     changes = ALWAYS | WORKLOADS[given.workload] | given.set
     sections = dict.fromkeys(name for name in changes if "." not in name)  # replaced whole
     with tempfile.TemporaryDirectory() as results:
-        overrides = {"results_dir": results, "only_arms": "tango", "seeds": [0], "rounds": 1}
+        overrides = {"results_dir": results, "seeds": [0], "rounds": 1}
         study = bundle() / "config" / "lab" / "tango.yaml"
         plan = make_plan(load_study([study], overrides | sections | {"set": changes}))
         job = next(job for job in plan.jobs.values() if job.rule == "train_round")

@@ -1,7 +1,9 @@
 """Jobs share processes, and each still has the result that it would have had alone."""
 
+import gc
 import graphlib
 import shutil
+import weakref
 from collections import Counter
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from cotrain.config.load import load_study
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Completion, Request
+from cotrain.core.weights import Weights
 from cotrain.engines.sampling import local, pool
 from cotrain.pipeline.batches import JobGraph, batches
 from cotrain.pipeline.planner import make_plan
@@ -125,3 +128,22 @@ def test_each_request_gets_its_own_completion_whatever_is_remembered(apart):
         requests = [Request("p", Prompt(text), "", 5, float(text.isupper()), 7) for text in texts]
         expected = [f"{text} {7 * text.isupper()}" for text in texts]
         assert [completion.text for completion in sampler.sample(requests)] == expected
+
+
+def test_an_arm_that_responds_in_its_own_way_holds_up_no_other(tmp_path):
+    plan = plan_of(tmp_path, {"arms.team": {"method": "marti-chain"}})
+    done = earlier(plan, graph_of(plan))
+    start, first = ({s.arm: s for s in plan.snapshots if s.round == n} for n in (0, 1))
+    of_team = {ref.name for ref in start["team"].generations.values()}
+    assert of_team <= done[first["team"].training.name]
+    assert of_team.isdisjoint(done[first["grpo"].training.name])
+
+
+def test_unloaded_models_leave_memory_and_come_back(results, model_folder):
+    weights, held = {"p": Weights(str(model_folder))}, []
+    with ResidentModels(plan_of(results)) as models:
+        for _ in range(2):
+            models.run(lambda *_: held.append(weakref.ref(models._pool)), weights, None)
+            models.unload()
+            gc.collect()
+            assert held[-1]() is None

@@ -1,3 +1,5 @@
+import time
+
 import pyarrow as pa
 import pytest
 
@@ -46,3 +48,11 @@ def test_gpus_compute_only_the_shards_that_a_cpu_left_missing(tmp_path):
 def test_gpus_get_all_that_they_finish_between_two_checkpoints(tmp_path):
     assert sharded(tmp_path / "gpu", 1, seconds=10**6)[1] == [64, 636]
     assert sharded(tmp_path / "cpu", 0, seconds=10**6)[1] == [64] * 10 + [60]
+
+
+def test_time_spent_on_shards_does_not_count_as_a_slow_save(tmp_path, monkeypatch):
+    plan = plan_of(tmp_path, {"compute.checkpoint_seconds": 600})
+    context, started = Context(plan, keys(plan, "generate_turns")[0]), time.monotonic()
+    monkeypatch.setattr(time, "monotonic", lambda: started + 360)
+    context.checkpoint_saved(64)
+    assert context.interval == 600

@@ -45,7 +45,7 @@ def test_a_jobs_output_and_status_reach_its_script(servers, tmp_path):
     assert failed.returncode == 2 and "no prepare_data job with the key absent" in failed.stderr
 
 
-@pytest.mark.parametrize("victim", ["script", "job"])
+@pytest.mark.parametrize("victim", ["script", "job", "both"])
 def test_a_job_and_its_script_end_together(servers, results, tmp_path, victim):
     (tmp_path / "own.py").write_text(REWARD)
     plan = plan_of(
@@ -57,9 +57,13 @@ def test_a_job_and_its_script_end_together(servers, results, tmp_path, victim):
         number, greeting = wait_for(lambda: seen.exists() and seen.read_text(), script).split()
         job = psutil.Process(int(number))
         assert greeting == "hello" and job.pid != script.pid
-        (job if victim == "job" else script).kill()
+        if victim == "both":  # as Ctrl-C does
+            for process in (script, job):
+                process.send_signal(signal.SIGINT)
+        else:
+            (job if victim == "job" else script).kill()
         job.wait(60)
-    assert script.returncode == (128 + signal.SIGKILL if victim == "job" else -signal.SIGKILL)
+    assert script.returncode in {"script": [-9], "job": [128 + 9], "both": [1, 128 + 2]}[victim]
 
 
 def test_jobs_without_a_model_import_no_torch(results, tmp_path):

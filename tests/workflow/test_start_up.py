@@ -10,7 +10,7 @@ import pytest
 from cotrain.pipeline.history import started_plans
 from cotrain.pipeline.plan import Plan
 from cotrain.reference import generated_files
-from launch import call, cotrain, jobs_in, snakemake, snakemake_command
+from launch import batches_in, call, cotrain, jobs_in, snakemake, snakemake_command
 from studies import ROOT, SMOKE
 
 
@@ -94,3 +94,14 @@ def test_a_model_that_is_nowhere_stops_the_run_before_any_job(tmp_path):
     output = call(command, tmp_path, succeeds=False, env=os.environ | {"HF_HUB_OFFLINE": "1"})
     assert "checkpoints/best is no folder" in output
     assert "Traceback" not in output and not jobs_in(output)
+
+
+def test_round_0_is_evaluated_first_unless_the_graph_is_cut(tmp_path):
+    def rules(*flags):
+        return [
+            batch[0].split(":")[0] for batch in batches_in(snakemake(tmp_path, "all", "-n", *flags))
+        ]
+
+    whole = rules()
+    assert whole.index("score_turns") < whole.index("train_round")
+    assert rules("--omit-from", "generate_turns").count("train_round") == 4

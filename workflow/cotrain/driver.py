@@ -66,7 +66,8 @@ class Driver:
                 check_slurm_paths(sys.executable, [self.plan.workdir, self._scripts, self._frozen])
             keys = filter(None, (job.wildcards_dict.get("key") for job in dag.needrun_jobs()))
             jobs = [job for key in keys for job in self.plan.batch(key)]
-            if self._workflow.executor_plugin.common_settings.local_exec:
+            kind = self._workflow.executor_plugin.common_settings
+            if kind.local_exec and not kind.touch_exec:
                 self._fork_servers.start(self._forked(jobs))
             for job in jobs:
                 check_engines(job.rule, self.plan.compute)
@@ -121,7 +122,9 @@ class Driver:
         pending = reconcile(plan, self._rerun, self._elsewhere)
         due = self._wanted() & {job.key for job in pending}
         plan.batches = batches(plan, due)
-        self._graph = JobGraph(plan, due)
+        # These flags follow the graph's edges, so it then has none but those of real inputs.
+        is_cut = workflow.dag_settings.until or workflow.dag_settings.omit_from
+        self._graph = JobGraph(plan, () if is_cut else due)
         self._frozen = plan.freeze() if starts_jobs else plan.write_into(plan.workdir / DRY_PLANS)
         # Snakemake starts again inside each cluster job, with the same study file and overrides.
         # Handing it the frozen plan instead makes later edits harmless.

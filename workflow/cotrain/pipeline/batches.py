@@ -16,7 +16,7 @@ def batches(plan: Plan, due: Collection[str]) -> dict[str, list[str]]:
     """Group the evaluation jobs among `due`. Each batch comes under the key of its last job."""
     occasions: dict[str, Hashable] = {}
     for snapshot in sorted(plan.snapshots, key=lambda snapshot: snapshot.round):
-        occasion = _occasion(snapshot, plan.compute.evaluation_rounds)
+        occasion = _occasion(snapshot, plan)
         for key in _evaluation(snapshot):
             occasions.setdefault(key, (plan.jobs[key].rule, occasion))
     groups: dict[Hashable, list[str]] = {}
@@ -26,11 +26,19 @@ def batches(plan: Plan, due: Collection[str]) -> dict[str, list[str]]:
     return {keys[-1]: keys for keys in groups.values() if len(keys) > 1}
 
 
-def _occasion(snapshot: Snapshot, rounds: int) -> Hashable:
+def _occasion(snapshot: Snapshot, plan: Plan) -> Hashable:
     """Name what a batch has in common: a few rounds of a run, or the weights of round 0."""
-    if snapshot.round == 0:
-        return frozenset(map(snapshot.weights, snapshot.roles))
-    return snapshot.arm, snapshot.seed, math.ceil(snapshot.round / rounds)
+    if snapshot.round > 0:
+        return (
+            snapshot.arm,
+            snapshot.seed,
+            math.ceil(snapshot.round / plan.compute.evaluation_rounds),
+        )
+    # Training waits for round 0, so a fault in one method's own code must not stop the others'.
+    ways = (
+        str(plan.jobs[ref.name].settings.get("dialogue")) for ref in snapshot.generations.values()
+    )
+    return frozenset(map(snapshot.weights, snapshot.roles)), frozenset(ways)
 
 
 def _evaluation(snapshot: Snapshot) -> Iterator[str]:

@@ -30,6 +30,8 @@ def rule_of(job: str) -> str:
 def resolve_resources(study: Study) -> dict[str, Request]:
     if study.compute.offload and study.compute.sharding == "none":
         raise UserError("compute.offload: needs compute.sharding to be zero2 or zero3")
+    if study.compute.cpu_bf16 and study.compute.sharding != "none":
+        raise UserError("compute.cpu_bf16: needs compute.sharding to be none")
     return {rule: _resolve(study, rule) for rule in get_args(Rule)}
 
 

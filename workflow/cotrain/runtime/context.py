@@ -47,14 +47,16 @@ class Context:
         """
         self._last_asked = time.monotonic()
         unsaved = self._last_asked - self._last_saved
-        return self.world.broadcast(unsaved >= self.interval)
+        if interval := self.interval:
+            interval = max(
+                interval, min(WORK_PER_SAVE * self._save_seconds, self._longest_interval)
+            )
+        return self.world.broadcast(unsaved >= interval)
 
     @property
     def interval(self) -> float:
-        """Return the seconds of work between two checkpoints."""
-        if interval := self.compute.checkpoint_seconds:
-            interval = max(interval, WORK_PER_SAVE * self._save_seconds)
-        return min(interval, self._longest_interval)
+        """Return the seconds of work between two checkpoints that are quick to save."""
+        return min(self.compute.checkpoint_seconds, self._longest_interval)
 
     def checkpoint_saved(self, position: int) -> None:
         if self.world.leads:

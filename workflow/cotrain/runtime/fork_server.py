@@ -92,6 +92,8 @@ def become_job(request: socket.socket) -> str:
         rule, sys.argv, variables, folder = json.loads(lines.readline())
     if job := os.fork():
         _supervise(job, request)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.sendall(b"started\n")
     request.close()
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
@@ -100,7 +102,6 @@ def become_job(request: socket.socket) -> str:
     os.environ.update(variables)
     os.chdir(folder)
     tempfile.tempdir = None
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     # As in a new process, or a user's unseeded code would draw the same numbers in every job.
     if numpy := sys.modules.get("numpy.random"):
         numpy.seed()

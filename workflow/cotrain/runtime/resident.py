@@ -59,6 +59,12 @@ class ResidentModels(ExitStack):
             if not self._names.keys() >= set(weights.values()):
                 self._load(weights)
             self._pool.lead(lambda samplers: work(tools, by_policy(samplers)))
+            self._pool.drop_caches()
+
+    def unload(self) -> None:
+        """Give the models' memory back. All ranks must do so together."""
+        self.close()
+        self._names = {}
 
     def greedy(self, weights: Weights) -> Remembered:
         """Return where these weights' greedy completions are kept, if several seeds need them."""
@@ -66,16 +72,19 @@ class ResidentModels(ExitStack):
         return self._greedy.setdefault(weights, {}) if has_seeds else {}
 
     def _load(self, weights: Mapping[str, Weights]) -> None:
-        """Load these, and the batch's other adapters on their bases, in place of those before."""
+        """Load these in place of those before, with the batch's adapters that share their bases."""
+        from cotrain.engines.adapters import is_plain_lora
         from cotrain.engines.sampling.hosts import PolicyHandle
         from cotrain.engines.sampling.pool import sampling_pool
 
-        self.close()
+        self.unload()
         self._names = {own: policy for policy, own in weights.items()}
         bases = {replace(own, adapter=None) for own in self._names}
         others = [job.spec() for job in self.jobs] if len(self.jobs) > 1 else []
         for own in map(self._plan.weights, find(WeightsRef, others)):
-            if replace(own, adapter=None) in bases:
+            if replace(own, adapter=None) in bases and (
+                not own.adapter or is_plain_lora(own.adapter)
+            ):
                 self._names.setdefault(own, f"adapter-{len(self._names)}")
         handles = {name: PolicyHandle(own) for own, name in self._names.items()}
         opened = sampling_pool(handles, self._plan.compute, self.world)

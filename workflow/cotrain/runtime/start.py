@@ -35,11 +35,13 @@ def address_of(folder: Path, rule: str, threads: str) -> Path:
 
 def _forked(address: Path, rule: str) -> int:
     """Have the server run the job with this process's streams, and return its exit status."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the job gets Ctrl-C itself, and cleans up
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     with socket.socket(socket.AF_UNIX) as server, server.makefile("rw") as lines:
         server.connect(str(address))
         socket.send_fds(server, [b"."], [0, 1, 2])
         print(
             json.dumps([rule, sys.argv, dict(os.environ), str(Path.cwd())]), file=lines, flush=True
         )
+        lines.readline()  # from now on the job gets Ctrl-C itself, and cleans up
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         return int(lines.readline() or 1)

@@ -66,8 +66,10 @@ def run(spec: GenerateSpec, context: Context) -> None:
 
     weights = {role: plan.weights(ref) for role, ref in spec.weights.items()}
     context.models.run(write, weights, spec.toolbox)
+    if critics:  # which need a model of their own, and so the sampler's memory
+        context.models.unload()
     if context.world.leads:
-        for role, folder in critics.items():  # now that the sampler has given its memory back
+        for role, folder in critics.items():
             rows = read_rows(context.output(FILE))
             _add_values(rows, role, weights[role], plan.path(folder), context.compute)
             write_rows(context.output(FILE), rows, schema)

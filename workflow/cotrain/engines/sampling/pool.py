@@ -10,7 +10,7 @@ import torch
 from cotrain.config.training import Compute
 from cotrain.core.turns import Completion, Request, Sampler
 from cotrain.engines.models import ModelLoader
-from cotrain.engines.sampling.hosts import Host, PolicyHandle, host_of
+from cotrain.engines.sampling.hosts import Host, PolicyHandle, TransformersHost, host_of
 from cotrain.process_group import ALONE, ProcessGroup
 
 T = TypeVar("T")
@@ -40,6 +40,11 @@ class SamplingPool:
             self._host.rest()
             self._world.wait()  # a GPU is free only once the engine that spans it sleeps
         return result
+
+    def drop_caches(self) -> None:
+        """Free transformers' samplers' keys and values. An engine's are allocated once."""
+        if isinstance(self._host, TransformersHost):
+            self._host.rest()
 
     def _catch_up(self) -> None:
         torch.cuda.empty_cache()
