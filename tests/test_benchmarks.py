@@ -32,7 +32,8 @@ def test_no_benchmark_is_left_out():
 
 @pytest.mark.slow
 def test_gpu_memory(tmp_path):
-    assert benchmark(tmp_path, "gpu_memory", "tiny")
+    output = call([sys.executable, BENCHMARKS / "gpu_memory.py", "tiny"], tmp_path)
+    assert "tiny train_round: estimate" in output
 
 
 @pytest.mark.slow

@@ -23,6 +23,7 @@ def test_data_and_grade(file, command, field):
     assert json.loads(printed)[field] == "Париж"
 
 
+@pytest.mark.slow
 def test_generate(file, model_folder):
     output = file.with_name("judged.csv")
     flags = ["--model", model_folder, "--judge", "--max-new-tokens", 1, "--encoding", "cp1251"]

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from launch import call
 from studies import ROOT, digests, keys, plan_of, run
 
@@ -45,6 +47,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 def test_every_writer_names_a_full_disk_and_a_round_goes_on_afterwards(results, bubblewrap):
     plan = plan_of(results, {"compute.checkpoint_seconds": 0}, rounds=1, only_arms="grpo")
     entry = plan.entry(*keys(plan, "train_round"))

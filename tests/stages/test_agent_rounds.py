@@ -70,7 +70,7 @@ def as_config(settings):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     plan = house_plan(tmp_path_factory.mktemp("house"))
-    run(plan, through="report")
+    run(plan, through="evaluate")
     return plan
 
 
@@ -83,6 +83,7 @@ def started(finished, tmp_path):
 
 @pytest.mark.slow
 def test_seen_and_unseen_tasks_are_apart_and_the_report_shows_values(finished):
+    run(finished, through="report")
     metrics = pd.read_csv(finished.folder / "tables" / "metrics.csv")
     test = metrics[(metrics["round"] == 2) & (metrics.split == "test") & (metrics.arm == "multi2")]
     assert {"score", "success", "steps", "invalid_actions", "tokens_mean"} <= set(test.metric)

@@ -38,7 +38,7 @@ def search_plan(results, changes=None, **top_level):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     plan = search_plan(tmp_path_factory.mktemp("search"))
-    run(plan, through="report")
+    run(plan, through="evaluate")
     return plan
 
 
@@ -56,6 +56,7 @@ def rollouts(plan):
 
 @pytest.mark.slow
 def test_every_arm_is_measured_with_and_without_search_and_its_dialogues_are_shown(finished):
+    run(finished, through="report")
     metrics = pd.read_csv(finished.folder / "tables" / "metrics.csv")
     last = metrics[(metrics["round"] == 1) & (metrics.split == "test")]
     table = last[last.role == "reasoner"].pivot(index=["dataset", "arm"], columns="metric").value

@@ -39,6 +39,7 @@ def test_grade_keeps_the_order_of_the_rows(tmp_path):
     assert [row["correct"] for row in graded] == [False, False, True, True]
 
 
+@pytest.mark.slow
 def test_generate_takes_any_model_and_questions_without_answers(tmp_path, model_folder):
     (tmp_path / "q.jsonl").write_text('{"question": "1 + 2", "verdict": "mine"}\n' * 2)
     arguments = ["--model", model_folder, "--judge", "--max-new-tokens", "3"]

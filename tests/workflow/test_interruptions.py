@@ -45,6 +45,7 @@ def test_two_studies_compute_a_shared_round_once(results):
     assert len(list(results.glob("[ab]/manifests/train_round/*.json"))) == 2
 
 
+@pytest.mark.slow
 def test_a_failure_that_would_repeat_is_not_retried(results):
     diverging = ["--config", "only_arms=grpo", "set={policy.optimizer.learning_rate: 1e30}"]
     output = snakemake(results.parent, "train", "--retries", "3", *diverging, succeeds=False)

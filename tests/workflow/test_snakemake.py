@@ -208,6 +208,7 @@ def test_a_run_with_nothing_to_do_takes_the_place_of_a_damaged_plan(folder):
     assert "Nothing is superseded" in cotrain(folder, "clean")
 
 
+@pytest.mark.slow
 def test_rerun_recomputes_one_round_and_keeps_the_old_entry(folder):
     selection = ["train", "--arm", "grpo", "--round", "2"]
     output = cotrain(folder, "rerun", *selection, "--configfile", SMOKE)
