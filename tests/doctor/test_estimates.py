@@ -141,4 +141,6 @@ def test_lora_on_the_head_is_counted_with_all_its_logits(plan_8b):
         )
         for t in (["q_proj"], ["q_proj", "lm_head"])
     )
-    assert plain.learning - packed.learning == pytest.approx(6 * 1000 * 128256 + 3 * 1000**2)
+    chunk, block = 12 * 256 * 128256, 8 * 2**25
+    whole = 6 * 1000 * 128256 + 3 * 1000**2
+    assert plain.learning - packed.learning == pytest.approx(whole + chunk - block)

@@ -77,7 +77,7 @@ def test_state_on_four_ranks(policies, settings, expected):
 
 
 def test_a_backward_pass():
-    layer, inputs, logits = 2 * 1000 * 200, 4 * 1000 * 10, 12 * 256 * 7
+    layer, inputs, logits = 2 * 1000 * 200, 4 * 1000 * 10, 8 * 1000 * 7
     lean = Compute(gradient_checkpointing=True)
     assert formulas.backward_pass(ADAPTER, lean, 1000) == layer + 4 * inputs + logits
     plain = Compute(gradient_checkpointing=False)
@@ -98,7 +98,7 @@ def test_the_heads_gradient_is_counted_as_it_is_measured(monkeypatch):
     counted = formulas.backward_pass(
         Held(WIDE, "base", 1), Compute(gradient_checkpointing=True), 8192
     )
-    assert peak < counted < 1.2 * peak  # it counts a layer's activations too, which this lacks
+    assert peak < counted < 1.1 * peak
 
 
 @pytest.mark.parametrize("cap", [None, 30.0])

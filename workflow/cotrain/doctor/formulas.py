@@ -13,7 +13,8 @@ MOMENTS = 2 * FP32  # Adam's
 RUNTIME = 2 * GB  # CUDA's context, workspaces and fragmentation
 SLEEPING_ENGINE = 1 * GB  # its CUDA context and graphs, which stay on the GPU
 PROCESS = 3 * GB  # of the host's memory, for a rank or an engine before it holds any weights
-LOGIT_CHUNK = 256  # tokens, for entropies and on the plain path; a packed pass holds about as many
+LOGIT_CHUNK = 256  # tokens, for entropies and on the plain path
+LOGITS_AT_ONCE = 1 << 25  # in a packed pass with gradients
 # DeepSpeed's defaults, in parameters: gradients reduced at once, and under ZeRO-3 the weights that
 # stay gathered for reuse, and those that the optimiser steps at once.
 BUCKET, GATHERED, SUB_GROUP = 5 * 10**8, 10**9, 10**9
@@ -87,7 +88,7 @@ def pass_tokens(policy: Held, compute: Compute) -> int:
 def forward_pass(policy: Held, compute: Compute, tokens: int) -> float:
     """Return what one micro-batch needs without gradients, besides the learner's state."""
     model = policy.model
-    logits = 3 * FP32 * min(tokens, LOGIT_CHUNK) * model.vocabulary  # with log-softmax and gradient
+    logits = _chunk(model, tokens)
     if (
         not policy.packed
     ):  # all logits with their gradient and a capped copy, and a mask and its bias
@@ -109,7 +110,15 @@ def backward_pass(policy: Held, compute: Compute, tokens: int) -> float:
         kept += (FP32 + BF16 * (not policy.packed)) * model.vocabulary * model.width
     if policy.tunes_all and compute.sharding == "none":  # autocast's copy of the weights
         kept += BF16 * model.parameters
-    return forward_pass(policy, compute, tokens) + kept
+    forward = forward_pass(policy, compute, tokens)
+    if policy.packed:  # a block of the vocabulary takes the place of a chunk of tokens
+        kept += 2 * FP32 * min(tokens * model.vocabulary, LOGITS_AT_ONCE) - _chunk(model, tokens)
+    return forward + max(0, kept)
+
+
+def _chunk(model: ModelSize, tokens: int) -> int:
+    """Return the size of a chunk's logits, with their log-softmax and gradient."""
+    return 3 * FP32 * min(tokens, LOGIT_CHUNK) * model.vocabulary
 
 
 def _one_layer(model: ModelSize, tokens: int) -> int:
