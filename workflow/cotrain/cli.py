@@ -1,6 +1,5 @@
 """The `cotrain` command. Heavy imports wait inside the commands, so that `--help` is quick."""
 
-import atexit
 import gc
 import io
 import json
@@ -48,7 +47,6 @@ def run(context: typer.Context) -> None:
     """
     # Imports and planning make many objects and little garbage, which takes long to look for.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     from cotrain.commands.run import run
 
     run(context.args)

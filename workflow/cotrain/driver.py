@@ -1,5 +1,7 @@
 """What the Snakefile sees of a study. Only this and `slurm_plugin` reach into Snakemake."""
 
+import atexit
+import gc
 import json
 import os
 import shlex
@@ -46,6 +48,7 @@ class Driver:
         self._rerun: list[str] = []
         self._elsewhere: Path | None = None  # a dry run's manifests
         self._has_started = False
+        atexit.register(gc.freeze)  # or Python would look for garbage among all imports as it ends
         patch_plugins()
         if not workflow.is_main_process:  # a job on a compute node
             self._frozen = Path(workflow.overwrite_configfiles[0])

@@ -1,12 +1,17 @@
 """The study file's JSON Schema and reference page, generated from the config classes."""
 
+import ast
+import inspect
 import json
+import textwrap
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from cotrain.config.base import Section
 from cotrain.config.study import Study
 from cotrain.config.validation import sections_in
 from cotrain.installation import bundle
@@ -20,12 +25,31 @@ from the config classes.
 
 
 def generated_files() -> dict[str, str]:
+    _describe(Section)
     schema = Study.model_json_schema()
     schema["properties"]["set"] = {"type": "object", "description": "Overrides, by dotted key."}
     return {
         "workflow/schemas/study.schema.json": json.dumps(schema, indent=2) + "\n",
         "docs/settings.md": _page(),
     }
+
+
+def _describe(section: type[Section]) -> None:
+    """Describe each setting by its docstring. Pydantic would do so at every start, and slowly."""
+    for model in section.__subclasses__():
+        if not model.__module__.startswith("cotrain."):
+            continue
+        texts = {name: field.description for name, field in section.model_fields.items()}
+        (written,) = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+        assert isinstance(written, ast.ClassDef)
+        for line, below in pairwise([*written.body, None]):
+            if isinstance(line, ast.AnnAssign):
+                text = ast.literal_eval(below.value) if isinstance(below, ast.Expr) else None
+                texts[ast.unparse(line.target)] = text
+        for name, field in model.model_fields.items():
+            field.description = inspect.cleandoc(texts.get(name) or "") or None
+        model.model_rebuild(force=True)
+        _describe(model)
 
 
 def _page() -> str:

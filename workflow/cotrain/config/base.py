@@ -15,7 +15,7 @@ class Section(BaseModel):
         frozen=True,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
+        defer_build=True,  # since most processes use only a few sections
         validate_default=True,  # so that a default of 1 and a typed 1.0 hash alike
     )
 

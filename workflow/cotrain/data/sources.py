@@ -10,7 +10,6 @@ from cotrain.config.data import HUB_PREFIX, Source
 from cotrain.core.problem import Problem
 from cotrain.data import catalogue
 from cotrain.data.catalogue import Kind
-from cotrain.data.downloads import fetch
 from cotrain.data.files import read_table
 from cotrain.data.support import METADATA, SUPPORT
 from cotrain.data.table import MAY_SKIP, MAY_SKIP_IF_UNCLEAN, Table
@@ -34,6 +33,8 @@ def source_tables(
     """
     path, may_skip = Path(source.source).expanduser(), MAY_SKIP
     if name := catalogue.catalogue_name(source.source):
+        from cotrain.data.downloads import fetch  # httpx is slow to import
+
         entry = catalogue.CATALOGUE[name]
         read: Callable[[Path], Table] = partial(read_table, fields=NEEDED_FIELDS)
         catalogue.check_kind(name, entry.kind if entry.kind in kinds else kinds[0])
