@@ -111,3 +111,7 @@ def test_search_recall(tmp_path):
         (tmp_path / f"{name}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     figures = benchmark(tmp_path, "search_recall", f"--folder={tmp_path}", f"--encoder={encoder}")
     assert (figures["index"], figures["questions"]) == ("ivf-pq", 2)
+
+
+def test_endpoint(tmp_path):
+    assert benchmark(tmp_path, "endpoint", "--problems", "2", "--latency", "0")["judgments"] == 16

@@ -1,5 +1,5 @@
 # The settings of PRIME (arXiv 2502.01456). This study has not been run.
-# Its recipe samples 256 problems for the 64 that it keeps. The number of steps is ours.
+# A step keeps 256 problems, and updates each model four times. The number of steps is ours.
 study: prime-7b
 rounds: 8
 
@@ -12,7 +12,14 @@ policy:
 roles:
   generator: {chat: true, max_new_tokens: 3072}
 
-train: {steps_per_round: 30, problems_per_step: 256, samples: 4, loss: {kl: 0, average: token}}
+train:
+  steps_per_round: 30
+  problems_per_step: 256
+  samples: 4
+  minibatches: 4
+  dynamic_sampling: true
+  max_refills: 8
+  loss: {kl: 0, average: token}
 
 arms:
   prime: # the method's defaults are the paper's
@@ -25,7 +32,7 @@ arms:
 evaluation:
   datasets:
     math500: {source: math500}
-    aime24: {source: aime24}
+    aime24: {source: aime24, samples: 32}
     amc23: {source: amc23}
 
 compute: {sharding: zero3, vllm: {memory_share: 0.35}}

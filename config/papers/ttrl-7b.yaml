@@ -8,12 +8,18 @@ data: {source: aime24, validation_size: 3, test_size: 3}
 
 policy:
   model: Qwen/Qwen2.5-Math-7B
-  optimizer: {learning_rate: 5.0e-7}
+  optimizer: {learning_rate: 5.0e-7, decay_steps: 240}
 
 roles:
   generator: {max_new_tokens: 3072}
 
-train: {steps_per_round: 30, problems_per_step: 8, samples: 32, votes: 64, loss: {kl: 0, average: token}}
+train:
+  steps_per_round: 30
+  problems_per_step: 8
+  samples: 32
+  votes: 64
+  minibatches: 8 # an update for each question
+  loss: {kl: 0.001, unbiased_kl: false, average: token}
 
 arms:
   ttrl: {method: ttrl}

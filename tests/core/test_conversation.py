@@ -67,9 +67,10 @@ def test_a_rollout_sees_only_the_columns_that_a_prompt_names():
     async def play(episode):
         rollout = episode.branch()
         await rollout.ask("r")
-        assert rollout.problem == Problem("p", PROBLEM.question, columns={"hint": "add"})
+        assert rollout.problem == Problem("p", PROBLEM.question)
+        assert rollout.problem.columns == {"hint": "add"}
 
-    roles = {"r": Role(Prompt("{question} {hint} {key}"), "", "p", 1, fields=("hint",))}
+    roles = {"r": Role(Prompt("{question} {hint} {key}"), "", "p", 1, columns=("hint",))}
     (turn,) = played_turns(play, [PROBLEM], roles, {"p": ScriptedSampler(lambda _: "x")})
     assert turn.request.prompt.text == f"{PROBLEM.question} add {{key}}"
 
@@ -88,8 +89,8 @@ def test_a_chat_and_its_columns_reach_training_and_evaluation(tmp_path, model_fo
     (tmp_path / "rows.json").write_text(json.dumps(rows))
     plan = plan_of(
         tmp_path / "results",
-        {"roles.generator.prompt": "{question} {hint} "},
-        data={"source": str(tmp_path / "rows.json"), "columns": {"keep": ["hint", "key"]}},
+        {"roles.generator.prompt": "{question} {hint} ", "roles.generator.chat": False},
+        data={"source": str(tmp_path / "rows.json")},
         policy={"model": str(model_folder), "sft": {"steps": 1}},
         arms={"grpo": {"method": "grpo"}},
         rounds=1,

@@ -21,7 +21,7 @@ def test_problems_read_back_from_reproducible_bytes(tmp_path, problems):
     write_problems(second, problems)
     assert read_problems(first) == problems
     assert first.read_bytes() == second.read_bytes()
-    assert pq.read_schema(first).metadata[b"cotrain_format"] == b"3"
+    assert pq.read_schema(first).metadata[b"cotrain_format"] == b"4"
 
 
 def test_format_1_still_opens(tmp_path):
@@ -39,5 +39,5 @@ def test_format_2_still_opens(tmp_path):
 
 def test_another_format_is_refused(tmp_path):
     pq.write_table(pa.table({"id": ["1"]}), tmp_path / "a.parquet")
-    with pytest.raises(UserError, match="format none, expected 3"):
+    with pytest.raises(UserError, match="format none, expected 4"):
         read_problems(tmp_path / "a.parquet")

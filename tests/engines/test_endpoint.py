@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from cotrain.config.policy import Teacher
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Request
+from cotrain.core.weights import Remote
 from cotrain.engines import endpoint
 from cotrain.engines.endpoint import EndpointSampler
 from cotrain.errors import UserError
@@ -59,7 +60,7 @@ def ask(server, tmp_path, monkeypatch):
         url = f"http://{at.format(server.server_port)}"
         teacher = Teacher(model="big", url=url, concurrency=concurrency, **settings)
         requests = [Request("teacher", Prompt(text), "", 50, temperature, 3) for text in questions]
-        replies = EndpointSampler(teacher, tmp_path).sample(requests)
+        replies = EndpointSampler("big", Remote(teacher, tmp_path, "teacher")).sample(requests)
         return [reply.text + "..." * (reply.finish == "length") for reply in replies]
 
     return ask
@@ -109,7 +110,9 @@ def test_other_refusals_stop_the_job(server, ask, refuses):
 def test_a_teacher_reads_the_chat_before_the_question(server, tmp_path):
     teacher = Teacher(model="big", url=f"http://127.0.0.1:{server.server_port}/v1")
     prompt = Prompt("And then?", messages=(("user", "First?"), ("assistant", "One.")))
-    EndpointSampler(teacher, tmp_path).sample([Request("teacher", prompt, "", 50, 0, 3)])
+    EndpointSampler("big", Remote(teacher, tmp_path, "teacher")).sample(
+        [Request("teacher", prompt, "", 50, 0, 3)]
+    )
     said = [(message["role"], message["content"]) for message in server.seen[0]["messages"]]
     assert said == [*prompt.messages, ("user", "And then?")]
 
@@ -197,10 +200,12 @@ import pathlib, signal, sys
 from cotrain.config.policy import Teacher
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Request
+from cotrain.core.weights import Remote
 from cotrain.engines.endpoint import EndpointSampler
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-sampler = EndpointSampler(Teacher(model="big", url=sys.argv[1]), pathlib.Path(sys.argv[2]))
+remote = Remote(Teacher(model="big", url=sys.argv[1]), pathlib.Path(sys.argv[2]), "teacher")
+sampler = EndpointSampler("big", remote)
 sampler.sample([Request("teacher", Prompt("a"), "", 50, 0, 3)])
 """
 

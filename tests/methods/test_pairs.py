@@ -6,6 +6,7 @@ Run this file to write the table in docs/methods.md: PYTHONPATH=tests python tes
 import re
 import tempfile
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,6 +25,7 @@ from cotrain.methods import METHODS
 from cotrain.methods.searching import TOKEN_ENDS
 from cotrain.pipeline.planner import make_plan
 from cotrain.runtime.responses import EvaluationRun
+from cotrain.training.playing import Game
 from cotrain.training.step import Training
 from houses import Houses, variation
 from studies import ROOT, keys
@@ -36,7 +38,7 @@ class Own(Task):
         return answer == problem.answer
 """
 NAME, SOURCE, _ = variation(source_closed=False)
-QUESTION = Problem("p", "a: 3 + 4", "0", "a: 3 + 4 = 0")
+QUESTION = Problem("p", "a: 3 + 4", "0", "a: 3 + 4 = 0", chosen="0", rejected="1")
 PROGRAM = Problem("p", "Write f.", solution="f = 0", tests=("assert f == 0",))
 FILE = {"source": "rows.csv"}
 # Each task's settings, a problem, and a right response.
@@ -49,6 +51,7 @@ TASKS = {
     ),
     "reading": ({"data": FILE | {"task": "reading"}}, QUESTION, "0"),
     "your own": ({"data": FILE | {"task": "own.py:Own"}}, QUESTION, "0"),
+    "open": ({"data": FILE | {"task": "open"}}, replace(QUESTION, answer=None), "0"),
     "code": ({"data": FILE | {"task": "code"}}, PROGRAM, "f = 0"),
     "search": ({"data": FILE, "retrieval": {"corpus": "rows.csv"}}, QUESTION, "0"),
     "facts": ({"data": {"source": "facts"}}, QUESTION, "0"),
@@ -67,6 +70,8 @@ def planned(method, task, folder):
         "evaluation": {"max_steps": 3},
         "arms": {"arm": {"method": method, "options": options}},
     }
+    if task == "open" and "judge" in METHODS[method].label_sources:  # as it has no gold
+        study["train"]["labels"] = "judge"
     with chdir(folder):
         return make_plan(Study.model_validate(study | TASKS[task][0]))
 
@@ -91,6 +96,8 @@ class Script:
         given = self._right if self._said % 4 < 2 or not request.temperature else "1"
         tags = {"think": "so", "question": "Why?", "score": "9", "verify": "correct"}
         tags |= dict.fromkeys(("final_answer", "action", "subtask", "extract", "answer"), given)
+        if request.prompt.text.startswith("Decide") and self._said % 2:  # open-ended text's judge
+            tags["verify"] = "wrong"
         if "<search>" in request.prompt.text and not request.history:
             tags = {"think": "so", "search": "what", "purpose": "why"}
         return "".join(f"<{tag}>{text}</{tag}>" for tag, text in tags.items())
@@ -117,12 +124,10 @@ def play_a_step(spec, problem, script):
     roles |= {name: roles[voice.previous] for name, voice in voices.items() if voice.previous}
     method.segments = [Segment(level, "g", (Move(View("o"), "x"),)) for level in ("low", "flat")]
     pool = SimpleNamespace(lead=lambda work: work(dict.fromkeys(spec.policies, script)))
-    training = Training(
-        *(method, roles, 1, dict.fromkeys(spec.policies, LEARNER), pool),
-        tools=TOOLS | {ENVIRONMENT: Houses()},
-        critics={role: Critic() for role, voice in voices.items() if voice.critic},
-    )
-    return training.play(spec.schedule.step(1), [problem] if spec.generates() else [])
+    game = Game(method, roles, spec.train, TOOLS | {ENVIRONMENT: Houses()})
+    critics = {role: Critic() for role, voice in voices.items() if voice.critic}
+    training = Training(game, dict.fromkeys(spec.policies, LEARNER), pool, critics=critics)
+    return training.play(spec.schedule.step(1), [] if spec.is_offline() else [problem])
 
 
 def evaluate(spec, problem, script):
@@ -152,6 +157,9 @@ def test_a_pair_runs_or_is_refused_with_the_reason(method, task, tmp_path):
         assert played.advantages or played.gradient
     assert bool(keys(plan, "train_round")) == (method != "sft")
     metrics = evaluate(plan.jobs[keys(plan, "generate_turns")[-1]].spec(), problem, Script(right))
+    if task == "open":
+        assert metrics["no_answer_rate"] == 0
+        return
     # The script's greedy response is right, or in an environment a valid first action.
     assert metrics["invalid_actions"] == 0 if "score" in metrics else metrics["accuracy"] == 1
 
@@ -167,7 +175,7 @@ def write_table():
                 planned(method, task, Path(folder))
             except UserError as error:
                 return re.search(
-                    r"needs .*?(retrieval|environment|\w+ (solutions|answers))", str(error)
+                    r"needs .*?(retrieval|environment|\w+ (solutions|answers|pairs))", str(error)
                 )[1]
         return "yes"
 

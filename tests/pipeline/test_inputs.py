@@ -82,11 +82,11 @@ def test_each_input_reruns_exactly_the_jobs_that_depend_on_it(project):
     run(project(), "evaluate")
     sums = {"collect_tables": 1, "render_report": 1}
 
-    def examined(count):
-        return {"generate_turns": count, "score_turns": count} | sums
+    def examined(count):  # the arm with a reward scores round 0 by itself
+        return {"generate_turns": count, "score_turns": count // 3 * 4} | sums
 
     # Each round is examined on three sets, and both arms share round 0.
-    own_round = {"train_round": 1} | examined(3)
+    own_round = {"train_round": 1} | examined(3) | {"score_turns": 6}  # with the rewards of round 0
     expected = {
         "q.csv": {"prepare_data": 2, "train_round": 2} | examined(9),
         "extra.csv": {"prepare_data": 1} | examined(3),

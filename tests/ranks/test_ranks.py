@@ -23,7 +23,6 @@ LEAN = {"offload": True, "gradient_checkpointing": True}
 LEAN_BACKENDS = {f"lean {name}": BACKENDS[name] | LEAN for name in ("zero2", "zero3")}
 slow = pytest.mark.slow
 COMPUTE = BACKENDS | LEAN_BACKENDS
-EVERY_BACKEND = [pytest.param(name, marks=[] if name == "ddp" else slow) for name in COMPUTE]
 
 # An adapter and a whole model. Both learn in steps 1 to 3, and then the judge is idle.
 TWO_ROLES = {
@@ -89,7 +88,8 @@ def assert_same_round(found, expected):
     pd.testing.assert_frame_equal(*steps, atol=1e-5, rtol=1e-3)
 
 
-@pytest.mark.parametrize("backend", EVERY_BACKEND)
+@slow
+@pytest.mark.parametrize("backend", COMPUTE)
 def test_two_ranks_train_two_roles_as_one_process_does_despite_a_kill(results, backend):
     expected = alone(round_of(results, {}), "train_round")
     plan = round_of(results, COMPUTE[backend])

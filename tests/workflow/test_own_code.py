@@ -1,7 +1,6 @@
 """Methods, tasks and rewards from a user's file, as docs/extending.md has them."""
 
 import os
-from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -97,7 +96,9 @@ def test_the_tutorial(tmp_path, results):
 
 
 def test_all_that_is_offered_is_documented():
-    page = "".join((ROOT / "docs" / f"{n}.md").read_text() for n in ("extending", "responding"))
+    page = "".join(
+        (ROOT / "docs" / f"{n}.md").read_text() for n in ("extending", "responding", "python")
+    )
     assert [name for name in api.__all__ if name not in page] == []
 
 
@@ -216,7 +217,11 @@ def test_a_task_grades_training_and_evaluation(tmp_path, results, model_folder):
         (METHOD.replace("float = 0.1", "float"), {}, "options.fee: this key is required"),
         (METHOD, {"options": {"fees": 1}}, "did you mean 'fee'"),
         (REWARD, {"method": "grpo", "rewards": {"generater": "mine.py:brevity"}}, "'generator'"),
-        (REWARD, {"method": "spin", "rewards": {"generator": "mine.py:brevity"}}, "none does"),
+        (
+            REWARD,
+            {"method": "prime", "rewards": {"scorer": "mine.py:brevity"}},
+            "no role that learns",
+        ),
     ],
 )
 def test_mistakes_show_before_any_job(tmp_path, text, arm, named):
@@ -281,15 +286,15 @@ def test_values_that_would_spoil_the_gradient_stop_the_round(results, text, arm,
         run(planned(results, text, **arm))
 
 
-def test_generate_gives_a_task_the_kept_columns(tmp_path, model_folder):
+def test_generate_gives_a_task_the_further_columns(tmp_path, model_folder):
     (tmp_path / "mine.py").write_text(TASK.replace("problem.answer", 'problem.columns["also"]'))
     (tmp_path / "q.csv").write_text("question,answer,also,response\nq,x,it,<answer>it</answer>\n")
     plan = plan_of(
         tmp_path,
-        data={"source": "q.csv", "task": "mine.py:Anagram", "columns": {"keep": ["also"]}},
+        data={"source": "q.csv", "task": "mine.py:Anagram"},
         policy={"model": str(model_folder)},
     )
-    cast = replace(cast_of_model(str(model_folder), False, 0), keep=["also"])
+    cast = cast_of_model(str(model_folder), False, 0)
     cast.method.task = plan.task.build()
     generate_file(tmp_path / "q.csv", tmp_path / "a.csv", cast.limited(2), Columns(), 0, True)
     assert list(pd.read_csv("a.csv").correct) == [True]

@@ -1,4 +1,4 @@
-"""All that a method, task or reward of your own may import. docs/extending.md describes it."""
+"""All that your own code may import. docs/extending.md and docs/python.md describe it."""
 
 from cotrain.core.batches import Label, Preference, Target
 from cotrain.core.conversation import Conversation
@@ -11,6 +11,7 @@ from cotrain.core.tags import blocks, parse_verdict
 from cotrain.core.turns import Turn
 from cotrain.methods.solving import SolvingMethod
 from cotrain.methods.stages import Dataset, Fit
+from cotrain.python_entry import play_scripted, run_study
 from cotrain.tasks.answers.short import Task
 
 __all__ = [
@@ -33,4 +34,6 @@ __all__ = [
     "of_role",
     "outcome_advantages",
     "parse_verdict",
+    "play_scripted",
+    "run_study",
 ]

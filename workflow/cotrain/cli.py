@@ -1,5 +1,6 @@
 """The `cotrain` command. Heavy imports wait inside the commands, so that `--help` is quick."""
 
+import atexit
 import gc
 import io
 import json
@@ -50,6 +51,24 @@ def run(context: typer.Context) -> None:
     from cotrain.commands.run import run
 
     run(context.args)
+
+
+@app.command("try")
+def try_(
+    study: Annotated[str | None, Argument(help="As for `run`.")] = None,
+    arm: Arm = None,
+    seed: Seed = None,
+    problems: Annotated[int, Option(min=1, help="How many of the step's to show.")] = 8,
+    configfile: StudyFile = None,
+    config: Overrides = None,
+) -> None:
+    """Run an arm's first step in this process, and print its transcripts. No round is stored."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    from cotrain.commands.trying import try_step
+
+    for text in try_step(_one(study, configfile), config or [], arm, seed, problems):
+        print(text, flush=True)
 
 
 @app.command()
@@ -305,7 +324,7 @@ def _one(study: str | None, configfile: Path | None) -> str | None:
 
 def _print_rows(rows: Iterable[Mapping[str, Any]]) -> None:
     for row in rows:
-        print(json.dumps(row, ensure_ascii=False))
+        print(json.dumps(row, ensure_ascii=False, default=str))
 
 
 def main() -> None:

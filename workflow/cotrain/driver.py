@@ -27,6 +27,7 @@ from cotrain.pipeline.links import link_runs
 from cotrain.pipeline.partial_runs import with_finished_runs
 from cotrain.pipeline.plan import PUBLISHED, STAGES, Job, Plan
 from cotrain.pipeline.planner import make_plan
+from cotrain.pipeline.preflight import check_dry_run, check_prepared
 from cotrain.pipeline.reconcile import reconcile
 from cotrain.pipeline.rerun import RERUN_VARIABLE, Rerun
 from cotrain.pipeline.resources import DATASET_JOBS, MODEL_RULES, check_engines, rule_of
@@ -82,6 +83,9 @@ class Driver:
                 needed = needed or next(find(EnvironmentSpec, spec), None)
                 for weights in spec.hub_models():
                     self.plan.weights(weights)
+            check_prepared(self.plan, jobs)
+            for setting, policy in self.plan.endpoints.values() if jobs else ():
+                read_key(policy.api_key_env, f"{setting}.api_key_env")
             if needed:
                 needed.check(self.plan.path)
             self._note_start()
@@ -124,6 +128,8 @@ class Driver:
         plan, workflow = self.plan, self._workflow
         pending = reconcile(plan, self._rerun, self._elsewhere)
         due = self._wanted() & {job.key for job in pending}
+        if self._elsewhere:
+            check_dry_run(plan, [job for job in pending if job.key in due])
         plan.batches = batches(plan, due)
         # These flags follow the graph's edges, so it then has none but those of real inputs.
         is_cut = workflow.dag_settings.until or workflow.dag_settings.omit_from

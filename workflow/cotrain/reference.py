@@ -25,7 +25,8 @@ from the config classes.
 
 
 def generated_files() -> dict[str, str]:
-    _describe(Section)
+    for model in 2 * list(_described(Section)):  # twice, since a schema copies those of its parts
+        model.model_rebuild(force=True)
     schema = Study.model_json_schema()
     schema["properties"]["set"] = {"type": "object", "description": "Overrides, by dotted key."}
     return {
@@ -34,7 +35,7 @@ def generated_files() -> dict[str, str]:
     }
 
 
-def _describe(section: type[Section]) -> None:
+def _described(section: type[Section]) -> Iterator[type[Section]]:
     """Describe each setting by its docstring. Pydantic would do so at every start, and slowly."""
     for model in section.__subclasses__():
         if not model.__module__.startswith("cotrain."):
@@ -48,8 +49,8 @@ def _describe(section: type[Section]) -> None:
                 texts[ast.unparse(line.target)] = text
         for name, field in model.model_fields.items():
             field.description = inspect.cleandoc(texts.get(name) or "") or None
-        model.model_rebuild(force=True)
-        _describe(model)
+        yield model
+        yield from _described(model)
 
 
 def _page() -> str:
@@ -64,7 +65,7 @@ def _tables(model: type[BaseModel], at: str, seen: dict[type[BaseModel], str]) -
     """Yield the section's table, and then one for each section in it that has had none."""
     rows, inner = [], []
     for name, field in model.model_fields.items():
-        meaning = field.description or ""
+        meaning = " ".join((field.description or "").split())
         if section := next(sections_in(field.annotation), None):
             path = f"{at}.{name}".lstrip(".") + ".NAME" * str(field.annotation).startswith("dict")
             if seen.setdefault(section, path) == path:

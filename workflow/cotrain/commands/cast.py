@@ -31,7 +31,6 @@ class Cast:
     temperature: float = 1
     plan: Plan = field(default_factory=plan_without_study)
     toolbox: Toolbox | None = None
-    keep: Sequence[str] = ()  # the further columns that its prompts and task may read
 
     def limited(self, max_new_tokens: int | None) -> "Cast":
         if max_new_tokens is None:
@@ -70,6 +69,8 @@ def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Select
     )
     spec.check_ready()
     plan = plan.model_copy(update={"compute": study.compute})
-    sampling, keep = (snapshot.seed, settings.temperature), study.data.columns.keep
-    cast = Cast(spec.build(), snapshot.roles, weights, *sampling, plan, spec.toolbox, keep)
+    cuts = settings.model_dump(include={"top_p", "top_k"}, exclude_none=True)
+    roles = {name: replace(role, **cuts) for name, role in snapshot.roles.items()}
+    sampling = snapshot.seed, settings.temperature
+    cast = Cast(spec.build(), roles, weights, *sampling, plan, spec.toolbox)
     return cast.limited(settings.max_new_tokens)

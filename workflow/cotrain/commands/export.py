@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from cotrain.core.roles import Role
+from cotrain.data.parquet import read_problems
 from cotrain.errors import UserError, suggest
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.rerun import Selection
@@ -24,12 +25,15 @@ def export(plan: Plan, selection: Selection, role: str | None, output: Path, dty
     if role not in roles:
         raise UserError(f"--role: {snapshot.arm} has no '{role}'; {suggest(role, roles)}")
     speaker = roles[role]
+    weights = plan.weights(snapshot.policies[speaker.policy])
+    if weights.remote:
+        raise UserError(f"--role: '{role}' runs on an endpoint, and has no weights to export")
     description = {
         "study": plan.study,
         **snapshot.model_dump(include={"arm", "seed", "round"}),
         "role": role,
         "prompt": speaker.prompt.text,
-        "chat": speaker.prompt.chat,
+        "chat": speaker.prompt.for_chat(_has_chats(plan)).chat,
         "system": speaker.prompt.system,
         "template_options": speaker.prompt.template_options,
         "opening": speaker.prompt.opening,
@@ -41,12 +45,20 @@ def export(plan: Plan, selection: Selection, role: str | None, output: Path, dty
 
     from cotrain.engines.models import ModelLoader
 
-    policy = ModelLoader().trainable(plan.weights(snapshot.policies[speaker.policy]), None, seed=0)
+    policy = ModelLoader().trainable(weights, None, seed=0)
     policy.model.to(getattr(torch, dtype))
     with atomic(output.absolute()) as scratch:
         policy.save(scratch)
         write_versioned(scratch / DESCRIPTION, "export", description)
     print(f"wrote {output}: {role} of {snapshot.arm}, seed {snapshot.seed}, round {snapshot.round}")
+
+
+def _has_chats(plan: Plan) -> bool:
+    """Return whether the study's questions are chats, which go through a template by themselves."""
+    files = (plan.entry(key).folder / "validation.parquet" for key in plan.jobs)
+    return any(
+        problem.is_chat for file in files if file.exists() for problem in read_problems(file)
+    )
 
 
 def _roles(plan: Plan, snapshot: Snapshot) -> dict[str, Role]:

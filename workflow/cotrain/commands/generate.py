@@ -23,6 +23,7 @@ from cotrain.data.spreadsheet import GENERATED_COLUMN, as_text
 from cotrain.data.table import find_column
 from cotrain.errors import UserError
 from cotrain.evaluation.responses import Response
+from cotrain.pipeline.data_needs import DataNeeds
 from cotrain.progress import Progress
 from cotrain.runtime.resident import ResidentModels
 from cotrain.runtime.responses import EvaluationRun
@@ -44,9 +45,8 @@ def generate_file(
     encoding: str | None = None,
 ) -> None:
     table = read_table(file, (*named_columns(columns), *CHOICE_HEADER), encoding=encoding)
-    keep = [name for name in cast.keep if find_column(table, [name])]
-    columns = columns.model_copy(update={"keep": keep})
     table, problems = read_questions(table, columns, cast.method.task.layout)
+    DataNeeds(cast.roles).check(problems)
     given = column_texts(table, RESPONSE) if judge and find_column(table, RESPONSE) else None
     if output.exists():
         raise UserError(f"{output} exists already; name a new file")

@@ -12,7 +12,8 @@ STARTER = Path(__file__).with_name("starter.yaml")
 
 
 def init(folder: Path, template: str | None) -> None:
-    text = (find_study(template) if template else STARTER).read_text(encoding="utf-8")
+    source = find_study(template) if template else STARTER
+    text = source.read_text(encoding="utf-8")
     name = re.sub(r"[^A-Za-z0-9_.+-]+", "-", folder.absolute().name)[:80].strip("_.+-")
     if name and name != "store":
         text = re.sub(r"(?m)^study: .*$", f'study: "{name}"', text)
@@ -20,6 +21,10 @@ def init(folder: Path, template: str | None) -> None:
     files = {
         folder / "study.yaml": text,
         folder / profile: (bundle() / profile).read_text(encoding="utf-8"),
+    }
+    beside = (file for file in source.parent.glob(f"{source.stem}.*") if file.name in text)
+    files |= {
+        folder / file.name: file.read_text(encoding="utf-8") for file in beside if file != source
     }
     if taken := [path for path in files if path.exists()]:
         raise UserError(f"{taken[0]} is there already, so nothing was written")

@@ -36,7 +36,7 @@ def transcripts(
             shown = True
             yield f"# {snapshot.arm}, seed {snapshot.seed}, round {snapshot.round}, step {number}"
             turns = rollouts.to_table(COLUMNS, filter=ds.field("step") == number).to_pylist()
-            yield from _step(turns, role, problems)
+            yield from step_transcripts(turns, role, problems)
             break
     if not shown:
         raise UserError(
@@ -45,7 +45,7 @@ def transcripts(
         )
 
 
-def _step(turns: Sequence[Row], role: str | None, problems: int) -> Iterator[str]:
+def step_transcripts(turns: Sequence[Row], role: str | None, problems: int) -> Iterator[str]:
     if role and role not in (roles := {turn["role"] for turn in turns}):
         yield f"No turn of '{role}' is in this step; {suggest(role, roles)}\n"
     chosen = [turn for turn in turns if role in (None, turn["role"])]

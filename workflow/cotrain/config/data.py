@@ -10,6 +10,7 @@ from cotrain.config.base import Name, Section
 HUB_PREFIX = "hf:"
 QUESTIONS = "questions"
 READING: Final = "reading"
+OPEN: Final = "open"
 ARITHMETIC = "arithmetic"
 FACTS = "facts"
 GENERATED = (ARITHMETIC, FACTS)  # the lab's problems
@@ -22,8 +23,8 @@ SplitSize = PositiveInt | Annotated[float, Field(gt=0, lt=1)]
 
 
 def _known_task(task: str) -> str:
-    if task not in (QUESTIONS, READING, "code") and ".py" not in task:
-        raise ValueError("should be 'questions', 'reading', 'code' or FILE.py:CLASS")
+    if task not in (QUESTIONS, READING, OPEN, "code") and ".py" not in task:
+        raise ValueError("should be 'questions', 'reading', 'open', 'code' or FILE.py:CLASS")
     return task
 
 
@@ -42,15 +43,19 @@ class Columns(Section):
     question: str | list[str] | None = None
     """The question's column, or several to join with a space."""
     answer: str | None = None
-    """The gold answer's column."""
+    """The gold answer's column, or a field inside one, such as `meta.answer`."""
     solution: str | None = None
     """The worked solution's column."""
     passage: str | None = None
     """For `task: reading`, the column of the text that the question is about."""
     id: str | None = None
     """A column of unique names for the problems."""
-    keep: list[str] = Field(default_factory=list)
-    """Further columns, for your rewards and task, and for prompts that name them as `{NAME}`."""
+    chosen: str | None = None
+    """In preference pairs, the better response's column."""
+    rejected: str | None = None
+    """The other response's column."""
+    soft_label: str | None = None
+    """The column of the probability that `chosen` is the better one."""
 
 
 class Source(Section):
@@ -93,7 +98,7 @@ class Data(Source):
     source: str
     """A file, a catalogue name, `hf:owner/name`, `arithmetic`, `facts`, or an `environment`."""
     task: Annotated[str, AfterValidator(_known_task)] = QUESTIONS
-    """`questions`, `reading`, `code` for programs with tests, or your own as `FILE.py:CLASS`."""
+    """`questions`, `reading`, `code`, `open` for text without a gold answer, or `FILE.py:CLASS`."""
     passages: Passages = "whole"
     """For `reading`: show the `whole` passage, or only the `sentence` that holds the answer."""
     merge: dict[Name, Source] = Field(default_factory=dict)

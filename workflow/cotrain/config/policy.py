@@ -15,8 +15,10 @@ from pydantic import (
 
 from cotrain.config.base import Section
 from cotrain.config.credentials import KeyVariable, ServerUrl
+from cotrain.config.data import Encoding
 
 LAB_MODEL = "lab"
+SFT_LESSONS = ("generator", "evaluator", "mix")
 STAGE_PREFIX = "stage:"  # of `stage:ARM/NAME`, the output of a stage that a method declares
 
 
@@ -40,21 +42,13 @@ class Optimizer(Section):
     """The step at which a cosine decay reaches zero. Without it the rate stays constant."""
 
 
-class Teacher(Section):
-    model: str
-    """A folder or a hub name; with `url`, the name that the endpoint knows."""
+class Endpoint(Section):
+    """The settings of a model that may run on a server."""
+
     url: ServerUrl | None = None
     """An OpenAI-compatible endpoint, up to and including `/v1`."""
     api_key_env: KeyVariable | None = None
     """The environment variable that holds the endpoint's key."""
-    prompt: str | None = None
-    """A template with `{question}` and `{response}`. The default is the evaluator's."""
-    chat: bool = True
-    """Whether a local teacher's prompt goes through its chat template."""
-    max_new_tokens: PositiveInt = 1024
-    """For an endpoint's reasoning model, this includes the reasoning."""
-    temperature: NonNegativeFloat = 0
-    """An endpoint that refuses it samples at its own default, and the log says so."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     """More fields for each request, such as `reasoning_effort`. `null` leaves a field out."""
     concurrency: PositiveInt = 8
@@ -64,10 +58,27 @@ class Teacher(Section):
 
     @model_validator(mode="after")
     def _check_extra_body(self) -> Self:
-        if self.extra_body and self.url is None:
-            raise ValueError("extra_body is for an endpoint, so it needs a url")
         if fixed := sorted(self.extra_body.keys() & {"model", "messages", "n", "stream"}):
             raise ValueError(f"extra_body cannot set {', '.join(fixed)}")
+        return self
+
+
+class Teacher(Endpoint):
+    model: str
+    """A folder or a hub name; with `url`, the name that the endpoint knows."""
+    prompt: str | None = None
+    """A template with `{question}` and `{response}`. The default is the evaluator's."""
+    chat: bool = True
+    """Whether a local teacher's prompt goes through its chat template."""
+    max_new_tokens: PositiveInt = 1024
+    """For an endpoint's reasoning model, this includes the reasoning."""
+    temperature: NonNegativeFloat = 0
+    """An endpoint that refuses it samples at its own default, and the log says so."""
+
+    @model_validator(mode="after")
+    def _check_url(self) -> Self:
+        if self.extra_body and self.url is None:
+            raise ValueError("extra_body is for an endpoint, so it needs a url")
         return self
 
 
@@ -83,14 +94,16 @@ class Critiques(Section):
 
 
 def _known_data(name: str) -> str:
-    if name not in ("generator", "evaluator", "mix") and not name.startswith(STAGE_PREFIX):
-        raise ValueError("should be 'generator', 'evaluator', 'mix' or stage:ARM/NAME")
+    if name not in SFT_LESSONS and not name.startswith(STAGE_PREFIX) and "." not in name:
+        raise ValueError("should be 'generator', 'evaluator', 'mix', stage:ARM/NAME or a file")
     return name
 
 
 class Sft(Section):
     data: Annotated[str, AfterValidator(_known_data)] = "generator"
-    """`generator` (worked solutions), `evaluator` (critiques), `mix`, or `stage:ARM/NAME`."""
+    """`generator` (worked solutions), `evaluator` (critiques), `mix`, `stage:ARM/NAME`, a file."""
+    encoding: Encoding | None = None
+    """The encoding of that file, if it is not UTF-8 or UTF-16."""
     trajectories: Literal["expert", "all"] = "expert"
     """In an environment: the expert's and your own, or the perturbed and failed ones too."""
     lora: Lora | Literal["policy"] | None = "policy"
@@ -132,9 +145,9 @@ class LabModel(Section):
     """Teach it nothing but to compare `arithmetic` solutions with a reference, for `cooper`."""
 
 
-class Policy(Section):
+class Policy(Endpoint):
     model: str | None = None
-    """A hub name, a model's or an adapter's folder, `stage:ARM/NAME`, or `lab` for a tiny one."""
+    """A hub name, a folder, `stage:ARM/NAME`, `lab` for a tiny one, or its name at `url`."""
     revision: str | None = None
     """A hub model's commit or tag."""
     lab: LabModel = LabModel()
@@ -147,4 +160,4 @@ class Policy(Section):
     reference: Literal["start", "previous", "none"] = "start"
     """The reference for KL: `start` (round 0, or the last offline one), `previous` or `none`."""
     frozen: bool = False
-    """Plays in rounds, but does not learn."""
+    """Plays in rounds, but does not learn. A policy with a `url` is always frozen."""

@@ -18,6 +18,7 @@ from cotrain.config.data import Data, Encoding, Source
 from cotrain.config.environment import Environment
 from cotrain.config.policy import Policy
 from cotrain.config.retrieval import Retrieval
+from cotrain.config.rewards import Reward
 from cotrain.config.sandbox import Sandbox
 from cotrain.config.tracking import Tracking
 from cotrain.config.training import MOST_SAMPLES, Compute, Request, Train
@@ -33,6 +34,7 @@ Rule = Literal[
     "render_report",
 ]  # fmt: skip
 
+TopP = Annotated[float, Field(gt=0, le=1)]
 T = TypeVar("T")
 
 
@@ -74,8 +76,8 @@ class Role(Section):
     """A name under `policies`. Where a method keeps roles apart, each has its own."""
     prompt: str | None = None
     """A template with the placeholders of the role's default one, such as `{question}`."""
-    chat: bool = False
-    """Send the prompt through the model's chat template."""
+    chat: bool | None = None
+    """Send the prompt through the model's chat template. The default is only if it is a chat."""
     system: str | None = None
     """A system message. Without `chat`, it stands before the prompt."""
     opening: str | None = None
@@ -88,6 +90,10 @@ class Role(Section):
     """A turn that reaches this before it has ended counts as truncated."""
     max_context_tokens: PositiveInt | None = None
     """Of a prompt or dialogue with its next turn. The default is the model's own limit."""
+    top_p: TopP = 1
+    """If it does not learn, it draws among the likeliest tokens that have this much mass."""
+    top_k: NonNegativeInt = 0
+    """Likewise among so many tokens. 0 allows all."""
 
 
 class Arm(Section):
@@ -95,8 +101,10 @@ class Arm(Section):
     """One of `cotrain methods`, or your own as `FILE.py:CLASS`."""
     options: dict[str, Any] = Field(default_factory=dict)
     """The method's own settings, such as its reward table."""
-    rewards: dict[str, str] = Field(default_factory=dict)
-    """By role, a reward of your own to add to the method's, as `FILE.py:FUNCTION`."""
+    rewards: dict[str, str | Annotated[list[Reward], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    """By role, your own rewards to add to the method's: `FILE.py:FUNCTION`, or a list."""
     policy: Policy = Policy()
     """Overrides the study's `policy`."""
     policies: dict[Name, Policy] = Field(default_factory=dict)
@@ -112,6 +120,14 @@ class Arm(Section):
 class TestSet(Source):
     problems: PositiveInt | None = None
     """Evaluate on this many only."""
+    rounds: Distinct[NonNegativeInt | Literal["last"]] | Literal["all"] = Field([0, "last"])
+    """The rounds to evaluate: `all`, or a list of numbers and `last`."""
+    samples: int | None = Field(None, gt=0, le=MOST_SAMPLES)
+    """This and the following settings override those of `evaluation`, for this set alone."""
+    temperature: PositiveFloat | None = None
+    top_p: TopP | None = None
+    top_k: NonNegativeInt | None = None
+    max_new_tokens: PositiveInt | None = None
 
 
 class LabelledSet(Section):
@@ -137,6 +153,10 @@ class Evaluation(Section):
     """How many of them the evaluator judges. The default is all."""
     temperature: PositiveFloat = 1
     """Of the sampled responses. The evaluator is always greedy."""
+    top_p: TopP | None = None
+    """Overrides every role's, for the sampled responses."""
+    top_k: NonNegativeInt | None = None
+    """The same for top-k."""
     max_new_tokens: PositiveInt | None = None
     """Overrides every role's limit."""
     probe_problems: NonNegativeInt = 16

@@ -15,7 +15,7 @@ from pydantic import (
 from cotrain.config.base import Section
 from cotrain.config.environment import Workers
 
-Labels = Literal["gold", "vote", "judge"]
+Labels = Literal["gold", "vote", "judge", "none"]
 Steps = Annotated[int, Field(gt=0, le=100_000)]
 MOST_SAMPLES = 4096  # of one problem
 
@@ -37,10 +37,15 @@ class Loss(Section):
     """The weight of an entropy bonus."""
     clip: float = Field(0.2, gt=0, lt=1)
     """How far the importance ratio may leave 1."""
+    clip_high: PositiveFloat | None = None
+    """How far it may rise above 1, if that differs from `clip`, as in DAPO."""
+    objective: Literal["ppo", "gspo", "cispo"] = "ppo"
+    """`ppo` clips each token's ratio, `gspo` each turn's, and `cispo` only caps a weight."""
     importance_cap: float | None = Field(2, ge=1)
     """The largest weight that corrects a token for the sampler's rounding; `null` corrects none."""
-    average: Literal["sequence", "token", "sum"] = "sequence"
-    """Over each turn's tokens and then over turns, over all tokens, or over the turns' sums."""
+    average: Literal["sequence", "token", "sum", "constant"] = "sequence"
+    """Divide a turn's sum by its length (`sequence`), the mean length (`token`), 1 (`sum`) or
+    `max_new_tokens` (`constant`). The loss is the mean over turns."""
     mask_truncated: bool = False
     """Leave turns that ran out of tokens out of the loss."""
 
@@ -51,13 +56,24 @@ class Train(Section):
     samples: int = Field(8, ge=2, le=MOST_SAMPLES)
     """Solutions of each problem: the group that advantages compare."""
     labels: Labels | None = None
-    """`gold`, `vote` or `judge`: what says that a solution is right. The method has a default."""
+    """What says that a solution is right: `gold`, `vote`, `judge`, or `none` if only your own
+    rewards count. The method has a default."""
     votes: int | None = Field(None, gt=0, le=MOST_SAMPLES)
     """Solutions that take part in a vote, if more than `samples`. The further ones only vote."""
     temperature: PositiveFloat = 1
-    """For all roles. There is no top-k or top-p, since the loss could not correct for them."""
+    """For all roles. Only those that do not learn may have a `top_p` or `top_k`."""
+    minibatches: Steps = 1
+    """Parts into which a step's turns are split, with an optimiser update for each."""
     updates_per_step: Steps = 1
-    """Optimiser steps on each batch of turns."""
+    """Passes over a step's turns, each of which makes `minibatches` updates."""
+    dynamic_sampling: bool = False
+    """Replace each problem whose samples all earn the same reward, as in DAPO."""
+    max_refills: int = Field(4, ge=0, le=100)
+    """How often a step may draw replacements, of at most `problems_per_step` each time."""
+    overlong_buffer: NonNegativeInt = 0
+    """Over this many last tokens of `max_new_tokens`, a penalty grows from 0, as in DAPO."""
+    overlong_penalty: PositiveFloat = 1
+    """That penalty at `max_new_tokens`. Mind the scale of the other rewards."""
     loss: Loss = Loss()
     warmup: list[Phase] = Field(default_factory=list)
     """Phases that run once, first."""

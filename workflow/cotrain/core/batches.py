@@ -83,6 +83,10 @@ def gradient_of(terms: Sequence[Term]) -> Gradient:
     )
 
 
+def turns_of(term: Term) -> list[Turn]:
+    return [term.turn] if isinstance(term, Target) else list(term.scalar)
+
+
 def _pulls(term: Term) -> dict[Turn, float]:
     """Return minus the term's slope in each of its turns' log-probabilities."""
     if isinstance(term, Target):
@@ -93,7 +97,7 @@ def _pulls(term: Term) -> dict[Turn, float]:
 
 
 def _fits(term: Term) -> bool:
-    return all(turn.completion.token_ids for turn in _pulls(term))
+    return all(turn.completion.token_ids for turn in turns_of(term))
 
 
 def _softplus(x: float) -> float:

@@ -38,7 +38,7 @@ class Conversation:
         episode = self.episode if forced is None else self.episode.forcing(forced)
         observation, self._observation = self._observation, ""
         if self.turns:
-            usual = episode.roles[self.role].prompt
+            usual = episode.roles[self.role].prompt.for_chat(episode.problem.is_chat)
             prompt = replace(usual, text=message) if message else Prompt("")
             prompt = replace(prompt, opening=opening or usual.opening, observation=observation)
             turn = await episode.resume(self.turns[-1], replace(prompt, system=""), parent)

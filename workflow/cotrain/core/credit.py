@@ -14,7 +14,7 @@ EPSILON = 1e-4
 T = TypeVar("T")
 Advantages = dict[Turn, list[float]]  # one value for each sampled token
 Key = Callable[[Turn], Hashable]
-Estimator = Literal["grpo", "rloo", "reinforce++"]
+Estimator = Literal["grpo", "dr-grpo", "rloo", "reinforce++"]
 
 
 def standardise(rewards: Sequence[float], epsilon: float = EPSILON) -> list[float]:
@@ -24,6 +24,14 @@ def standardise(rewards: Sequence[float], epsilon: float = EPSILON) -> list[floa
     mean = math.fsum(rewards) / len(rewards)
     deviation = math.sqrt(math.fsum((r - mean) ** 2 for r in rewards) / (len(rewards) - 1))
     return [(reward - mean) / (deviation + epsilon) for reward in rewards]
+
+
+def centre(rewards: Sequence[float]) -> list[float]:
+    """Subtract the mean from each reward, as Dr. GRPO does. Equal rewards give exactly zero."""
+    if _agree(rewards):
+        return [0.0] * len(rewards)
+    mean = math.fsum(rewards) / len(rewards)
+    return [reward - mean for reward in rewards]
 
 
 def leave_one_out(rewards: Sequence[float]) -> list[float]:
@@ -51,6 +59,19 @@ def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
+def equal_parts(items: Sequence[T], count: int) -> list[Sequence[T]]:
+    """Cut items into runs whose lengths differ by one at most."""
+    return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
+
+
+def minibatches(batch: Advantages, count: int) -> list[Advantages]:
+    """Split a batch by its samples. Those of one problem are neighbours, so most stay together."""
+    if count == 1:
+        return [batch]
+    parts = equal_parts(group_by(batch, lambda turn: turn.sample), count)
+    return [{turn: batch[turn] for sample in part for turn in sample} for part in parts]
+
+
 def of_role(turns: Iterable[Turn], role: str) -> list[Turn]:
     return [turn for turn in turns if turn.role == role]
 
@@ -67,8 +88,10 @@ def outcome_advantages(
         raise ValueError(f"the estimator must be one of {get_args(Estimator)}, not {estimator!r}")
     if estimator == "reinforce++":
         turns = list(turns)
-        return whiten(_spread(turns, sample_rewards(turns)))
-    compare = leave_one_out if estimator == "rloo" else partial(standardise, epsilon=epsilon)
+        scored = [turn for turn in turns if not turn.unscored]
+        return _spread(turns, {}) | whiten(_spread(scored, sample_rewards(scored)))
+    ways = {"rloo": leave_one_out, "dr-grpo": centre}
+    compare = ways.get(estimator, partial(standardise, epsilon=epsilon))
     advantages: Advantages = {}
     for group in group_by(turns, key):
         rewards = sample_rewards(group)
@@ -78,12 +101,13 @@ def outcome_advantages(
 
 
 def sample_rewards(turns: Iterable[Turn]) -> dict[Turn, float]:
-    samples = group_by(turns, lambda turn: turn.sample)
+    """Return the summed reward of each sample that has one."""
+    samples = group_by((turn for turn in turns if not turn.unscored), lambda turn: turn.sample)
     return {own[0].sample: sum(turn.reward for turn in own) for own in samples}
 
 
 def _spread(turns: Iterable[Turn], scores: Mapping[Turn, float]) -> Advantages:
-    return {turn: [scores[turn.sample]] * len(turn.completion.token_ids) for turn in turns}
+    return {turn: [scores.get(turn.sample, 0.0)] * len(turn.completion.token_ids) for turn in turns}
 
 
 def class_balanced(turns: Iterable[Turn], key: Key, label: Callable[[Turn], bool]) -> Advantages:

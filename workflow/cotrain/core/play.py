@@ -63,11 +63,15 @@ class Episode:
         request = self._request(role, fields, observation)
         temperature = self.temperature if temperature is None else temperature
         request = replace(request, temperature=temperature, offsets=offsets, entropies=entropies)
+        if temperature:
+            request = replace(request, top_p=self.roles[role].top_p, top_k=self.roles[role].top_k)
         return await self._sample(role, request, n, parent)
 
     async def resume(self, earlier: Turn, prompt: Prompt, parent: Turn | None) -> Turn:
         """Have a role go on after its `earlier` turn, whose token ids stay as they were sampled."""
         history = (*earlier.completion.prompt_ids, *earlier.completion.token_ids)
+        if earlier.completion.remote_tokens:
+            prompt = _next_message(earlier, prompt)
         request = replace(earlier.request, prompt=prompt, history=history)
         (turn,) = await self._sample(earlier.role, request, 1, parent)
         return turn
@@ -79,20 +83,29 @@ class Episode:
 
         If the prompt leaves no room for one of them, the result is None.
         """
-        request = self._request(role, fields)
-        scored = await asyncio.gather(*(self.submit(replace(request, forced=o)) for o in options))
-        if any(completion.truncated for completion in scored):
+        if (logs := await self.log_probabilities(role, options, fields)) is None:
             return None
-        logs = [math.fsum(completion.logprobs) for completion in scored]
         masses = [math.exp(log - max(logs)) for log in logs]
         return [mass / math.fsum(masses) for mass in masses]
 
-    def forcing(self, text: str) -> "Episode":
-        """Return this episode with `text` teacher-forced, in the context that sampling gives."""
-        return replace(self, submit=lambda request: self.use(FORCE, (request, text)))
+    async def log_probabilities(
+        self, role: str, texts: Sequence[str], fields: Mapping[str, str] | None = None
+    ) -> list[float] | None:
+        request = self._request(role, fields)
+        scored = await asyncio.gather(*(self.submit(replace(request, forced=t)) for t in texts))
+        if any(completion.truncated for completion in scored):
+            return None
+        return [math.fsum(completion.logprobs) for completion in scored]
 
-    async def force(self, role: str, text: str, **asking: Any) -> Turn:
-        (turn,) = await self.forcing(text).ask(role, **asking)
+    def forcing(self, text: str, ends: bool = False) -> "Episode":
+        """Return this episode with `text` teacher-forced, in the context that sampling gives."""
+        return replace(
+            self, submit=lambda asked: self.use(FORCE, (replace(asked, ends=ends), text))
+        )
+
+    async def force(self, role: str, text: str, ends: bool = False, **asking: Any) -> Turn:
+        """Teacher-force a turn. If it `ends`, the model's end-of-turn token follows the text."""
+        (turn,) = await self.forcing(text, ends).ask(role, **asking)
         return turn
 
     def replay(self, role: str, turn: Turn) -> Turn:
@@ -133,8 +146,15 @@ class Episode:
         return list(map(self.add, turns))
 
 
+def _next_message(earlier: Turn, prompt: Prompt) -> Prompt:
+    """Continue an endpoint's context, which is messages in place of token ids."""
+    before = earlier.request.prompt
+    said = ("user", before.text + before.observation), ("assistant", earlier.text)
+    return replace(prompt, system=before.system, messages=(*before.messages, *said))
+
+
 def named_fields(roles: Mapping[str, Role]) -> set[str]:
-    return {name for role in roles.values() for name in role.fields}
+    return {name for role in roles.values() for name in role.columns}
 
 
 def play_all(

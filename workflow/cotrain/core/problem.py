@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +20,13 @@ class Problem:
     test_setup: str | None = None  # Python that the tests need besides the program
     entry_point: str | None = None  # the function to complete, if `question` is its source
     messages: tuple[tuple[str, str], ...] = ()  # the chat before the question: who spoke, and what
-    columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # `data.columns.keep`
+    is_chat: bool = False  # whether its source gave the question as messages
+    chosen: str | None = None  # the better response of a preference pair,
+    rejected: str | None = None  # the other one,
+    soft_label: float | None = None  # and the probability that this is their order
+    # Its row's cells: those that no field came from, and the others as they were written.
+    columns: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    written: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -38,5 +45,6 @@ class Problem:
             choices=self.choices,
             entry_point=self.entry_point,
             messages=self.messages,
-            columns={name: text for name, text in self.columns.items() if name in named},
+            is_chat=self.is_chat,
+            columns={name: cell for name, cell in self.columns.items() if name in named},
         )

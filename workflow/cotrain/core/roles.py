@@ -1,7 +1,8 @@
 """How a role is asked to speak."""
 
+import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ PLACEHOLDER = re.compile(
     r"\{(question|response|steps|step_count|passages|purpose|transcript|tools|reference)\}"
 )
 _SLOT = re.compile(r"(?<![\w}^])\{([a-z_]{2,})\}")  # unlike LaTeX's, as in \boxed{correct}
+_COLUMN = re.compile(r"(?<![\w{}^$\]])\{([^\W\d]\w+)\}")
 
 Stop = str | tuple[str, ...]  # the text that ends a turn, several such texts, or none
 Message = tuple[str, str]  # who speaks in a chat, and what they say
@@ -37,6 +39,7 @@ class Prompt:
     system: str = ""
     template_options: dict[str, Any] = field(default_factory=dict, hash=False)
     messages: tuple[Message, ...] = ()  # of the chat that `text` continues
+    plain: bool = False  # whether even a problem that is a chat goes through no template
 
     def fill(self, **fields: str) -> "Prompt":
         # One pass, unlike str.format: LaTeX braces stay, and filled-in text is not searched again.
@@ -44,8 +47,9 @@ class Prompt:
         text = re.sub(rf"\{{({names})\}}", lambda match: fields[match[1]], self.text)
         return replace(self, text=text)
 
-    def names_among(self, names: Iterable[str]) -> tuple[str, ...]:
-        return tuple(sorted(name for name in names if f"{{{name}}}" in self.text))
+    def for_chat(self, is_chat: bool) -> "Prompt":
+        """Return it as it goes with a question that is a chat, or with one that is not."""
+        return replace(self, chat=self.chat or (is_chat and not self.plain))
 
     @property
     def whole(self) -> str:
@@ -90,6 +94,12 @@ def slots(template: str) -> list[str]:
     return [name for _, name in found]
 
 
+def column_slots(template: str) -> list[str]:
+    """Return the names in a user's template that stand for further columns."""
+    names = set(_COLUMN.findall(template)) - set(PLACEHOLDER.findall(template))
+    return sorted(names - {"answer", "final_answer", "solution"})  # which only show a format
+
+
 def placeholders_alone(template: str) -> str:
     """Reduce a template to its placeholders, for the lab model, which reads no instructions."""
     return "".join(f"{{{name}}} " for name in slots(template) if name != "tools")
@@ -102,12 +112,22 @@ class Role:
     policy: str
     max_new_tokens: int
     max_context: int | None = None  # below the model's own limit
-    fields: tuple[str, ...] = ()  # its method's own placeholders, and the columns that it names
+    fields: tuple[str, ...] = ()  # its method's own placeholders
+    columns: tuple[str, ...] = ()  # of the data, which the study's prompt names
+    top_p: float = 1
+    top_k: int = 0
 
     def prompt_for(self, problem: Problem, fields: Mapping[str, str]) -> Prompt:
         """Fill the prompt with the question, the columns that it names, and these fields."""
-        named = {name: text for name, text in problem.columns.items() if name in self.fields}
+        named = {name: as_prompt_text(problem.columns.get(name)) for name in self.columns}
         fields = {"question": problem.question, **named, **fields}
         if unfilled := {*self.fields, *self.prompt.placeholders} - fields.keys():
             raise UserError(f"the prompt has {{{min(unfilled)}}}; pass it in `fields`")
-        return replace(self.prompt.fill(**fields), messages=problem.messages)
+        prompt = self.prompt.fill(**fields).for_chat(problem.is_chat)
+        return replace(prompt, messages=problem.messages)
+
+
+def as_prompt_text(cell: Any) -> str:
+    if isinstance(cell, str) or cell is None:
+        return cell or ""
+    return json.dumps(cell, ensure_ascii=False)

@@ -47,6 +47,13 @@ class Schedule:
     def problems(self, number: int, available: int) -> list[int]:
         return problem_indices(available, self._train.problems_per_step, *self._stream(number))
 
+    def spares(self, number: int, available: int) -> list[int]:
+        """Return the other problems that a step may draw, if some of its own teach nothing."""
+        train, own = self._train, set(self.problems(number, available))
+        count = min(available, train.problems_per_step * (1 + train.max_refills))
+        drawn = rng(*self._stream(number), "spare problems").sample(range(available), count)
+        return [index for index in drawn if index not in own]
+
     def counted(self, steps: int) -> int:
         """Return how many of the first `steps` count."""
         return self.taken({self._train.count}, steps) if self._train.count else steps

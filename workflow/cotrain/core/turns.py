@@ -25,6 +25,9 @@ class Request:
     history: tuple[int, ...] = ()  # the role's context so far, which the prompt continues
     max_context: int | None = None
     forced: str | None = None  # a text to score in place of sampling one
+    ends: bool = False  # whether a teacher-forced text is followed by the end-of-turn token
+    top_p: float = 1
+    top_k: int = 0  # 0 allows all tokens
 
     @property
     def stops(self) -> tuple[str, ...]:
@@ -41,10 +44,11 @@ class Completion:
     entropies: Sequence[float] = ()  # if the sampler knows them
     token_ends: Sequence[int] = ()  # the length of `text` after each token but a stop token
     stored: bool = False  # teacher-forced, so no sampler gave it a probability
+    remote_tokens: int = 0  # that an endpoint generated, which tells no ids
 
     @property
     def generated_tokens(self) -> int:
-        return 0 if self.stored else len(self.token_ids)
+        return 0 if self.stored else len(self.token_ids) + self.remote_tokens
 
     @property
     def truncated(self) -> bool:
@@ -94,6 +98,7 @@ class Turn:
     log_ratios: Sequence[float] = ()  # of its tokens, if it was forced and its role has a reference
     labelled: Completion | None = None  # what a vote or a judge called `correct` or not
     grade: Grade | None = None  # from an environment, on an episode's last turn
+    unscored: bool = False  # whether no reward covers it, so that it is compared with no other
 
     @property
     def sample(self) -> "Turn":

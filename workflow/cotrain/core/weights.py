@@ -1,11 +1,21 @@
 """Where a policy's weights are."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cotrain.config.policy import Endpoint
 from cotrain.errors import UserError
+
+NO_TOKENS = "an endpoint only writes text, and this needs a model's tokens or probabilities"
+
+
+@dataclass(frozen=True)
+class Remote:
+    endpoint: Endpoint
+    replies: Path  # the folder that keeps them
+    setting: str  # where the study file names it, for messages
 
 
 @dataclass(frozen=True)
@@ -14,6 +24,7 @@ class Weights:
     adapter: str | None = None
     revision: str | None = None
     trust_remote_code: bool = False
+    remote: Remote | None = field(default=None, hash=False)  # the server that knows `base`
 
 
 def adapter_settings(folder: Path) -> dict[str, Any] | None:

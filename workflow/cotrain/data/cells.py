@@ -60,17 +60,10 @@ def one_text(value: Any, column: str) -> str:
     return text
 
 
-def split_chat(cell: Any, column: str) -> tuple[list[tuple[str, str]], str]:
-    """Return the earlier messages of a question's cell, if it is a chat, and the question."""
-    if not (isinstance(cell, list) and cell[1:] and all(isinstance(m, dict) for m in cell)):
-        return [], one_text(cell, column)
-    chat = [(str(m.get("role")), one_text(m.get("content"), column)) for m in cell]
-    if chat[-1][0] != "user" or {who for who, _ in chat} - {"system", "user", "assistant"}:
-        raise UserError(
-            f"'{column}' must hold messages of system, user and assistant that end with the "
-            f"user's, not {cell_text(cell)[:60]}"
-        )
-    return chat[:-1], chat[-1][1]
+def exact_text(value: Any, column: str) -> str:
+    """Return a cell's text with the spaces around it, which matter where a model continues it."""
+    text = one_text(value, column)
+    return unix_lines(value) if text and isinstance(value, str) else text
 
 
 def column_text(row: Row, column: str | None) -> str:

@@ -1,26 +1,39 @@
 """From a table's columns to problems."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cache, partial
 from itertools import chain
 from typing import Any
 
 from cotrain.config.data import Columns
 from cotrain.core.problem import Problem
+from cotrain.core.roles import Message
 from cotrain.data.cells import (
-    cell_text,
     column_text,
     distinct_texts,
     one_text,
     refuse_spreadsheet_error,
-    split_chat,
 )
+from cotrain.data.chats import messages_in, split_chat
+from cotrain.data.further_columns import cell_keeper
 from cotrain.data.ids import question_id, with_ids_by_content
+from cotrain.data.pairs import CHOSEN, REJECTED, SOFT_LABEL, PairColumns
 from cotrain.data.solutions import marks_answer, plain_solution, tidy_numbers, worked_equation
-from cotrain.data.table import ANSWER, ID, QUESTION, SOLUTION, Row, Table, find_column, name_key
+from cotrain.data.table import (
+    ANSWER,
+    ID,
+    QUESTION,
+    SOLUTION,
+    SUBSET,
+    VERL_TRUTH,
+    Row,
+    Table,
+    find_column,
+    name_key,
+)
 from cotrain.errors import UserError, suggest
 from cotrain.grading import check_gold, gold_answer
 
@@ -29,7 +42,7 @@ GENERIC = re.compile("(final|possible)?answers?")  # names that a model's attemp
 GOLD = re.compile("gold|truth|target|expected|correctanswer|answers")
 QUESTION_IN_PARTS = (("body", "question"), ("instruction", "input"))  # SVAMP's and Alpaca's
 DECIMAL_COMMA = re.compile(r"[-−]?(0,\d+|\d[\d.\s]*,(?!\d{3}$)\d+)")  # but not 1,000
-NO_ANSWERS_NEEDED = "arms with `train.labels: vote` or `judge` need none"
+NO_ANSWERS_NEEDED = "`data.task: open` and arms with `train.labels: vote` or `judge` need none"
 
 
 @dataclass(frozen=True)
@@ -41,17 +54,39 @@ class Layout:
     solution: str | None
     id: str | None
     rivals: list[str]  # further answer columns that say something else
+    subset: str | None = None
+    pair: PairColumns | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        pair = astuple(self.pair) if self.pair else ()
+        return [*self.question, *filter(None, [self.answer, self.solution, self.id, *pair])]
 
     def question_in(self, row: Row) -> str:
-        parts = (split_chat(row[column], column)[1] for column in self.question)
-        if not (question := " ".join(filter(None, parts))):
-            raise UserError(f"the question in '{self.question[-1]}' is empty")
-        return question
+        return self.chat_in(row)[1]
+
+    def chat_in(self, row: Row) -> tuple[list[Message] | None, str]:
+        """Return the earlier messages, if the question is a chat, and the question."""
+        shared = self.pair.read(row, bool(self.question))[0] if self.pair else ""
+        parts = [split_chat(row[column], column) for column in self.question]
+        if shared:
+            parts = [(None, shared) if isinstance(shared, str) else (shared[:-1], shared[-1][1])]
+        if not (question := " ".join(text for _, text in parts if text)):
+            column = self.question[-1] if self.question else self.pair and self.pair.chosen
+            raise UserError(f"the question in '{column}' is empty")
+        chats = [chat for chat, _ in parts if chat is not None]
+        return [*chain(*chats)] if chats else None, question
 
     def problem(self, row: Row, question: str, **fields: Any) -> Problem:
-        chat = tuple(m for name in self.question for m in split_chat(row[name], name)[0])
-        name = column_text(row, self.id) or question_id("".join(chain(*chat)) + question)
-        return Problem(name, question, messages=chat, **fields)
+        chat = self.chat_in(row)[0] if self.pair or self._may_chat(row) else None
+        fields |= self.pair.read(row, bool(self.question))[1] if self.pair else {}
+        name = column_text(row, self.id) or question_id("".join(chain(*chat or ())) + question)
+        subset = column_text(row, self.subset) or None
+        fields |= {"messages": tuple(chat or ()), "is_chat": chat is not None}
+        return Problem(name, question, subset=subset, **fields)
+
+    def _may_chat(self, row: Row) -> bool:
+        return any(messages_in(row[column], column) for column in self.question)
 
 
 def to_problems(
@@ -73,20 +108,24 @@ def to_problems(
             check_answer(problem.answer)
         return problem
 
-    return read_rows(table, columns, read_row)
+    return read_rows(table, columns, layout, read_row)
 
 
-def read_rows(table: Table, columns: Columns, read_row: Callable[[Row], Problem]) -> list[Problem]:
-    """Return the problems of the usable rows, with unique ids."""
+def read_rows(
+    table: Table,
+    columns: Columns,
+    layout: Layout,
+    read_row: Callable[[Row], Problem],
+    understood: Collection[str] = (),
+) -> list[Problem]:
+    """Return the problems of the usable rows, with unique ids and with their rows' cells.
+
+    `understood` has the names, besides the layout's, of the columns that `read_row` reads.
+    """
     problems = []
     questions: dict[str, str] = {}  # by id
-    kept = {name: named_column(table, name) for name in columns.keep}
-
-    def with_columns(row: Row) -> Problem:
-        further = {name: cell_text(row[column]) for name, column in kept.items()}
-        return replace(read_row(row), columns=further)
-
-    for index, problem in table.read(with_columns if kept else read_row):
+    with_cells = cell_keeper(table, layout.columns, understood)
+    for index, problem in table.read(lambda row: with_cells(read_row(row), row)):
         if columns.id and questions.setdefault(problem.id, problem.question) != problem.question:
             raise UserError(f"{table.place(index)}: another question has the id '{problem.id}'")
         problems.append(problem)
@@ -96,7 +135,8 @@ def read_rows(table: Table, columns: Columns, read_row: Callable[[Row], Problem]
 def named_columns(columns: Columns) -> list[str]:
     """Return every column that the user's settings name."""
     others = (columns.answer, columns.solution, columns.passage, columns.id)
-    return [*_question_parts(columns), *filter(None, others)]
+    pair = (columns.chosen, columns.rejected, columns.soft_label)
+    return [*_question_parts(columns), *filter(None, [*others, *pair])]
 
 
 def _question_parts(columns: Columns) -> list[str]:
@@ -135,13 +175,28 @@ def find_layout(
             f"{table.name}: '{filled[0]}' and '{rivals[0]}' hold different answers; name the gold "
             "one with `columns.answer` or --answer-column, or call a list of further ones 'aliases'"
         )
+    chosen, rejected = column(columns.chosen, [CHOSEN]), column(columns.rejected, [REJECTED])
+    pair = None
+    if chosen and rejected and _holds_text(table, chosen):
+        pair = PairColumns(chosen, rejected, column(columns.soft_label, SOFT_LABEL))
+    if VERL_TRUTH in table.columns:  # verl asks its `prompt`, whatever else the file has
+        question_names = ("prompt", *question_names)
+    is_implicit = pair and not find_column(free, question_names)
     return Layout(
-        question=parts or _usual_question(free, question_names),
+        question=parts or ([] if is_implicit else _usual_question(free, question_names)),
         answer=filled[0] if filled else column(columns.answer, answer_names),
         solution=column(columns.solution, solution_names),
         id=column(columns.id, id_names),
         rivals=rivals,
+        subset=find_column(free, [SUBSET]),
+        pair=pair,
     )
+
+
+def _holds_text(table: Table, column: str) -> bool:
+    """Return whether it holds responses, and not marks such as `True` or `1`."""
+    marks = {"", "0", "1", "true", "false", "none"}
+    return any(str(row[column]).lower() not in marks for row in table.rows)
 
 
 def _contradicts(table: Table, first: str, other: str) -> bool:

@@ -98,6 +98,8 @@ def _rows_of_document(document: Any, name: str) -> list[Any]:
             raise UserError(f"{name}: it has several lists of rows, {lists}; save each by itself")
         return document[lists[0]]
     parts = list(document.values())
+    if any(map(_is_chat, parts)):
+        return [document]
     if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
         return [dict(zip(document, cells, strict=True)) for cells in zip(*parts, strict=True)]
     if not all(isinstance(part, dict) for part in parts):
@@ -110,5 +112,13 @@ def _rows_of_document(document: Any, name: str) -> list[Any]:
 
 
 def _is_row_list(value: Any) -> bool:
-    first = value[0] if isinstance(value, list) and value else None
-    return isinstance(first, dict) and "role" not in first  # a chat is one cell of a row
+    return _begins_with_an_object(value) and not _is_chat(value)
+
+
+def _is_chat(value: Any) -> bool:
+    """Return whether it is a list of messages, which is one cell of a row."""
+    return _begins_with_an_object(value) and "role" in value[0]
+
+
+def _begins_with_an_object(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)

@@ -58,7 +58,7 @@ def to_multiple_choice(table: Table, columns: Columns, need_answers: bool) -> li
             choices=choices.texts,
         )
 
-    return read_rows(table, columns, read_row)
+    return read_rows(table, columns, layout, read_row, [*filter(None, names), *found.names])
 
 
 def _choice_columns(table: Table, columns: Columns) -> ChoiceColumns | None:

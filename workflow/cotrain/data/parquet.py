@@ -1,8 +1,9 @@
 """Parquet, which holds prepared problems, and the Parquet and Arrow files that users bring."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,26 +22,39 @@ SCHEMA = pa.schema(
     dict.fromkeys(TEXTS, pa.string()) | dict.fromkeys(LISTS, pa.list_(pa.string())),
     metadata={FORMAT_KEY: str(FORMATS["problems"])},
 )
+CELLS = ("columns", "written")  # as JSON, which keeps their types
 # Written only where some problem has them.
 FURTHER = {
     "messages": pa.list_(pa.list_(pa.string())),
-    "columns": pa.map_(pa.string(), pa.string()),
+    "is_chat": pa.bool_(),
+    "soft_label": pa.float64(),
+    **dict.fromkeys(("chosen", "rejected", *CELLS), pa.string()),
 }
 BATCH_ROWS = 256
 
 
 def write_problems(path: Path, problems: Sequence[Problem]) -> None:
-    used = [field for field in FURTHER.items() if any(getattr(p, field[0]) for p in problems)]
+    blank = Problem("", "")
+    used = [
+        (name, kind)
+        for name, kind in FURTHER.items()
+        if any(getattr(problem, name) != getattr(blank, name) for problem in problems)
+    ]
     schema = pa.schema([*SCHEMA, *used], SCHEMA.metadata)
     # In batches, because an array that grows to the whole column takes twice its size.
     batches = [
         pa.RecordBatch.from_pydict(
-            {name: [getattr(problem, name) for problem in part] for name in schema.names}, schema
+            {name: [_stored(problem, name) for problem in part] for name in schema.names}, schema
         )
         for part in (problems[at : at + BATCH_ROWS] for at in range(0, len(problems), BATCH_ROWS))
     ]
     with atomic(path) as scratch:
         pq.write_table(pa.Table.from_batches(batches, schema), scratch)
+
+
+def _stored(problem: Problem, name: str) -> Any:
+    value = getattr(problem, name)
+    return json.dumps(value, default=str) if name in CELLS else value
 
 
 def read_problems(path: Path) -> list[Problem]:
@@ -55,9 +69,10 @@ def read_problems(path: Path) -> list[Problem]:
 
 
 def _problem(row: Row) -> Problem:
-    chat, columns = tuple(map(tuple, row.pop("messages", ()))), dict(row.pop("columns", ()))
+    chat = tuple(map(tuple, row.pop("messages", ())))
+    cells = {name: json.loads(row[name]) for name in CELLS if name in row}
     lists: Row = {name: tuple(row.get(name, ())) for name in LISTS}
-    return Problem(**row | lists, messages=chat, columns=columns)
+    return Problem(**row | lists | cells, messages=chat)
 
 
 def read_arrow_table(stream: IO[bytes], name: str, fields: Fields) -> Table:

@@ -10,7 +10,9 @@ from cotrain.config.data import HUB_PREFIX, Source
 from cotrain.core.problem import Problem
 from cotrain.data import catalogue
 from cotrain.data.catalogue import Kind
+from cotrain.data.columns import named_columns
 from cotrain.data.files import read_table
+from cotrain.data.further_columns import with_fields
 from cotrain.data.support import METADATA, SUPPORT
 from cotrain.data.table import MAY_SKIP, MAY_SKIP_IF_UNCLEAN, Table
 from cotrain.errors import UserError, suggest
@@ -31,6 +33,8 @@ def source_tables(
 
     With `test_only`, a catalogue set that has a test split is spared its other downloads.
     """
+    # Only question sets have objects that are too large to keep, with every passage in them.
+    needed = NEEDED_FIELDS if "questions" in kinds else {}
     path, may_skip = Path(source.source).expanduser(), MAY_SKIP
     if name := catalogue.catalogue_name(source.source):
         from cotrain.data.downloads import fetch  # httpx is slow to import
@@ -46,9 +50,9 @@ def source_tables(
     elif source.source.startswith(HUB_PREFIX):
         from cotrain.data.hub import read_hub  # datasets takes seconds to import
 
-        tables = read_hub(source, downloads, NEEDED_FIELDS)
+        tables = read_hub(source, downloads, needed)
     elif path.suffix or path.exists():
-        tables = {"train": read_table(path, expected, NEEDED_FIELDS, source.encoding)}
+        tables = {"train": read_table(path, expected, needed, source.encoding)}
     else:
         names = [name for kind in kinds for name in catalogue.names_of(kind)]
         raise UserError(
@@ -56,16 +60,18 @@ def source_tables(
             f"catalogue name; {suggest(source.source.lower(), names)}"
         )
     skipped = [] if skipped is None else skipped
+    reading: dict[str, Any] = {"single_use": True, "may_skip": may_skip, "skipped": skipped}
     return {
-        split: replace(table, single_use=True, may_skip=may_skip, skipped=skipped)
+        split: replace(with_fields(table, named_columns(source.columns)), **reading)
         for split, table in tables.items()
     }
 
 
 def problem_row(problem: Problem) -> dict[str, Any]:
     """Return a problem as `cotrain data` prints it."""
+    blank = asdict(Problem("", ""))
     return {
         name: list(value) if isinstance(value, tuple) else value
-        for name, value in asdict(problem).items()
-        if value or name in ALWAYS_SHOWN
+        for name, value in asdict(replace(problem, written={})).items()
+        if value != blank[name] or name in ALWAYS_SHOWN
     }

@@ -4,6 +4,7 @@ import hashlib
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, groupby, islice
 from operator import itemgetter
 from statistics import multimode
@@ -112,7 +113,19 @@ def _grouped(
 
 
 def _distinct(problems: Iterable[Problem], seed: int) -> list[Problem]:
-    return [kept for copies in _grouped(problems, seed) for kept in _best_copies(copies)]
+    kept = []
+    for alike in _grouped(problems, seed):
+        variant = partial(_variant, has_gold=any(problem.has_gold for problem in alike))
+        variants = _grouped(alike, key=variant) if alike[1:] else [alike]
+        kept += [problem for copies in variants for problem in _best_copies(copies)]
+    return kept
+
+
+def _variant(problem: Problem, has_gold: bool) -> str:
+    """Return what makes problems with one question different. Without gold, any column does."""
+    system = [text for speaker, text in problem.messages if speaker == "system"]
+    further = None if has_gold else [sorted(problem.columns.items()), problem.solution]
+    return repr([system, problem.chosen, problem.rejected, further])
 
 
 def _gold(problem: Problem) -> str | tuple[str, ...] | None:

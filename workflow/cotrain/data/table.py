@@ -16,9 +16,20 @@ logger = logging.getLogger(__name__)
 # In each list the earlier name wins when a table has several.
 QUESTION = ("question", "problem", "prompt", "query", "question_text", "instruction", "input")
 TRUTH = ("gold_answer", "correct_answer", "expected_answer", "ground_truth", "gold", "target")
-ANSWER = ("final_answer", "answer", *TRUTH, "label", "answers", "golden_answers", "output")
+VERL_TRUTH = "reward_model.ground_truth"
+ANSWER = (
+    VERL_TRUTH,
+    "final_answer",
+    "answer",
+    *TRUTH,
+    "label",
+    "answers",
+    "golden_answers",
+    "output",
+)
 SOLUTION = ("solution", "cot", "chain_of_thought", "rationale", "reasoning", "explanation")
 ID = ("id", "unique_id", "problem_id", "question_id", "uid")
+SUBSET = "data_source"
 MAY_SKIP = 0.05  # of a source's rows; more point to the wrong file or column
 MAY_SKIP_IF_UNCLEAN = 0.5  # for sets that are known to have flaws, which users cannot repair
 FAULTS_IN_A_REFUSAL = 20

@@ -132,6 +132,7 @@ def _round(spec: RoundSpec, sizes: Sizes, compute: Compute, ranks: int) -> Need:
             _held(policy.start, policy.lora, sizes), has_reference=spec.reference(name) != "none"
         )
         for name, policy in spec.policies.items()
+        if policy.start.base.kind != "endpoint"
     }
     originals = (held[spec.roles[v.previous].policy] for v in voices.values() if v.previous)
     trailing = [replace(policy, trained=0, has_reference=False) for policy in originals]
@@ -178,8 +179,10 @@ def _beside_vllm(
 
 def _sampling_only(
     weights: Iterable[WeightsRef], turn: int, sizes: Sizes, compute: Compute
-) -> Need:
-    policies = [Held(sizes.model(ref), ref.base) for ref in weights]
+) -> Need | None:
+    policies = [Held(sizes.model(ref), ref.base) for ref in weights if ref.base.kind != "endpoint"]
+    if not policies:
+        return None
     if compute.sampler == "transformers":
         state = State(_weights(policies))
         sampling = _with_transformers(policies, turn, compute, state)

@@ -3,17 +3,15 @@
 import logging
 import threading
 from collections.abc import Sequence
-from functools import partial
 from multiprocessing.pool import ThreadPool
-from pathlib import Path
 from typing import Any
 
 import httpx
 import tenacity
 
 from cotrain.config.credentials import read_key
-from cotrain.config.policy import Teacher
 from cotrain.core.turns import Completion, Request
+from cotrain.core.weights import NO_TOKENS, Remote
 from cotrain.errors import UserError, is_outage
 from cotrain.http_client import http_client
 from cotrain.redaction import without_key
@@ -41,7 +39,7 @@ log = logging.getLogger(__name__)
 
 class EndpointUnavailable(UserError):
     def __init__(self, reason: str, retry_after: str = "") -> None:
-        super().__init__(f"teacher: {reason}")
+        super().__init__(reason)
         self.pause = min(int(retry_after), LONGEST_PAUSE_SECONDS) if retry_after.isdigit() else None
 
     def may_pass(self) -> bool:
@@ -49,46 +47,66 @@ class EndpointUnavailable(UserError):
 
 
 class EndpointSampler:
-    def __init__(self, teacher: Teacher, replies: Path) -> None:
-        self._teacher = teacher
-        self._replies = replies
-        self._url = f"{str(teacher.url).rstrip('/')}/chat/completions"
-        self._key = read_key(teacher.api_key_env, "teacher.api_key_env")
+    def __init__(self, model: str, remote: Remote) -> None:
+        self._model, self._settings = model, remote.endpoint
+        self._replies, self._setting = remote.replies, remote.setting
+        self._url = f"{str(self._settings.url).rstrip('/')}/chat/completions"
+        self._key = read_key(self._settings.api_key_env, f"{remote.setting}.api_key_env")
         self._refused: frozenset[str] = frozenset()  # fields that this endpoint does not take
         self._lock = threading.Lock()
 
     def sample(self, requests: Sequence[Request]) -> list[Completion]:
+        """Ask once for equal requests, or whichever reply came last would be the stored one."""
+        bodies = list(map(self._body, requests))
+        # A reply is named after what is asked for, whichever fields are refused.
+        names = [digest_of([self._url, body]) for body in bodies]
+        distinct = dict(zip(names, bodies, strict=True))
         with (
             http_client(self._url, self._key, TIMEOUT_SECONDS) as client,
             # Unlike an executor, this pool does not wait for a silent server after Ctrl-C.
-            ThreadPool(self._teacher.concurrency) as pool,
+            ThreadPool(self._settings.concurrency) as pool,
         ):
-            return list(pool.imap(partial(self._complete, client), requests))
+            replies = pool.imap(lambda named: self._complete(client, *named), distinct.items())
+            found = dict(zip(distinct, replies, strict=True))
+        return [found[name] for name in names]
 
-    def _complete(self, client: httpx.Client, request: Request) -> Completion:
-        chat = [*request.prompt.messages, ("user", request.prompt.text)]
+    def _body(self, request: Request) -> dict[str, Any]:
+        prompt = request.prompt
+        if request.forced is not None:
+            raise UserError(f"{self._setting}: {NO_TOKENS}")
+        chat = [("system", prompt.system)] * bool(prompt.system)
+        chat += [*prompt.messages, ("user", prompt.text + prompt.observation)]
         # No stop string is sent: endpoints cut it off, and the parser needs the closing tag.
         body: dict[str, Any] = {
-            "model": self._teacher.model,
+            "model": self._model,
             "messages": [{"role": who, "content": text} for who, text in chat],
             "max_tokens": request.max_new_tokens,
             "temperature": request.temperature,
+            "seed": request.seed % 2**31 if request.temperature else None,
+            "top_p": request.top_p if request.top_p < 1 else None,
+            "top_k": request.top_k or None,
         }
-        if request.temperature > 0:
-            body["seed"] = request.seed % 2**31
-        body = {k: v for k, v in (body | self._teacher.extra_body).items() if v is not None}
-        name = digest_of([self._url, body])  # of what is asked for, whichever fields are refused
-        cached = self._replies / name[:2] / f"{name}.json"
+        return {k: v for k, v in (body | self._settings.extra_body).items() if v is not None}
+
+    def _complete(self, client: httpx.Client, name: str, body: dict[str, Any]) -> Completion:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(EndpointUnavailable),
-            stop=tenacity.stop_after_attempt(self._teacher.attempts),
+            stop=tenacity.stop_after_attempt(self._settings.attempts),
             wait=_pause,
             before_sleep=tenacity.before_sleep_log(log, logging.WARNING),
             reraise=True,
         )
-        return Completion(**memoised(cached, lambda: retrying(self._post, client, body)))
+        cached = self._replies / name[:2] / f"{name}.json"
+        try:
+            reply = memoised(cached, lambda: retrying(self._post, client, body))
+        except UserError as error:
+            error.args = (f"{self._setting}: {error}",)
+            raise
+        # Where a server counts no tokens, words stand in for them.
+        tokens = reply.get("tokens") or len(reply["text"].split()) or 1
+        return Completion(reply["text"], reply["finish"], remote_tokens=tokens)
 
-    def _post(self, client: httpx.Client, body: dict[str, Any]) -> dict[str, str]:
+    def _post(self, client: httpx.Client, body: dict[str, Any]) -> dict[str, Any]:
         sent = _without(self._refused, body)
         try:
             response = client.post(self._url, json=sent)
@@ -103,9 +121,10 @@ class EndpointSampler:
             self._stop_sending(field)
             return self._post(client, body)
         if not response.is_success:
-            raise UserError(f"teacher: {answer}")
+            raise UserError(answer)
         try:
-            choice = response.json()["choices"][0]
+            choice, usage = response.json()["choices"][0], response.json().get("usage") or {}
+            tokens = int(usage.get("completion_tokens") or 0)
             message, reason = choice["message"], choice.get("finish_reason") or ""
             content, finish = _text_of(message.get("content")), _FINISHES.get(reason.lower())
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -115,12 +134,14 @@ class EndpointSampler:
             raise EndpointUnavailable(f"the reply ended with {reason!r:.60}; {answer}")
         if finish == "stop" and not any(map(message.get, _SAID)):
             raise EndpointUnavailable(f"the reply is empty; {answer}")
-        return {"text": without_key(content, self._key), "finish": finish}
+        return {"text": without_key(content, self._key), "finish": finish, "tokens": tokens}
 
     def _stop_sending(self, field: str) -> None:
         with self._lock:
             if field not in self._refused:
-                log.warning("teacher: the endpoint refuses %s; %s", field, _REMEDIES[field])
+                log.warning(
+                    "%s: the endpoint refuses %s; %s", self._setting, field, _REMEDIES[field]
+                )
                 self._refused |= {field}
 
 

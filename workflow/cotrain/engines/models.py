@@ -12,7 +12,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
 from cotrain.config.policy import Lora
-from cotrain.core.weights import Weights, adapter_settings
+from cotrain.core.weights import NO_TOKENS, Weights, adapter_settings
 from cotrain.engines import adapters
 from cotrain.engines.architectures import FAST_FAMILIES
 from cotrain.engines.cpu import compute_in_float32
@@ -183,6 +183,8 @@ def count_parameters(weights: Weights) -> int:
 
 def load_renderer(weights: Weights) -> Renderer:
     """Load a model's renderer, without its weights."""
+    if weights.remote:
+        raise UserError(f"{weights.remote.setting}: {NO_TOKENS}")
     try:
         defaults = GenerationConfig.from_pretrained(weights.base, revision=weights.revision)
     except OSError:  # the file is optional

@@ -95,7 +95,7 @@ class Renderer:
         """Return `text` as if it had been sampled, or an overflow if the context cannot hold it."""
         prompt = request.prompt
         prompt_ids = self.encode(prompt, request.history)
-        ids = self.encode_target(prompt, text)
+        ids = self.encode_target(prompt, text) + (self.end_of_turn(prompt) if request.ends else [])
         if must_fit and len(prompt_ids) + max(len(ids), 1) > self.room(request):
             return Completion(prompt.opening, "overflow", prompt_ids, stored=True)
         return Completion(text, "stop", prompt_ids, ids, stored=True)

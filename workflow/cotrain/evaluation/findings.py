@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cotrain.config.study import START
+from cotrain.core.rewards import is_reward
 from cotrain.core.tags import EVALUATOR, EXECUTOR
 from cotrain.evaluation.intervals import Interval
 from cotrain.evaluation.learning import unlearned
@@ -21,6 +22,9 @@ ACCURACIES = {
     "f1": "F1",
     "score": "score",
     "agreement": "agreement among its answers",
+    "reward": "greedy reward",
+    "sampled_reward": "sampled reward",
+    "method_prefers_chosen": "how often the chosen response is the likelier",
 }
 IN_AN_ENVIRONMENT = {"accuracy": "greedy success", "sampled_accuracy": "sampled success"}
 JUDGING = {"balanced_accuracy": "balanced accuracy", "first_error_f1": "first-error F1"}
@@ -76,6 +80,8 @@ class Findings:
             "Differences are on test problems unless stated, in percentage points with 95% "
             "intervals. About one in twenty excludes zero by chance."
         )
+        if any(map(is_reward, self.comparisons.metric)):
+            yield "Rewards are in their own units, and compared only between arms with the same."
 
     def _not_compared(self) -> Iterator[str]:
         for arm, role in self._unlearned:
@@ -120,7 +126,7 @@ class Findings:
         return any(ours[own] != theirs[other] for own, other in pairs or firsts)
 
     def _at_equal_tokens(self, arm: str, baseline: str, dataset: str) -> str:
-        if dict(self._clauses(arm, baseline, ACCURACIES, "tokens", "test")):
+        if dataset in dict(self._clauses(arm, baseline, ACCURACIES, "tokens", "test")):
             return ""  # they ended with equal tokens, so the sentence before says it all
         found = dict(self._clauses(arm, baseline, ACCURACIES, "tokens", "validation"))
         if dataset not in found:
@@ -159,10 +165,14 @@ class Findings:
         table = self.comparisons
         pair = table[(table.arm == arm) & (table.baseline == baseline) & (table.basis == basis)]
         chosen = pair[(pair.split == split) & pair.metric.isin(titles)]
+        if titles is ACCURACIES:  # an evaluator may have rewards too
+            chosen = chosen[chosen.role != EVALUATOR]
         for dataset, rows in chosen.groupby("dataset", sort=False):
             named = titles | (IN_AN_ENVIRONMENT if EXECUTOR in set(rows.role) else {})
             clauses = [
-                _clause(Interval(row.delta, row.low, row.high), named[row.metric])
+                _clause(
+                    Interval(row.delta, row.low, row.high), named[row.metric], is_reward(row.metric)
+                )
                 for row in rows.itertuples()
             ]
             yield dataset, clauses[0] + "".join(_after(*pair) for pair in pairwise(clauses))
@@ -175,9 +185,12 @@ def _after(before: str, clause: str) -> str:
     return f" and {clause.removeprefix('is ') if before.startswith('is ') else clause}"
 
 
-def _clause(interval: Interval, title: str) -> str:
-    value, low, high = (100 * part for part in interval)
-    span = f"{low:+.1f} to {high:+.1f}"
+def _clause(interval: Interval, title: str, unscaled: bool = False) -> str:
+    """Describe a difference in percentage points, or else in the metric's own units."""
+    scale, digits, unit = (1, ".3g", "") if unscaled else (100, ".1f", " points")
+    value, low, high = (scale * part for part in interval)
+    span = f"{low:+{digits}} to {high:+{digits}}"
     if low > 0 or high < 0:
-        return f"is {abs(value):.1f} points {'ahead' if low > 0 else 'behind'} in {title} ({span})"
-    return f"{UNDETECTED} in {title} ({value:+.1f}; {span})"
+        side = "ahead" if low > 0 else "behind"
+        return f"is {abs(value):{digits}}{unit} {side} in {title} ({span})"
+    return f"{UNDETECTED} in {title} ({value:+{digits}}; {span})"

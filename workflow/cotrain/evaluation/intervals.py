@@ -33,6 +33,16 @@ def difference_interval(differences: Scores, trials: float = math.inf) -> Interv
     return Interval(mean, mean - margin, mean + margin)
 
 
+def mean_interval(scores: Scores) -> Interval:
+    """Return Student's interval for scores of any scale, or for their paired differences."""
+    mean = float(scores.mean())
+    if scores.shape[1] == 1:
+        return Interval(mean, -math.inf, math.inf)
+    variance, quantile = _spread(scores)
+    margin = quantile * math.sqrt(variance)
+    return Interval(mean, mean - margin, mean + margin)
+
+
 def unpaired_interval(ours: Interval, theirs: Interval) -> Interval:
     """Return the interval of two rates' difference, from their own (Newcombe's method)."""
     delta = ours.value - theirs.value

@@ -5,16 +5,18 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 
 import pandas as pd
 
 from cotrain.config.study import START
+from cotrain.core.rewards import is_reward
 from cotrain.core.tags import EVALUATOR
 from cotrain.evaluation.intervals import (
     Interval,
     difference_interval,
+    mean_interval,
     rate_interval,
     unpaired_interval,
 )
@@ -26,6 +28,7 @@ ON_START = "balanced_accuracy_on_start"
 EQUAL_TOKENS = 0.05  # token counts within this share of each other count as equal
 
 Tokens = Mapping[str, Sequence[float]]  # by arm, the mean over seeds after each round
+Measured = tuple[str, str, str]  # an arm, a role and a metric
 Moment = tuple[str, int]  # an arm and a round
 
 
@@ -35,21 +38,30 @@ class Sheet:
 
     scores: pd.DataFrame  # [seeds, problems]
     trials: float
+    is_rate: bool = True
 
     @classmethod
     def of(cls, rows: pd.DataFrame) -> "Sheet":
         scores = rows.pivot(index="seed", columns="problem_id", values="score")
         # Not the sum over seeds: until they have trained, all seeds give the same greedy responses.
+        if is_reward(rows.metric.iloc[0]):  # which need not cover the same problems in each seed
+            return cls(scores.dropna(axis=1), math.inf, is_rate=False)
         return cls(scores, rows.trials.max())
 
     def rate(self) -> Interval:
+        if not self.is_rate:
+            return mean_interval(self.scores.to_numpy())
         return rate_interval(self.scores.to_numpy(), self.trials)
 
     def beside(self, other: "Sheet") -> "Sheet":
-        """Keep the seeds that both have. A metric can be undefined in some."""
-        return Sheet(self.scores[self.scores.index.isin(other.scores.index)], self.trials)
+        """Keep the seeds and the problems that both have. A metric can be undefined in some."""
+        ours, theirs = self.scores, other.scores
+        shared = ours.loc[ours.index.isin(theirs.index), ours.columns.isin(theirs.columns)]
+        return replace(self, scores=shared)
 
     def minus(self, other: "Sheet", same_responses: bool = False) -> Interval:
+        if not self.is_rate:
+            return mean_interval((self.scores - other.scores).to_numpy())
         trials = min(self.trials, other.trials)
         if math.isfinite(trials) and not same_responses:
             return unpaired_interval(self.rate(), other.rate())
@@ -61,7 +73,9 @@ def results(scores: pd.DataFrame, unseeded: Collection[str] = ()) -> pd.DataFram
     sheets = (
         (names, Sheet.of(r)) for names, r in scores.groupby(["arm", "round", *MEASURE], sort=False)
     )
-    rows = [(*names, *sheet.rate(), *sheet.scores.shape) for names, sheet in sheets]
+    rows = [
+        (*names, *sheet.rate(), *sheet.scores.shape) for names, sheet in sheets if sheet.scores.size
+    ]
     table = pd.DataFrame(rows, columns=RESULT_COLUMNS)
     return table.assign(seeds=table.seeds.mask(table.arm.isin(unseeded), 1))
 
@@ -80,10 +94,24 @@ def comparisons(
             if ours is None or theirs is None:
                 continue  # an arm without this role, or a round that was not measured here
             ours, theirs = ours.beside(theirs), theirs.beside(ours)
-            if seeds := len(ours.scores):
-                seeds = 1 if arm in unseeded or baseline in unseeded else seeds
+            if ours.scores.size:
+                seeds = 1 if arm in unseeded or baseline in unseeded else len(ours.scores)
                 rows.append((arm, baseline, basis, *measure, *ours.minus(theirs, fixed), seeds))
     return pd.DataFrame(rows, columns=COMPARISON_COLUMNS)
+
+
+def of_equal_rewards(table: pd.DataFrame, meanings: Mapping[Measured, object]) -> pd.DataFrame:
+    """Drop the comparisons of two arms whose rewards have one name and different meanings."""
+
+    def meaning(arm: str, role: str, metric: str) -> object:
+        return meanings.get((arm, role, metric.removeprefix("sampled_")))
+
+    alike = [
+        row.baseline == START
+        or meaning(row.arm, row.role, row.metric) == meaning(row.baseline, row.role, row.metric)
+        for row in table.itertuples()
+    ]
+    return table.loc[alike]
 
 
 def answered_sets(table: pd.DataFrame) -> set[str]:

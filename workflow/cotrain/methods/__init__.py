@@ -2,8 +2,9 @@
 
 from cotrain.core.user_code import UserCode
 from cotrain.methods.arr import Arr
-from cotrain.methods.base import Method
+from cotrain.methods.base import LABEL_NEEDS, Method
 from cotrain.methods.cooper import Cooper
+from cotrain.methods.dpo import Dpo
 from cotrain.methods.grpo import Grpo
 from cotrain.methods.mae import Mae
 from cotrain.methods.magrpo import Magrpo
@@ -30,6 +31,7 @@ METHODS: dict[str, type[Method]] = {
     "prime": Prime,
     "cooper": Cooper,
     "spin": Spin,
+    "dpo": Dpo,
     "magrpo": Magrpo,
     "marti-debate": Debate,
     "marti-mixture": Mixture,
@@ -42,9 +44,6 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-LABEL_NEEDS = {"gold": (), "vote": ("answers",), "judge": ("solutions",)}
-
-
 def method_class(method: str | UserCode) -> type[Method]:
     return METHODS[method] if isinstance(method, str) else method.load()
 
@@ -54,5 +53,5 @@ def methods_for(task: TaskProtocol) -> dict[str, type[Method]]:
     return {
         name: kind
         for name, kind in METHODS.items()
-        if {*kind.needs, *LABEL_NEEDS[kind.label_sources[0]]} <= {*task.offers}
+        if {*kind.needs, *LABEL_NEEDS[kind.default_labels(task)]} <= {*task.offers}
     }

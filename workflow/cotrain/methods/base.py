@@ -18,6 +18,7 @@ from cotrain.methods.stages import Stage
 from cotrain.tasks.base import TaskProtocol
 
 VOTER = "voter"  # the name, in the logs, of turns that were sampled only to vote
+LABEL_NEEDS = {"gold": ("grades",), "vote": ("answers",), "judge": ("solutions",), "none": ()}
 
 
 class Method:
@@ -37,7 +38,7 @@ class Method:
         self.task = task
         self.samples = samples
         self.options = options
-        self.labels = self.label_sources[0]
+        self.labels = self.default_labels(task)
         self.votes = samples
 
     @classmethod
@@ -47,6 +48,14 @@ class Method:
         method.labels = train.labels or method.labels
         method.votes = max(train.samples, train.votes or 0)
         return method
+
+    @classmethod
+    def default_labels(cls, task: TaskProtocol) -> Labels:
+        """Return the first source of labels, or `none` where it may and the task has no gold."""
+        usual = cls.label_sources[0]
+        if usual == "gold" and "none" in cls.label_sources and "grades" not in task.offers:
+            return "none"
+        return usual
 
     @classmethod
     def overrides(cls, *hooks: str) -> bool:
@@ -126,9 +135,12 @@ class Method:
         raise NotImplementedError
 
     def as_shown(self, problems: Sequence[Problem], roles: Mapping[str, Role]) -> list[Problem]:
-        """Return the problems without their gold, unless the labels come from that."""
+        """Return the problems without their gold, if the labels must not come from that."""
         named = named_fields(roles)
-        return [p if self.labels == "gold" else p.without_gold(named) for p in problems]
+        return [p.without_gold(named) if self.hides_gold() else p for p in problems]
+
+    def hides_gold(self) -> bool:
+        return self.labels in ("vote", "judge") and "grades" in self.task.offers
 
     def samples_needed(self, samples: int) -> int:
         """Return how many solutions to sample. A vote may need more than are trained on."""

@@ -25,7 +25,7 @@ from cotrain.core.schedule import Step
 from cotrain.core.tags import CLOSING, GENERATOR, SCORER
 from cotrain.core.turns import Turn
 from cotrain.methods.base import changed
-from cotrain.methods.solving import SolvingMethod
+from cotrain.methods.solving import LABELLED, SolvingMethod
 from cotrain.tasks.answers.proposals import REFERENCE_CHECK
 
 CORRUPTER = "corrupter"
@@ -46,6 +46,7 @@ class Cooper(SolvingMethod):
         warmup_steps: NonNegativeInt = 0
         """Steps in which only the scorer learns, before all others."""
 
+    label_sources = LABELLED
     roles = (GENERATOR, SCORER, CORRUPTER)
     own_voices: ClassVar = {
         SCORER: replace(REFERENCE_CHECK, policy=SCORER, samples=False, reference="none"),

@@ -39,19 +39,24 @@ class Grpo(SolvingMethod):
     class Options(Section):
         rewards: OutcomeRewards = OutcomeRewards()
         estimator: Estimator = "grpo"
-        """`grpo`, `rloo` or `reinforce++`."""
+        """`grpo`, `dr-grpo` (which does not divide by the deviation), `rloo` or `reinforce++`."""
 
     roles = (GENERATOR,)
     needs = ()
     options: Options
 
     def check_run(self, rounds: int, steps: int, further_rewards: bool) -> None:
+        if self.labels == "none" and not further_rewards:
+            raise UserError(
+                "rewards: without labels they pay nothing, so nothing would be learned; give the "
+                "arm `rewards` of your own, or set train.labels: judge"
+            )
         if not (self.options.rewards.right or self.options.rewards.block or further_rewards):
             raise UserError("rewards: all are 0, so nothing would be learned")
 
     async def play(self, episode: Episode, step: Step) -> None:
         for solution in await self.solve(episode, self.samples):
-            solution.rewards = self.options.rewards.score(solution)
+            solution.rewards = {} if self.labels == "none" else self.options.rewards.score(solution)
 
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
         return outcome_advantages(of_role(turns, GENERATOR), by_problem, self.options.estimator)

@@ -20,7 +20,7 @@ from cotrain.core.schedule import Step
 from cotrain.core.tags import GENERATOR
 from cotrain.core.turns import Turn
 from cotrain.methods.base import VOTER, changed
-from cotrain.methods.solving import SolvingMethod
+from cotrain.methods.solving import LABELLED, SolvingMethod
 from cotrain.tasks.text_task import TEAM
 
 Joint = Sequence[Turn]  # one turn of each agent
@@ -35,6 +35,8 @@ class Magrpo(SolvingMethod):
         """Each joint action branches into `train.samples` more, so the cost is exponential."""
         discount: float = Field(0.9, ge=0, le=1)
 
+    label_sources = LABELLED
+    needs = ("solutions", "grades")  # since a joint response is a shared answer or one program
     roles = TEAM
     separate_policies = True
     options: Options

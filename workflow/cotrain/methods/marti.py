@@ -24,7 +24,7 @@ from cotrain.core.seeds import rng
 from cotrain.core.tags import EVALUATOR, GENERATOR, parse_verdict
 from cotrain.core.turns import Turn
 from cotrain.methods.base import VOTER
-from cotrain.methods.solving import SolvingMethod, truth_of
+from cotrain.methods.solving import LABELLED, SolvingMethod, truth_of
 from cotrain.tasks.text_task import TEAM
 
 AGGREGATOR = "aggregator"
@@ -50,6 +50,7 @@ class Rewards(Section):
 class Marti(SolvingMethod):
     """Agents speak in rounds. A turn's parent is a turn of the round before."""
 
+    label_sources = LABELLED
     separate_policies = True
     options: Rewards
 

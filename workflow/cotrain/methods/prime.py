@@ -1,6 +1,6 @@
 """PRIME: Cui et al. 2025, arXiv 2502.01456. Its implicit reward model is the role `scorer`.
 
-Departure: problems that the filter drops are not replaced, so a step can be smaller than asked.
+With `train.dynamic_sampling`, the problems that its filter drops are replaced, as in the paper.
 """
 
 import math
@@ -27,7 +27,7 @@ from cotrain.core.schedule import Step
 from cotrain.core.tags import GENERATOR, SCORER
 from cotrain.core.turns import Turn
 from cotrain.errors import UserError
-from cotrain.methods.solving import SolvingMethod
+from cotrain.methods.solving import LABELLED, SolvingMethod
 
 
 class Prime(SolvingMethod):
@@ -41,6 +41,7 @@ class Prime(SolvingMethod):
         max_accuracy: float = Field(0.8, ge=0, le=1)
         """And at most this share."""
 
+    label_sources = LABELLED
     roles = (GENERATOR, SCORER)
     options: Options
 

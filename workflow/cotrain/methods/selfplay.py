@@ -29,7 +29,7 @@ from cotrain.core.tags import EVALUATOR, GENERATOR, parse_verdict
 from cotrain.core.turns import Turn
 from cotrain.evaluation.games import outcome_name, winner
 from cotrain.methods.grpo import OutcomeRewards
-from cotrain.methods.solving import SolvingMethod, clean_blocks, truth_of
+from cotrain.methods.solving import LABELLED, SolvingMethod, clean_blocks, truth_of
 
 
 class GeneratorRewards(Section):
@@ -74,6 +74,7 @@ class EvaluatorRewards(Section):
 
 
 class SelfPlay(SolvingMethod):
+    label_sources = LABELLED
     roles = (GENERATOR, EVALUATOR)
 
     async def solve_and_judge(self, episode: Episode, n: int) -> dict[Turn, list[Turn]]:

@@ -16,9 +16,12 @@ from cotrain.errors import UserError
 from cotrain.methods.base import VOTER, Method, changed
 from cotrain.tasks.text_task import TextTask
 
+# The sources of labels for a method that has to know which solutions are right.
+LABELLED: tuple[Labels, ...] = ("gold", "vote", "judge")
+
 
 class SolvingMethod(Method):
-    label_sources: ClassVar[tuple[Labels, ...]] = ("gold", "vote", "judge")
+    label_sources: ClassVar[tuple[Labels, ...]] = (*LABELLED, "none")
     needs: tuple[str, ...] = ("solutions",)
     task: TextTask
 
@@ -58,13 +61,21 @@ class SolvingMethod(Method):
                     "grader_failure": grade.status == "timeout",
                 },
             )
-            solution.labelled = None if self.labels == "gold" else solution.completion
+            solution.labelled = None if self.labels in ("gold", "none") else solution.completion
+            if self.labels == "none" and not self._has_gold(episode.problem):
+                del solution.notes["correct"]
         return grades
+
+    def _has_gold(self, problem: Problem) -> bool:
+        return problem.has_gold or "environment" in self.task.needs
 
     async def _grades(self, episode: Episode, solutions: Sequence[Turn]) -> list[Grade]:
         problem = episode.problem
-        if self.labels == "gold":
-            if not (problem.has_gold or "environment" in self.task.needs):
+        if self.labels == "none" and not self._has_gold(problem):
+            answers = (self.task.answer(problem, s.text, s.truncated) for s in solutions)
+            return [Grade("ungraded" if answer else "no_answer", answer) for answer in answers]
+        if self.labels in ("gold", "none"):  # without labels, the gold only serves the logs
+            if not self._has_gold(problem):
                 raise UserError(
                     f"problem {problem.id} has no gold answer to label by. A branch never has: "
                     "label its turns with the episode that it came from"

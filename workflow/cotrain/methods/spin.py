@@ -14,7 +14,7 @@ from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
 from cotrain.core.tags import GENERATOR
 from cotrain.methods.base import changed
-from cotrain.methods.solving import SolvingMethod
+from cotrain.methods.solving import LABELLED, SolvingMethod
 
 OPPONENT = "opponent"
 
@@ -28,6 +28,7 @@ class Spin(SolvingMethod):
         responses: PositiveInt = 1
         """Of the opponent, each paired with the worked solution. Without gold, `train.samples`."""
 
+    label_sources = LABELLED
     roles = (GENERATOR,)
     needs = ("solutions", "worked solutions")
     options: Options

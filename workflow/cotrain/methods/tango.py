@@ -26,7 +26,7 @@ from cotrain.core.step_credit import blend, step_advantages, step_rewards
 from cotrain.core.tags import EVALUATOR, GENERATOR, blocks, parse_verdict
 from cotrain.core.turns import Turn
 from cotrain.errors import UserError
-from cotrain.methods.solving import SolvingMethod, asked_for, truth_of
+from cotrain.methods.solving import LABELLED, SolvingMethod, asked_for, truth_of
 from cotrain.methods.tango_options import TangoOptions
 from cotrain.tasks.answers.arithmetic import ArithmeticTask
 from cotrain.tasks.answers.steps import Review, is_two_blocks
@@ -38,6 +38,7 @@ EPSILON = 1e-6
 class Tango(SolvingMethod):
     """A verifier learns from outcomes alone, and rewards the generator's steps (RL Tango)."""
 
+    label_sources = LABELLED
     roles = (GENERATOR, EVALUATOR)
     stepwise = True
     separate_policies = True

@@ -1,7 +1,7 @@
 """Find an arm's method and further rewards, and refuse those that do not fit its task."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,10 @@ from cotrain.config.training import Train
 from cotrain.core.tags import EVALUATOR, GENERATOR
 from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError, suggest
-from cotrain.methods import LABEL_NEEDS, METHODS, method_class, methods_for
-from cotrain.methods.base import Method
+from cotrain.methods import METHODS, method_class, methods_for
+from cotrain.methods.base import LABEL_NEEDS, Method
 from cotrain.methods.solving import SolvingMethod
-from cotrain.pipeline.locations import find_code
+from cotrain.pipeline.locations import find_class
 from cotrain.tasks.base import FEATURES, TaskProtocol
 
 
@@ -22,7 +22,7 @@ def find_method(name: str, roots: Sequence[Path], key: str) -> str | UserCode:
         return name
     if ".py" not in name:
         raise UserError(f"{key}: unknown method '{name}'; {suggest(name, METHODS)}")
-    method = find_code(name, SolvingMethod, roots, key)
+    method = find_class(name, SolvingMethod, roots, key)
     kind = method_class(method)
     for setting in ("roles", "needs", "tools"):
         if not isinstance(getattr(kind, setting), tuple | list):
@@ -64,24 +64,6 @@ def check_needs(needs: Collection[str], task: TaskProtocol, name: str, key: str)
             raise UserError(f"{key}: {name} needs {FEATURES[need]}; choose from {others}")
 
 
-def find_rewards(
-    places: Mapping[str, str],
-    method: Method,
-    learners: Sequence[str],
-    roots: Sequence[Path],
-    key: str,
-) -> dict[str, UserCode]:
-    """Return the rewards by role, and refuse one that would have no effect."""
-    for role in places:
-        if not isinstance(method, SolvingMethod):
-            raise UserError(f"{key}: only methods that label solutions take them")
-        rewarded = [name for name in learners if method.voices()[name].samples]
-        if role not in rewarded:
-            hint = suggest(role, rewarded) if rewarded else "none does"
-            raise UserError(f"{key}.{role}: it is no role that learns from rewards; {hint}")
-    return {role: find_code(place, None, roots, f"{key}.{role}") for role, place in places.items()}
-
-
 def with_labels(train: Train, method: Method, name: str, at: str) -> Train:
     """Drop label settings that equal the method's, so that equivalent arms share their jobs."""
     if not method.overrides("play", "stages"):
@@ -94,6 +76,6 @@ def with_labels(train: Train, method: Method, name: str, at: str) -> Train:
             f"{''.join(f', since that needs {need}' for need in lacking)}; "
             f"choose {' or '.join(sources) or 'another method'}"
         )
-    unsaid = {"labels": method.labels == method.label_sources[0]}
+    unsaid = {"labels": method.labels == method.default_labels(method.task)}
     unsaid["votes"] = method.samples_needed(train.samples) == train.samples
     return train.model_copy(update={key: None for key, applies in unsaid.items() if applies})

@@ -9,7 +9,16 @@ from cotrain.config.load import merge
 from cotrain.config.policy import LAB_MODEL, Policy
 from cotrain.config.study import SHARED_POLICY, Arm, Study
 from cotrain.config.study import Role as RoleSettings
-from cotrain.core.roles import THINKING_SWITCHES, Prompt, Role, Stop, Voice, opens_think, slots
+from cotrain.core.roles import (
+    THINKING_SWITCHES,
+    Prompt,
+    Role,
+    Stop,
+    Voice,
+    column_slots,
+    opens_think,
+    slots,
+)
 from cotrain.core.tags import EVALUATOR, GENERATOR, JUDGE
 from cotrain.errors import UserError, suggest
 from cotrain.methods.base import Method
@@ -112,11 +121,25 @@ def bind_policies(
         name: layered(Policy, study.policy, arm.policy, arm.policies.get(name)) for name in bound
     }
     for name, policy in policies.items():
+        if policy.url:
+            policy = policies[name] = _as_endpoint(
+                policy, arm.policies.get(name), policy_key(at, name)
+            )
         _check_policy(policy, study, policy_key(at, name))
     for name, role in playing.items():
         if role.prompt.chat and policies[role.policy].model == LAB_MODEL:
             raise UserError(f"{at}.roles.{name}.chat: the lab model has no chat template")
     return policies
+
+
+def _as_endpoint(policy: Policy, own: Policy | None, at: str) -> Policy:
+    """Freeze a policy on a server, and drop the tuning that it would inherit."""
+    for setting in ("sft", "lora"):
+        if own and getattr(own, setting):
+            raise UserError(f"{at}.{setting}: a model at a `url` cannot be tuned")
+    if policy.model == LAB_MODEL:
+        raise UserError(f"{at}.model: name the model that the endpoint serves")
+    return policy.model_copy(update={"frozen": True, "sft": None, "lora": None})
 
 
 def policy_key(arm_key: str, name: str) -> str:
@@ -136,19 +159,23 @@ def _role(
     options = settings.template_options or {}
     if options and not settings.chat:
         raise UserError(f"{key('template_options')}: only a chat template reads them; set chat")
+    has_rows = not (study.data.source in LAB_SOURCES or study.data.is_environment)
     prompt = Prompt(
         settings.prompt or voice.template,
         _opening(settings, voice, key("opening")),
-        settings.chat,
+        bool(settings.chat),
         system=settings.system or "",
         template_options=options,
+        plain=has_rows and settings.chat is False,
     )
     check_prompt(prompt, voice.template, key("prompt"))
     stop = voice.stop if settings.stop is None else _stop(settings.stop)
     limits = settings.max_new_tokens, settings.max_context_tokens
     fields = sorted({*slots(voice.template)} - Prompt(voice.template).placeholders)
-    fields += [name for name in prompt.names_among(study.data.columns.keep) if name not in fields]
-    return Role(prompt, stop, settings.policy, *limits, tuple(fields))
+    written = column_slots(settings.prompt or "") if has_rows else []
+    columns = tuple(name for name in written if name not in fields)
+    sampling = settings.top_p, settings.top_k
+    return Role(prompt, stop, settings.policy, *limits, tuple(fields), columns, *sampling)
 
 
 def _settings(
@@ -191,6 +218,9 @@ def _stop(given: str | list[str]) -> Stop:
 def _check_policy(policy: Policy, study: Study, at: str) -> None:
     if not policy.model:
         raise UserError(f"{at}.model: no model is set, here or under the top-level policy")
+    if not policy.url and (given := policy.api_key_env or policy.extra_body):
+        setting = "extra_body" if given is policy.extra_body else "api_key_env"
+        raise UserError(f"{at}.{setting}: it is for an endpoint, so it needs a `url`")
     if policy.model == LAB_MODEL and study.data.source not in LAB_SOURCES:
         raise UserError(f"{at}.model: the lab model needs data.source: {' or '.join(LAB_SOURCES)}")
     for lesson in (

@@ -6,17 +6,19 @@ from pathlib import Path
 
 from cotrain.config.data import ARITHMETIC, Data
 from cotrain.config.policy import Policy
+from cotrain.config.rewards import Reward
 from cotrain.config.study import START, Study
 from cotrain.config.training import Train
 from cotrain.config.validation import validate
 from cotrain.core.roles import Role
+from cotrain.core.schedule import Schedule
 from cotrain.core.tags import GENERATOR, JUDGE
 from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError, blaming, suggest
 from cotrain.methods import METHODS, method_class, methods_for
 from cotrain.methods.base import Method
 from cotrain.methods.grpo import Grpo
-from cotrain.pipeline.arm_methods import check_needs, find_method, find_rewards, with_labels
+from cotrain.pipeline.arm_methods import check_needs, find_method, with_labels
 from cotrain.pipeline.arm_roles import (
     bind_policies,
     bind_roles,
@@ -25,6 +27,7 @@ from cotrain.pipeline.arm_roles import (
     possible_roles,
 )
 from cotrain.pipeline.phases import check_learning, scheduled
+from cotrain.pipeline.recipes import check_recipe
 from cotrain.pipeline.sweeps import Point, expand
 from cotrain.tasks import TaskSpec
 
@@ -37,7 +40,8 @@ class ResolvedArm:
     selected: bool
     method: str | UserCode
     built: Method
-    rewards: dict[str, UserCode]  # by role
+    rewards: Mapping[str, str | list[Reward]]  # by role
+    learners: list[str]  # the roles whose policies are not frozen
     roles: dict[str, Role]  # those that play
     known_roles: dict[str, Role]  # all of the task's, since SFT may teach a role that never plays
     common_roles: dict[str, Role]  # the generator and the evaluator, without the method's wording
@@ -47,6 +51,11 @@ class ResolvedArm:
     @property
     def learns(self) -> bool:
         return self.built.overrides("play")
+
+    def steps_after(self, rounds: int) -> int:
+        return (
+            Schedule(self.train, list(self.round_roles), 0).round(rounds).stop - 1 if rounds else 0
+        )
 
     @property
     def round_roles(self) -> dict[str, Role]:
@@ -71,7 +80,10 @@ def resolve_arms(study: Study, task: TaskSpec, roots: Sequence[Path]) -> list[Re
         raise UserError(f"arms.{START}: comparisons use this name for round 0; choose another")
     arms = [_resolve(study, point, task, roots) for point in expand(study.arms)]
     built = arms[0].built.task
-    known = {*built.usual_roles, *(role for arm in arms for role in possible_roles(arm.built))}
+    known = {
+        *built.voices(built.usual_roles),
+        *(role for arm in arms for role in possible_roles(arm.built)),
+    }
     known |= {role for kind in methods_for(built).values() for role in kind.roles}
     for role in study.roles:
         if role not in known:
@@ -127,6 +139,7 @@ def _resolve(study: Study, point: Point, task: TaskSpec, roots: Sequence[Path]) 
         _check_own_losses(with_losses, learners, at)
         train = scheduled(train, method, list(learners), at)
         _check_batch(train, study.data, at)
+        check_recipe(train, method, {role: roles[role] for role in learners}, at)
         if study.rounds and selected:  # a shorter run may suit the others
             check_learning(train, method, learners, policies, study.rounds, bool(arm.rewards), at)
     return ResolvedArm(
@@ -136,7 +149,8 @@ def _resolve(study: Study, point: Point, task: TaskSpec, roots: Sequence[Path]) 
         selected=selected,
         method=found,
         built=method,
-        rewards=find_rewards(arm.rewards, method, list(learners), roots, f"{at}.rewards"),
+        rewards=arm.rewards,
+        learners=list(learners),
         roles=roles,
         known_roles=known_roles,
         common_roles=common_roles(study, arm, method, at),

@@ -7,14 +7,18 @@ depend on the settings, so that jobs whose results stay the same keep their keys
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel
 
 from cotrain.config.base import Section
 from cotrain.config.study import Rule
 from cotrain.core.roles import Prompt, Role
+from cotrain.core.user_code import FOR_A_KEY
 from cotrain.store.digests import digest_of
+
+if TYPE_CHECKING:
+    from cotrain.pipeline.data_needs import DataNeeds
 
 T = TypeVar("T")
 
@@ -26,8 +30,8 @@ ADAPTER_REVISION = 2  # of how a user's adapter is loaded
 class Ref(Section):
     """An input, named without saying where it lies."""
 
-    kind: Literal["job", "file", "hub"]
-    name: str  # a job's key, a file's digest, or a hub name
+    kind: Literal["job", "file", "hub", "endpoint"]
+    name: str  # a job's key, a hub name, or the digest of a file or of an endpoint's settings
     path: str = ""  # inside a job's entry
 
     def __truediv__(self, path: str) -> "Ref":
@@ -53,7 +57,9 @@ class Spec(Section):
         """Return the settings that the result depends on."""
         task = getattr(self, "task", None)
         spec = self.model_copy(update={"task": task.keyed()}) if task else self
-        return spec.model_dump(mode="json", exclude_defaults=True, exclude=self.unkeyed)
+        return spec.model_dump(
+            mode="json", exclude_defaults=True, exclude=self.unkeyed, context=FOR_A_KEY
+        )
 
     def key(self, whole: Mapping[str, Any] = {}, weights: Iterable[WeightsRef] = ()) -> str:
         """Hash the spec. `whole` has the settings that it abridges, and `weights` their models."""
@@ -80,6 +86,10 @@ class Spec(Section):
 
     def check_ready(self) -> None:
         """Raise now if the job is bound to fail. Only jobs that have to run are asked."""
+
+    def data_needs(self) -> "tuple[Ref, DataNeeds] | None":
+        """Return the file of its problems, and what it reads of them besides the question."""
+        return None
 
     def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
         """Raise now if the inputs show that the job will fail. Some may not exist yet."""

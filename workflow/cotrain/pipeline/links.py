@@ -34,7 +34,11 @@ def _links(plan: Plan, runs: Path) -> dict[Path, Path]:
             wanted[folder / "policies" / name] = weights.adapter or weights.base
         for kind in ("generations", "scores", "critiques"):
             wanted |= {folder / kind / name: ref for name, ref in getattr(snapshot, kind).items()}
-    return {link: _target(plan, link, ref) for link, ref in wanted.items() if ref.kind != "hub"}
+    return {
+        link: _target(plan, link, ref)
+        for link, ref in wanted.items()
+        if ref.kind in ("job", "file")
+    }
 
 
 def _target(plan: Plan, link: Path, ref: Ref) -> Path:

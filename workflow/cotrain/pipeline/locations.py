@@ -7,10 +7,11 @@ import traceback
 from collections.abc import Sequence
 from importlib.util import decode_source
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from cotrain.core.user_code import UserCode
 from cotrain.errors import UserError
+from cotrain.pipeline.user_files import neighbours_of, without_training
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
@@ -31,35 +32,72 @@ def find_definition(
     place: str, kind: Literal["function", "class"], roots: Sequence[Path], key: str
 ) -> tuple[Path, str]:
     """Find `FILE.py:NAME` without running the file, whose imports may be slow."""
+    path, name, statements = _parsed(place, kind, roots, key)
+    wanted = ast.FunctionDef if kind == "function" else ast.ClassDef
+    for node in (node for node in statements if getattr(node, "name", None) == name):
+        if isinstance(node, wanted):
+            return path, name
+        if isinstance(node, ast.AsyncFunctionDef) and kind == "function":
+            raise UserError(f"{key}: '{name}' must be a plain function, and not `async`")
+    raise UserError(f"{key}: {place.rpartition(':')[0]} defines no {kind} '{name}'")
+
+
+def find_class(place: str, base: type, roots: Sequence[Path], key: str) -> UserCode:
+    """Load a subclass of `base`, so that its file fails before any job."""
+    path, name = find_definition(place, "class", roots, key)
+    found = _loaded(code := _code(path, name, decode_source(path.read_bytes())), key)
+    if not issubclass(found, base):
+        raise UserError(f"{key}: {name} must be a subclass of cotrain.api.{base.__name__}")
+    if inspect.isabstract(found):
+        raise UserError(f"{key}: {name} must define `{min(found.__abstractmethods__)}`")
+    return code
+
+
+def find_callable(place: str, roots: Sequence[Path], key: str) -> UserCode:
+    """Load `FILE.py:NAME` or `MODULE:NAME`, which may be anything that can be called."""
+    module, _, name = place.rpartition(":")
+    if not module.endswith(".py") and all(map(str.isidentifier, [*module.split("."), name])):
+        source = f"from {module} import {name}\n"
+        code = UserCode(name=name, source=source, neighbours=neighbours_of(source, Path.cwd()))
+    else:
+        path, name, _ = _parsed(place, "function", roots, key)
+        code = _code(path, name, without_training(decode_source(path.read_bytes()), name))
+    found = _loaded(code, key)
+    if found is None:
+        raise UserError(f"{key}: {module} defines no function '{name}'")
+    if not callable(found) or inspect.isclass(found):
+        raise UserError(f"{key}: '{name}' must be a function or an object that can be called")
+    return code
+
+
+def _parsed(
+    place: str, kind: str, roots: Sequence[Path], key: str
+) -> tuple[Path, str, list[ast.stmt]]:
     file, _, name = place.rpartition(":")
     if not file:
         raise UserError(f"{key}: write it as FILE.py:{kind.upper()}")
     path = find_file(file, roots, key)
     try:
-        statements = ast.parse(path.read_bytes()).body
+        return path, name, ast.parse(path.read_bytes()).body
     except (SyntaxError, ValueError) as error:
         raise UserError(f"{key}: {file} is not valid Python: {error}") from None
-    wanted = ast.FunctionDef if kind == "function" else ast.ClassDef
-    if name not in (getattr(node, "name", None) for node in statements if isinstance(node, wanted)):
-        raise UserError(f"{key}: {file} defines no {kind} '{name}'")
-    return path, name
 
 
-def find_code(place: str, base: type | None, roots: Sequence[Path], key: str) -> UserCode:
-    """Load a subclass of `base`, or else a function, so that its file fails before any job."""
-    path, name = find_definition(place, "class" if base else "function", roots, key)
-    code = UserCode(name=name, source=decode_source(path.read_bytes()))
+def _code(path: Path, name: str, source: str) -> UserCode:
+    # Relative where possible, so that the project's folder can move.
+    file = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    neighbours = neighbours_of(source, path.parent)
+    return UserCode(name=name, source=source, file=str(file), neighbours=neighbours)
+
+
+def _loaded(code: UserCode, key: str) -> Any:
     try:
-        found = code.load()
+        return getattr(code.module(), code.name, None)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        line = next(frame.lineno for frame in frames if frame.name == "<module>")
-        raise UserError(f"{key}: {path}, line {line}: {type(error).__name__}: {error}") from None
-    if base and not issubclass(found, base):
-        raise UserError(f"{key}: {name} must be a subclass of cotrain.api.{base.__name__}")
-    if inspect.isabstract(found):
-        raise UserError(f"{key}: {name} must define `{min(found.__abstractmethods__)}`")
-    return code
+        first = next(frame for frame in frames if frame.name == "<module>")
+        place = f"{first.filename}, line {first.lineno}: " if code.file else ""
+        raise UserError(f"{key}: {place}{type(error).__name__}: {error}") from None
 
 
 def find_model(name: str, roots: Sequence[Path], key: str) -> Path | None:

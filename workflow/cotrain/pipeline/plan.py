@@ -8,13 +8,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field, PrivateAttr
 
+from cotrain.config.policy import Endpoint, Policy
 from cotrain.config.retrieval import Retrieval
 from cotrain.config.study import Rule
 from cotrain.config.tracking import Tracking
 from cotrain.config.training import Compute, Request
 from cotrain.core.roles import Role
 from cotrain.core.tags import EVALUATOR
-from cotrain.core.weights import Weights
+from cotrain.core.weights import Remote, Weights
 from cotrain.errors import DamagedError, UserError
 from cotrain.pipeline.crossplay import CrossPlay, Entrant, crossplay_inputs, from_cells, sittings
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef
@@ -104,6 +105,7 @@ class Plan(BaseModel):
     snapshots: list[Snapshot] = Field(default_factory=list)
     crossplay: list[CrossPlay] = Field(default_factory=list)
     files: dict[str, Path] = Field(default_factory=dict)  # by digest
+    endpoints: dict[str, tuple[str, Policy]] = Field(default_factory=dict)  # each with its setting
     redo: dict[str, str] = Field(default_factory=dict)  # by key, the id of the record to replace
     # The jobs that one process runs in turn, by the key of the last.
     batches: dict[str, list[str]] = Field(default_factory=dict)
@@ -118,6 +120,10 @@ class Plan(BaseModel):
         return self.store / "digests"
 
     @property
+    def replies(self) -> Path:
+        return self.store / "replies"
+
+    @property
     def folder(self) -> Path:
         return self.workdir / self.results_dir / self.study
 
@@ -126,7 +132,9 @@ class Plan(BaseModel):
         settings = spec.model_dump(mode="json", exclude_defaults=True)
         if entrants := self.entrants(settings.get("meeting")):
             key = spec.key({"sittings": sittings(entrants)}, (e.evaluator for e in entrants))
-        elif (key := spec.key()) in self.jobs and self.jobs[key].settings != settings:
+        elif (
+            (key := spec.key()) in self.jobs and spec.clash and self.jobs[key].settings != settings
+        ):
             raise UserError(f"{label}: {spec.clash}")
         if key not in self.jobs:
             self.jobs[key] = Job(
@@ -160,6 +168,15 @@ class Plan(BaseModel):
     def add_model(self, folder: Path) -> Ref:
         return self._add_input(folder, model_digest(folder, self.memos))
 
+    def add_endpoint(self, policy: Policy, setting: str) -> Ref:
+        """Add a model on a server. How to connect to it is part of no key."""
+        digest = digest_of([str(policy.url).rstrip("/"), policy.model, policy.extra_body])
+        own = Policy(**policy.model_dump(include={"model", *Endpoint.model_fields}))
+        other, known = self.endpoints.setdefault(digest, (setting, own))
+        if known != own.model_copy(update={"url": known.url}):
+            raise UserError(f"{setting}: it differs from {other} only in how it connects")
+        return Ref(kind="endpoint", name=digest)
+
     def add_copy(self, path: Path) -> Ref:
         """Add a small file that is frozen with the plan, so that the user can go on editing it."""
         content = path.read_bytes()
@@ -191,6 +208,9 @@ class Plan(BaseModel):
         return path
 
     def weights(self, ref: WeightsRef) -> Weights:
+        if ref.base.kind == "endpoint":
+            setting, policy = self.endpoints[ref.base.name]
+            return Weights(str(policy.model), remote=Remote(policy, self.replies, setting))
         adapter = str(self.path(ref.adapter)) if ref.adapter else None
         trusted = self.compute.trust_remote_code
         if ref.base.kind != "hub":

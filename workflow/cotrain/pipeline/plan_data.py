@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 from cotrain.config.data import (
     ARITHMETIC,
@@ -17,7 +16,6 @@ from cotrain.config.data import (
     Facts,
     Source,
 )
-from cotrain.config.load import merge
 from cotrain.config.study import Study
 from cotrain.data.catalogue import CATALOGUE, Kind, catalogue_name, check_kind, local_copy, names_of
 from cotrain.errors import UserError
@@ -53,8 +51,8 @@ def plan_datasets(
         if name in datasets:
             raise UserError(f"{at}: the training data already has this name")
         _check_combinable(at, source.source, study.data.source)
-        own = _keeping(source, study.data) | {"passages": study.data.passages}
-        data = Data(**{name: value for name, value in own.items() if name != "problems"})
+        own = source.model_dump(include=set(Source.model_fields))
+        data = Data(**own, passages=study.data.passages)
         spec = _spec(plan, data, roots, at, main / "train.parquet")
         datasets[name] = plan.add(spec, f"data {name}")
     return datasets
@@ -104,17 +102,11 @@ def _training_data(
             raise UserError(f"{at}: data.source already has this name")
         _check_combinable(at, source.source, data.source)
         cut = data.model_dump(include={"test_size", "validation_size", "seed", "passages"})
-        spec = _spec(plan, Data(**_keeping(source, data), **cut), roots, at, unlabelled=unlabelled)
+        spec = _spec(plan, Data(**source.model_dump(), **cut), roots, at, unlabelled=unlabelled)
         parts[name] = plan.add(spec, f"data {name}")
     merging = DataSpec(settings=Data(source="", seed=data.seed), files={}, parts=parts)
     name = "+".join(parts)
     return {name: plan.add(merging, f"data {name}")}
-
-
-def _keeping(source: Source, main: Data) -> dict[str, Any]:
-    """Return a further source's settings. It keeps the main one's columns, which prompts need."""
-    keep = source.columns.keep or main.columns.keep
-    return merge(source.model_dump(), {"columns": {"keep": keep}})
 
 
 def _check_combinable(at: str, *sources: str) -> None:
@@ -186,6 +178,7 @@ def _spec(
         qa=layout == "qa",
         code=layout == "code",
         reading=layout == "reading",
+        open=layout == "open",
         verbatim=layout == "verbatim",
         unlabelled=unlabelled and not name,  # a catalogue set drops such rows, for every arm
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from cotrain.config.study import Evaluation
@@ -20,6 +21,8 @@ from cotrain.pipeline.specs import (
     StepAudit,
 )
 
+_OVERRIDES = {"samples", "temperature", "top_p", "top_k", "max_new_tokens"}
+
 
 @dataclass(frozen=True)
 class EvaluationPlanner:
@@ -37,48 +40,51 @@ class EvaluationPlanner:
         dialogue: ResponderSpec | None,
         agent: AgentSpec | None,
         judge: ResponderSpec | None,
+        scoring: Mapping[str, Any],
     ) -> None:
-        """Examine a snapshot. Those of a run must come in order."""
+        """Examine a snapshot. Those of a run must come in order. `scoring` has its rewards."""
         crossplay = self.settings.crossplay
         judges = EVALUATOR in snapshot.roles
-        self._measure(snapshot, self._main, "validation", dialogue, agent)
+        measure = partial(self._measure, snapshot, scoring)
+        measure(self._main, "validation", dialogue, agent)
         if judges and crossplay.problems and (is_last or snapshot.round % crossplay.every == 0):
             self._cross(snapshot, judge)
+        agent = agent and agent.model_copy(update={"critics": {}})  # no test episode is shown
+        for name in (name for name in self.datasets if self._is_due(name, snapshot.round, is_last)):
+            measure(name, "test", dialogue, agent)
         if is_last or snapshot.round == 0:
-            agent = agent and agent.model_copy(update={"critics": {}})  # no test episode is shown
-            for name in self.datasets:
-                self._measure(snapshot, name, "test", dialogue, agent)
             if dialogue and dialogue.toolbox.search and self.settings.without_search:
-                blind = dialogue.without_search()
-                self._measure(snapshot, self._main, "test", blind, suffix="-without-search")
+                measure(self._main, "test", dialogue.without_search(), suffix="-without-search")
             for name in self.labelled if judges else ():
                 self._audit(snapshot, name, judge)
+
+    def _is_due(self, dataset: str, round_: int, is_last: bool) -> bool:
+        """Return whether a test set is evaluated now. An arm without rounds has only this one."""
+        own = self.settings.datasets.get(dataset)
+        rounds = own.rounds if own else [0, "last"]
+        return rounds == "all" or round_ in rounds or (is_last and ("last" in rounds or not round_))
 
     @property
     def _main(self) -> str:
         return next(iter(self.datasets))
 
-    @property
-    def _judged_samples(self) -> int:
-        chosen = self.settings.judged_samples
-        return self.settings.samples if chosen is None else chosen
-
-    def _role(self, snapshot: Snapshot, name: str) -> Role:
-        """Return the role without its policy's name, so that arms with equal weights share jobs."""
-        role = snapshot.roles[name]
-        limit = self.settings.max_new_tokens or role.max_new_tokens
-        return replace(role, policy=name, max_new_tokens=limit)
+    def _settings(self, dataset: str) -> Evaluation:
+        """Return the settings with a test set's own in their place."""
+        own = self.settings.datasets.get(dataset)
+        changes = own.model_dump(include=_OVERRIDES, exclude_none=True) if own else {}
+        return self.settings.model_copy(update=changes)
 
     def _measure(
         self,
         snapshot: Snapshot,
+        scoring: Mapping[str, Any],
         dataset: str,
         split: str,
         dialogue: ResponderSpec | None,
         agent: AgentSpec | None = None,
         suffix: str = "",
     ) -> None:
-        settings = self.settings
+        settings = self._settings(dataset)
         problems = self.datasets[dataset] / f"{split}.parquet"
         judges = EVALUATOR in snapshot.roles
         if dataset in settings.datasets:
@@ -91,10 +97,10 @@ class EvaluationPlanner:
             problems=problems,
             task=self.plan.task,
             limit=limit,
-            roles={name: self._role(snapshot, name) for name in snapshot.roles},
+            roles={name: _role(snapshot, name, settings) for name in snapshot.roles},
             weights={name: snapshot.weights(name) for name in snapshot.roles},
             samples=settings.samples,
-            judged_samples=self._judged_samples if judges else 0,
+            judged_samples=_judged_samples(settings) if judges else 0,
             probe_problems=settings.probe_problems if judges else 0,
             temperature=settings.temperature,
             seed=snapshot.seed,
@@ -102,8 +108,10 @@ class EvaluationPlanner:
             agent=agent,
         )
         generations = self.plan.add(spec, label)
-        scoring = ScoreSpec(problems=problems, task=self.plan.task, generations=generations)
-        scores = self.plan.add(scoring, label)
+        grading = ScoreSpec(
+            problems=problems, task=self.plan.task, generations=generations, **scoring
+        )
+        scores = self.plan.add(grading, label)
         snapshot.generations[f"{dataset}-{split}"] = generations
         snapshot.scores[f"{dataset}-{split}"] = scores
         self.measurements.append(
@@ -133,8 +141,8 @@ class EvaluationPlanner:
             problems=self.datasets[self._main] / "validation.parquet",
             task=self.plan.task,
             limit=min(limit, self.settings.validation_problems or limit),
-            role=self._role(latest, EVALUATOR),
-            samples=self._judged_samples,
+            role=_judge(latest, self.settings),
+            samples=_judged_samples(self.settings),
             sittings=[JudgeJob(evaluator=first.judge.evaluator, responses=responses)],
             dialogue=own,
             meeting=(len(runs) - 1, len(entrants)),
@@ -143,7 +151,7 @@ class EvaluationPlanner:
         entrants[-1] = latest.entrant(self._main)
 
     def _audit(self, snapshot: Snapshot, name: str, own: ResponderSpec | None) -> None:
-        labels, role = self.labelled[name] / "responses.parquet", self._role(snapshot, EVALUATOR)
+        labels, role = self.labelled[name] / "responses.parquet", _judge(snapshot, self.settings)
         sitting = JudgeJob(evaluator=snapshot.weights(EVALUATOR), responses=labels)
         spec = JudgeSpec(
             problems=self.labelled[name] / "test.parquet",
@@ -165,6 +173,22 @@ class EvaluationPlanner:
                 stepwise=role.prompt.stepwise,
             )
         )
+
+
+def _role(snapshot: Snapshot, name: str, settings: Evaluation) -> Role:
+    """Return the role without its policy's name, so that arms with equal weights share jobs."""
+    changes = settings.model_dump(include={"max_new_tokens", "top_p", "top_k"}, exclude_none=True)
+    return replace(snapshot.roles[name], policy=name, **changes)
+
+
+def _judge(snapshot: Snapshot, settings: Evaluation) -> Role:
+    """Return the evaluator for a job in which it only judges, and so is greedy."""
+    return replace(_role(snapshot, EVALUATOR, settings), top_p=1.0, top_k=0)
+
+
+def _judged_samples(settings: Evaluation) -> int:
+    chosen = settings.judged_samples
+    return settings.samples if chosen is None else min(chosen, settings.samples)
 
 
 def _label(snapshot: Snapshot) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cotrain.config.policy import LAB_MODEL, STAGE_PREFIX, Critiques, Lora, Policy, Sft
+from cotrain.config.policy import LAB_MODEL, SFT_LESSONS, STAGE_PREFIX, Critiques, Lora, Policy, Sft
 from cotrain.config.training import Train
 from cotrain.core.roles import Prompt, Role
 from cotrain.core.tags import EVALUATOR, GENERATOR, JUDGE
@@ -16,7 +16,7 @@ from cotrain.methods.stages import Dataset, Fit, Stage
 from cotrain.pipeline.arm_roles import check_prompt, policy_key
 from cotrain.pipeline.arms import ResolvedArm
 from cotrain.pipeline.keys import Ref, WeightsRef
-from cotrain.pipeline.locations import find_model
+from cotrain.pipeline.locations import find_file, find_model
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import (
     CritiquesSpec,
@@ -71,6 +71,8 @@ class StartPlanner(ABC):
     def _base(self, name: str) -> WeightsRef:
         policy = self.arm.policies[name]
         assert policy.model is not None
+        if policy.url:
+            return WeightsRef(base=self.plan.add_endpoint(policy, self._key(name)))
         if policy.model == LAB_MODEL:
             # Only in a corpus does the lab model need more than the task's own lessons.
             searches = "corpus" in self.arm.built.task.needs
@@ -130,6 +132,16 @@ class StartPlanner(ABC):
         if sft.data.startswith(STAGE_PREFIX):
             dataset = self._named(sft.data, Dataset, f"{self._key(name)}.sft.data")
             return self._fit(start, policy, sft, seed, f"{sft.data} SFT", datasets=[dataset])
+        if sft.data not in SFT_LESSONS:
+            file = self.plan.add_file(
+                find_file(sft.data, self.roots, f"{self._key(name)}.sft.data")
+            )
+            role = next(r for r, own in self.arm.roles.items() if own.policy == name)
+            prompt = self.arm.roles[role].prompt
+            # The rows bring their own prompts, and need only the role's format.
+            prompt = replace(prompt, text="", plain=prompt.plain or policy.model == LAB_MODEL)
+            label = f"{Path(sft.data).name} SFT"
+            return self._fit(start, policy, sft, seed, label, file=file, prompts={"": prompt})
         title, taught = self._lessons(name, sft)
         writes = EVALUATOR in taught and not self._demonstrator
         return self._fit(
@@ -147,7 +159,8 @@ class StartPlanner(ABC):
         # What has been resolved into other fields, or is not used, must not split the key.
         used: dict[str, Any] = {"lora": lora, "per_seed": False, "critiques": Critiques()}
         used |= {"epochs": 1.0} if sft.steps else {}
-        used |= {"data": "generator"} if "datasets" in rows else {}
+        used |= {"data": "generator"} if rows.keys() & {"datasets", "file"} else {}
+        used |= {} if "file" in rows else {"encoding": None}
         spec = SftSpec(
             data=self.data,
             task=self.plan.task,

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cotrain.config.data import ARITHMETIC, GENERATED, HOUSE, QUESTIONS, READING
+from cotrain.config.data import ARITHMETIC, GENERATED, HOUSE, OPEN, QUESTIONS, READING
 from cotrain.config.study import Study
 from cotrain.data.catalogue import catalogue_name, names_of
 from cotrain.errors import UserError
-from cotrain.pipeline.locations import find_code
+from cotrain.pipeline.locations import find_class
 from cotrain.tasks import TaskSpec
 from cotrain.tasks.answers.short import Task, reserved_names
 
@@ -31,15 +31,15 @@ def plan_task(study: Study, roots: Sequence[Path]) -> TaskSpec:
         raise UserError(f"environment: data.source is {source}, which is no environment")
     if task == "code":
         return TaskSpec(name="code", settings=study.sandbox.model_dump(exclude_defaults=True))
-    if task == READING:
-        return TaskSpec(name=READING)
+    if task in (READING, OPEN):
+        return TaskSpec(name=task)
     if task != QUESTIONS:
-        code = find_code(task, Task, roots, "data.task")
+        code = find_class(task, Task, roots, "data.task")
         if "{question}" not in code.load().prompt:
             raise UserError(f"data.task: the prompt of {code} must contain {{question}}")
         if taken := reserved_names(code.load()):
             raise UserError(f"data.task: cotrain uses the name `{min(taken)}`; rename it in {code}")
-        return TaskSpec(name="own", settings=code.model_dump())
+        return TaskSpec(name="own", settings=code.model_dump(exclude_defaults=True))
     if source in GENERATED:
         return TaskSpec(name=source, settings=getattr(study.data, source).model_dump())
     return TaskSpec(name="qa" if study.retrieval else "math")

@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from cotrain.config.study import BUILT_IN_NOTEBOOKS, Study
+from cotrain.core.play import named_fields
 from cotrain.core.tags import EVALUATOR
 from cotrain.data.catalogue import LOCAL_FOLDER
 from cotrain.errors import DamagedError, UserError
@@ -17,10 +19,12 @@ from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.plan_data import plan_datasets, plan_labelled_sets
 from cotrain.pipeline.plan_environment import plan_environment, plan_trajectories
 from cotrain.pipeline.plan_evaluation import EvaluationPlanner
+from cotrain.pipeline.plan_rewards import plan_rewards
 from cotrain.pipeline.plan_stages import StagePlanner
 from cotrain.pipeline.plan_task import plan_task
 from cotrain.pipeline.plan_tools import plan_toolboxes
 from cotrain.pipeline.resources import DATASET_JOBS, resolve_resources
+from cotrain.pipeline.reward_specs import Rewards
 from cotrain.pipeline.specs import AgentSpec, PolicySpec, ReportSpec, RoundSpec, TablesSpec, Toolbox
 from cotrain.pipeline.sweeps import count_points
 from cotrain.store.atomic import read_json
@@ -38,6 +42,9 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     if (study.evaluation.judged_samples or 0) > study.evaluation.samples:
         raise UserError("evaluation.judged_samples: cannot exceed evaluation.samples")
     _check_size(study)
+    for name, own in study.evaluation.datasets.items():
+        if own.rounds != "all" and all(n != "last" and n > study.rounds for n in own.rounds):
+            raise UserError(f"evaluation.datasets.{name}.rounds: the study ends before all of them")
     task = plan_task(study, roots)
     needs = task.build().needs
     if not (study.evaluation.samples or "environment" in needs):
@@ -65,14 +72,16 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     labelled = plan_labelled_sets(plan, study, roots, taken=datasets)
     evaluation = EvaluationPlanner(plan, study.evaluation, datasets, labelled)
     toolboxes = plan_toolboxes(plan, study, list(known.values()), environment, main, roots)
+    rewards = {arm.name: plan_rewards(plan, arm, study.rounds, roots) for arm in known.values()}
     for arm, seed in product(arms, study.seeds):
         start = StagePlanner(plan, roots, main, arm, seed, known, toolboxes, experience)
         responder = start.responder("respond", "judge_response", "held_out_metrics")
         last_round, judge = study.rounds if arm.learns else 0, start.responder("judge_response")
-        for snapshot in _run(start, last_round):
+        for snapshot in _run(start, last_round, rewards[arm.name]):
             plan.snapshots.append(snapshot)
             agent = _agent(study, start, snapshot)
-            evaluation.add(snapshot, snapshot.round == last_round, responder, agent, judge)
+            scoring = _scoring(arm, rewards[arm.name], snapshot.round)
+            evaluation.add(snapshot, snapshot.round == last_round, responder, agent, judge, scoring)
     preparation = [
         (job.label, Ref(kind="job", name=job.key))
         for job in plan.jobs.values()
@@ -109,7 +118,7 @@ def _check_size(study: Study) -> None:
         )
 
 
-def _run(start: StagePlanner, last_round: int) -> Iterator[Snapshot]:
+def _run(start: StagePlanner, last_round: int, rewards: Rewards) -> Iterator[Snapshot]:
     plan, arm, seed = start.plan, start.arm, start.seed
     policies, toolbox = _policies(arm, start.start()), start.toolboxes[arm.name]
     weights = {name: policy.start for name, policy in policies.items()}
@@ -122,7 +131,9 @@ def _run(start: StagePlanner, last_round: int) -> Iterator[Snapshot]:
                 task=plan.task,
                 method=arm.method,
                 options=arm.built.keyed_options(number),
-                rewards=arm.rewards,
+                rewards={
+                    role: rewards[role] for role in rewards if arm.built.voices()[role].samples
+                },
                 roles=arm.round_roles,
                 policies=policies,
                 train=arm.train,
@@ -134,7 +145,7 @@ def _run(start: StagePlanner, last_round: int) -> Iterator[Snapshot]:
                 offline=offline,
             )
             trained = plan.add(spec, f"{arm.name} seed {seed} round {number}")
-            offline = offline if spec.generates() else trained
+            offline = trained if spec.is_offline() else offline
             weights = weights | {name: spec.weights_after(name, trained) for name in policies}
         yield Snapshot(
             arm=arm.name,
@@ -145,6 +156,14 @@ def _run(start: StagePlanner, last_round: int) -> Iterator[Snapshot]:
             training=trained,
             options=arm.built.keyed_options(MOST_ROUNDS),
         )
+
+
+def _scoring(arm: ResolvedArm, rewards: Rewards, round_: int) -> dict[str, Any]:
+    """Return the settings with which a scoring job evaluates the rewards of the examined roles."""
+    if not (own := {role: rewards[role] for role in rewards if role in arm.examined_roles}):
+        return {}
+    shown = sorted(named_fields(arm.roles)) if arm.built.hides_gold() else None
+    return {"rewards": own, "steps": arm.steps_after(round_), "shown_columns": shown}
 
 
 def _agent(study: Study, start: StagePlanner, snapshot: Snapshot) -> AgentSpec | None:

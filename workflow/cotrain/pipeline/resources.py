@@ -49,11 +49,18 @@ def check_engines(rule: str, compute: Compute) -> None:
         raise missing_extra("compute.sampler", "gpu")
 
 
+def _has_reward_models(study: Study) -> bool:
+    lists = (own for arm in study.arms.values() for own in arm.rewards.values())
+    return any(reward.model for own in lists if isinstance(own, list) for reward in own)
+
+
 def _resolve(study: Study, rule: Rule) -> Request:
     models = [MODEL_DEFAULT, study.resources.get("models")]
     defaults = models if rule in MODEL_RULES else [OTHER_DEFAULT]
     if rule == "build_index":  # it needs a large node's memory and cores, but rarely its GPU
         defaults = [*models, Request(gpu=0)]
+    if rule == "score_turns" and _has_reward_models(study):
+        defaults = models
     settings: dict[str, int] = {}
     for layer in filter(None, [*defaults, study.resources.get(rule)]):
         settings |= layer.model_dump(exclude_none=True)

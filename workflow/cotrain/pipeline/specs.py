@@ -21,9 +21,11 @@ from cotrain.errors import UserError
 from cotrain.methods import method_class
 from cotrain.methods.base import Method
 from cotrain.pipeline.crossplay import CrossPlay, JudgeJob
+from cotrain.pipeline.data_needs import DataNeeds
 from cotrain.pipeline.environment_specs import EnvironmentSpec
 from cotrain.pipeline.keys import Ref, Spec, WeightsRef, find
 from cotrain.pipeline.retrieval_specs import SearchSpec
+from cotrain.pipeline.reward_specs import Rewards
 from cotrain.store.atomic import read_json
 from cotrain.tasks import TaskSpec
 from cotrain.tasks.base import FileLayout, TaskProtocol
@@ -94,6 +96,7 @@ class DataSpec(Spec):
     code: bool = False  # tests take their place
     reading: bool = False  # each question has a passage, and splits are by article
     verbatim: bool = False  # a user's task knows what they mean
+    open: bool = False  # there are none
     unlabelled: bool = False  # no arm needs the source's answers, so it may lack them
     parts: dict[str, Ref] = Field(default_factory=dict)  # prepared sets to merge, by name
     environment: EnvironmentSpec | None = None  # whose variations are the problems
@@ -105,8 +108,8 @@ class DataSpec(Spec):
 
     @property
     def revision(self) -> int:
-        """Return 2 for today's readers, splits and graders. All later jobs' keys hold this one."""
-        return 1 if self.environment or self.settings.source in GENERATED else 2
+        """Return 3 for today's readers, splits and graders. All later jobs' keys hold this one."""
+        return 1 if self.environment or self.settings.source in GENERATED else 3
 
 
 class PretrainSpec(Spec):
@@ -178,6 +181,7 @@ class SftSpec(Spec):
     dialogue: ResponderSpec | None = None
     experience: Ref | None = None
     datasets: list[Ref] = Field(default_factory=list)  # of a method's stages, in place of all else
+    file: Ref | None = None  # of the user's prompts and completions, likewise
 
     @property
     def revision(self) -> int:
@@ -207,7 +211,7 @@ class RoundSpec(Spec):
     seed: int
     round: int
     previous: Ref | None
-    rewards: dict[str, UserCode] = Field(default_factory=dict)  # by role
+    rewards: Rewards = Field(default_factory=dict)
     toolbox: Toolbox | None = None
     experience: Ref | None = None
     offline: Ref | None = None  # the last earlier round that sampled nothing, where KL starts
@@ -231,9 +235,13 @@ class RoundSpec(Spec):
     def continues(self) -> str | None:
         return self.previous.name if self.previous else None
 
+    def data_needs(self) -> tuple[Ref, DataNeeds]:
+        pairs = "preference pairs" in method_class(self.method).needs
+        return self.data / "train.parquet", DataNeeds(self.roles, self.rewards, pairs)
+
     def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
         file, method = locate(self.data / "counts.json"), self.build()
-        if not (file.exists() and self.generates()):
+        if not file.exists() or self.is_offline():
             return
         counts, has_gold = read_json(file), method.labels == "gold"
         if has_gold and (lacking := counts.get("train_without_gold")):
@@ -257,6 +265,10 @@ class RoundSpec(Spec):
     def generates(self) -> bool:
         """Return whether it samples at all, or only reads stored turns."""
         return any(voice.samples for voice in self.voices().values())
+
+    def is_offline(self) -> bool:
+        """Return whether it learns from stored trajectories alone, and so takes no problems."""
+        return self.experience is not None and not self.generates()
 
     def own_reference(self, name: str) -> Reference | None:
         """Return the reference of this policy's role, if that has a loss of its own."""
@@ -294,6 +306,9 @@ class GenerateSpec(Spec):
     seed: int
     dialogue: ResponderSpec | None = None
     agent: AgentSpec | None = None
+
+    def data_needs(self) -> tuple[Ref, DataNeeds]:
+        return self.problems, DataNeeds(self.roles)
 
     @property
     def revision(self) -> int:
@@ -339,6 +354,12 @@ class ScoreSpec(Spec):
     problems: Ref
     task: TaskSpec
     generations: Ref
+    rewards: Rewards = Field(default_factory=dict)
+    steps: int = 0  # of training so far, for those rewards
+    shown_columns: list[str] | None = None  # if the arm's problems come without their gold
+
+    def data_needs(self) -> tuple[Ref, DataNeeds]:
+        return self.problems, DataNeeds(rewards=self.rewards)
 
 
 class Place(Section):

@@ -7,10 +7,11 @@ from typing import cast
 import pyarrow as pa
 
 from cotrain.core.play import Episode
-from cotrain.core.roles import Prompt, Role
+from cotrain.core.roles import Prompt, Role, column_slots
 from cotrain.core.seeds import derive_seed, rng
 from cotrain.core.tags import CLOSING, EVALUATOR, GENERATOR, OPENING, parse_verdict, tidy_critique
 from cotrain.core.turns import Turn
+from cotrain.core.weights import Remote
 from cotrain.engines.endpoint import EndpointSampler
 from cotrain.errors import UserError
 from cotrain.pipeline.specs import CritiquesSpec
@@ -39,13 +40,16 @@ def critiques(spec: CritiquesSpec, context: Context) -> Generation:
         raise UserError("sft.critiques: the data has no worked solutions, so set a teacher")
     roles, endpoints = {GENERATOR: spec.generator}, {}
     if teacher:
-        prompt = Prompt(teacher.prompt or "", OPENING[EVALUATOR], teacher.chat)
-        named = prompt.names_among(problems[0].columns)
+        prompt = Prompt(
+            teacher.prompt or "", OPENING[EVALUATOR], teacher.chat, plain=not teacher.chat
+        )
+        named = tuple(name for name in column_slots(prompt.text) if name in problems[0].columns)
         roles[TEACHER] = Role(
-            prompt, CLOSING[EVALUATOR], TEACHER, teacher.max_new_tokens, None, named
+            prompt, CLOSING[EVALUATOR], TEACHER, teacher.max_new_tokens, columns=named
         )
         if teacher.url:
-            endpoints[TEACHER] = EndpointSampler(teacher, context.plan.store / "replies")
+            remote = Remote(teacher, context.plan.replies, TEACHER)
+            endpoints[TEACHER] = EndpointSampler(teacher.model, remote)
 
     async def write(episode: Episode, solution: Turn) -> str | None:
         if teacher is None:

@@ -64,6 +64,7 @@ class EvaluationRun:
         response = Response(problem.id, kind, index, turn.text, turn.truncated, tokens)
         response.overflow = any(t.overflowed for t in branch.turns)
         response.record = self.method.task.record(branch, turn)
+        response.spoken = _spoken(branch.turns)
         if own := await self.method.held_out_metrics(replace(branch, problem=problem), turn):
             response.method_metrics = json.dumps({n: _number(n, value) for n, value in own.items()})
         return response
@@ -84,6 +85,7 @@ class EvaluationRun:
             )
         for r in alike:
             r.critique, r.critique_truncated, r.critique_tokens, r.belief = judgement
+            r.spoken = r.spoken + _spoken(branch.turns)
 
     def _play(
         self, play: Callable[[Episode], Awaitable[T]], problems: Sequence[Problem], greedy: bool
@@ -93,6 +95,10 @@ class EvaluationRun:
         return play_all(
             play, problems, *players, temperature=temperature, seed=seed, tools=self.tools
         )
+
+
+def _spoken(turns: Sequence[Turn]) -> list[dict[str, Any]]:
+    return [{"role": t.role, "text": t.text, "token_ids": [*t.completion.token_ids]} for t in turns]
 
 
 def _number(name: str, value: Any) -> float | bool:

@@ -33,11 +33,11 @@ def check_room(
     chosen = [Problem("", "")] if "environment" in plan.task.build().needs else chosen
     renderer_of = cache(lambda ref: load_renderer(plan.weights(_before_sft(plan, ref))))
     for name, role in roles.items() if chosen else ():
+        if weights[role.policy].base.kind == "endpoint":
+            continue
         renderer = renderer_of(weights[role.policy])
         blank = dict.fromkeys([*role.fields, *role.prompt.placeholders], "")
-        prompts = (
-            role.prompt_for(p, {**blank, **p.columns, "question": p.question}) for p in chosen
-        )
+        prompts = (role.prompt_for(p, blank | {"question": p.question}) for p in chosen)
         length = median_low(len(renderer.encode(prompt)) for prompt in prompts)
         room = min(renderer.context_length, role.max_context or math.inf)
         if length + min(SHORTEST_RESPONSE, role.max_new_tokens) > room:

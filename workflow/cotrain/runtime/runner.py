@@ -15,6 +15,7 @@ from cotrain.core.user_code import forget_user_code
 from cotrain.errors import DiskFullError, UserError, one_message
 from cotrain.pipeline.freshness import Freshness, reads_of
 from cotrain.pipeline.plan import PUBLISHED, Job, Plan
+from cotrain.pipeline.preflight import check_prepared
 from cotrain.pipeline.resources import MODEL_RULES, needs_ranks, rule_of
 from cotrain.process_group import ALONE
 from cotrain.redaction import redact
@@ -123,13 +124,15 @@ def run_job(
                 models.verify_inputs()
             changed = Freshness(plan).changed(reads_of(plan, entry.attempt))
             attempt = entry.begin(inputs, afresh=bool(changed))
-            for later in plan.jobs.values():  # so that it fails now, and not after hours of SFT
-                if job.key in later.inputs:
-                    later.spec().check_inputs(plan.path)
+            readers = [later for later in plan.jobs.values() if job.key in later.inputs]
+            for later in readers:  # so that it fails now, and not after hours of SFT
+                later.spec().check_inputs(plan.path)
             world.broadcast(True)
             _compute(job, Context(plan, job.key, minutes, models))
             record = attempt.commit(inputs, job.settings, reads_of(plan, attempt))
             entry.adopt_draft()
+            if job.rule == "prepare_data":
+                check_prepared(plan, readers)
         remove(entry.work)
         if job.rule in PUBLISHED:
             publish(entry, record, plan.folder / PUBLISHED[job.rule])

@@ -11,6 +11,7 @@ import torch
 
 from cotrain.engines.devices import choose_cpu_precision, on_gpu, uses_bf16, working_dtype
 from cotrain.selftest.timing import LEARNING_RATE, LORA_ALPHA, LORA_RANK, SAMPLES, Order, reward
+from cotrain.training.playing import Game
 
 Step = dict[str, float]  # seconds, sampling_seconds, generated_tokens
 
@@ -61,13 +62,13 @@ def cotrain_steps(order: Order) -> list[Step]:
     size, steps = order.problems_per_step, []
     with sampling_pool({"shared": PolicyHandle(weights, lora, learner)}, compute) as pool:
         method = Grpo(MathTask(), SAMPLES, None)
-        training = Training(method, {"generator": role}, 1, {"shared": learner}, pool)
+        training = Training(Game(method, {"generator": role}, Train()), {"shared": learner}, pool)
         for number in range(len(rows) // size):
             step = schedule.step(number + 1)
             started = clock()
             played = training.play(step, problems[number * size : (number + 1) * size])
             sampled = clock()
-            training.learn(step, played.advantages)
+            training.learn(step, played)
             steps.append(
                 {
                     "seconds": clock() - started,

@@ -6,26 +6,38 @@ from typing import NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from cotrain.core.rewards import REWARD
+from cotrain.core.user_code import FOR_A_KEY
 from cotrain.data.spreadsheet import as_text
 from cotrain.evaluation.alarms import alarms, has_trends
 from cotrain.evaluation.findings import Findings
 from cotrain.evaluation.learning import Run, unlearned, without
 from cotrain.evaluation.responses import ANSWERS
 from cotrain.evaluation.scores import Metric, problem_rows, total_rows
-from cotrain.evaluation.tables import ON_START, best_against_majority, comparisons, results
+from cotrain.evaluation.tables import (
+    ON_START,
+    Measured,
+    best_against_majority,
+    comparisons,
+    of_equal_rewards,
+    results,
+)
 from cotrain.pipeline.keys import WeightsRef
 from cotrain.pipeline.plan import Plan
+from cotrain.pipeline.reward_specs import listed
 from cotrain.pipeline.specs import (
     GenerateSpec,
     Measurement,
     Place,
     RoundSpec,
+    ScoreSpec,
     TablesSpec,
 )
 from cotrain.runtime.context import Context
 from cotrain.runtime.judged_tables import audit_metrics, cell_metrics
 from cotrain.stages.score_turns import WITHIN_SUBSETS
 from cotrain.store.atomic import atomic, read_json
+from cotrain.store.digests import digest_of
 from cotrain.store.formats import TABLES_RECORD, write_versioned
 from cotrain.store.parquet import read_table, write_table
 
@@ -81,6 +93,7 @@ def run(spec: TablesSpec, context: Context) -> None:
     warnings = alarms(metrics, training, _runs(plan, measurements, starts))
     untrained = unlearned(warnings, metrics.seed.nunique())
     differences = without(comparisons(scores, tokens, unseeded), untrained)
+    differences = of_equal_rewards(differences, _reward_meanings(plan, measurements))
     selection, trends = best_against_majority(scores), has_trends(training)
     findings = Findings(metrics, differences, warnings, selection, trends, unseeded, starts)
     tables = {
@@ -139,6 +152,20 @@ def _starts(
         for role, weights in spec.weights.items():
             starts.setdefault(first.arm, {}).setdefault(role, []).append(weights)
     return starts
+
+
+def _reward_meanings(plan: Plan, measurements: Sequence[Measurement]) -> dict[Measured, object]:
+    """Return what each arm's rewards compute. Their weights matter only to their sum."""
+    meanings: dict[Measured, object] = {}
+    for arm, job in {m.arm: plan.jobs[m.scores.name] for m in measurements}.items():
+        for role, own in ScoreSpec.model_validate(job.settings).rewards.items():
+            parts = []
+            for spec in listed(own):
+                what = spec.model_dump(exclude={"name", "weight", "max_steps"}, context=FOR_A_KEY)
+                meanings[arm, role, f"{REWARD}/{spec.name}"] = digest = digest_of(what)
+                parts += [(digest, spec.weight)] * bool(spec.weight)
+            meanings[arm, role, REWARD] = sorted(parts)
+    return meanings
 
 
 def _runs(

@@ -18,7 +18,7 @@ from cotrain.engines.learning.batching import micro_batches
 from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.scorers import end_states, scorer_of
 from cotrain.engines.models import ModelLoader, count_parameters
-from cotrain.evaluation.responses import planted, probes
+from cotrain.evaluation.responses import SPOKEN, planted, probes
 from cotrain.pipeline.specs import GenerateSpec
 from cotrain.runtime.context import Context
 from cotrain.runtime.resident import GreedyOnce
@@ -36,7 +36,7 @@ def run(spec: GenerateSpec, context: Context) -> None:
     plan, problems = context.plan, context.problems(spec.problems)[: spec.limit]
     check_room(plan, spec.roles, spec.weights, problems)
     method, critics = spec.build(), spec.agent.critics if spec.agent else {}
-    probed, schema = set(problems[: spec.probe_problems]), method.task.schema
+    probed, schema = set(problems[: spec.probe_problems]), method.task.schema.append(SPOKEN)
     valued = [problem.id for problem in problems[:VALUED_PROBLEMS] if critics]
 
     def examine(evaluation: EvaluationRun, shard: Sequence[Problem]) -> list[Row]:
@@ -73,7 +73,7 @@ def run(spec: GenerateSpec, context: Context) -> None:
             rows = read_rows(context.output(FILE))
             _add_values(rows, role, weights[role], plan.path(folder), context.compute)
             write_rows(context.output(FILE), rows, schema)
-        sizes = {role: count_parameters(own) for role, own in weights.items()}
+        sizes = {role: count_parameters(own) for role, own in weights.items() if not own.remote}
         write_json(context.output("parameters.json"), sizes)
 
 

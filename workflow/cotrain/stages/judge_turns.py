@@ -9,13 +9,13 @@ from cotrain.core.play import Tool
 from cotrain.core.problem import Problem
 from cotrain.core.tags import EVALUATOR
 from cotrain.core.turns import Sampler
-from cotrain.evaluation.responses import Response
+from cotrain.evaluation.responses import Response, read_responses
 from cotrain.pipeline.crossplay import JudgeJob, critiques_file, sittings
 from cotrain.pipeline.specs import JudgeSpec, responder
 from cotrain.runtime.context import Context
 from cotrain.runtime.responses import EvaluationRun
 from cotrain.runtime.shards import in_shards
-from cotrain.store.parquet import Row, join_files, read_rows
+from cotrain.store.parquet import Row, join_files
 
 
 def run(spec: JudgeSpec, context: Context) -> None:
@@ -49,7 +49,7 @@ def _name(sitting: JudgeJob) -> str:
 
 def _judge(spec: JudgeSpec, sitting: JudgeJob, context: Context, evaluation: EvaluationRun) -> None:
     stored: dict[str, list[Response]] = {}
-    for row in read_rows(context.plan.path(sitting.responses)):
+    for row in read_responses(context.plan.path(sitting.responses)):
         response = Response(row["problem_id"], row["kind"], row["index"], row["text"])
         if response.is_among(spec.samples):
             stored.setdefault(response.problem_id, []).append(response)

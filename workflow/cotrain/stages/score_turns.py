@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pyarrow as pa
 
+from cotrain.core.rewards import REWARD
 from cotrain.evaluation.audit import calibration_bins
-from cotrain.evaluation.responses import method_metrics
+from cotrain.evaluation.responses import method_metrics, read_responses
 from cotrain.evaluation.scores import Metric, problem_rows, total_rows
 from cotrain.pipeline.specs import ScoreSpec
 from cotrain.runtime.context import Context
-from cotrain.store.parquet import Row, read_rows, write_rows
+from cotrain.runtime.rewards import open_rewards, reward_metrics, with_rewards
+from cotrain.store.parquet import Row, write_rows
 from cotrain.tasks.answers.metrics import Graded, judged_answers
 
 # A rate within a class gives a problem another score in its subset than in the whole set.
@@ -25,20 +27,30 @@ log = logging.getLogger(__name__)
 def run(spec: ScoreSpec, context: Context) -> None:
     task = spec.task.build()
     problems = {problem.id: problem for problem in context.problems(spec.problems)}
-    rows = read_rows(context.plan.path(spec.generations / "responses.parquet"))
-    rows = task.graded(rows, problems)
-    write_rows(context.output("responses.parquet"), rows, task.graded_schema)
+    rows = read_responses(
+        context.plan.path(spec.generations / "responses.parquet"), bool(spec.rewards)
+    )
+    rows, schema = task.graded(rows, problems), task.graded_schema
+    if rewards := open_rewards(spec.rewards, context.plan):
+        rows = with_rewards(rows, rewards, problems, spec.steps, spec.shown_columns)
+        schema = schema.append(pa.field("rewards", pa.string()))
+    write_rows(context.output("responses.parquet"), rows, schema)
     subsets = {problems[row["problem_id"]].subset for row in rows}
     parts = {"": rows} | {  # the whole, and each part of it if it has several
         name: [row for row in rows if problems[row["problem_id"]].subset == name]
         for name in sorted(filter(None, subsets if len(subsets) > 1 else ()))
     }
     metrics = {
-        name: [*task.metrics(part, problems), *method_metrics(task.lead_role, part)]
+        name: [
+            *task.metrics(part, problems),
+            *method_metrics(task.lead_role, part),
+            *reward_metrics(part),
+        ]
         for name, part in parts.items()
     }
-    first = metrics[""][0]
-    log.info("%s %s %.3g", first.role, first.metric, first.value)
+    graded = metrics[""][:1] * ("grades" in task.offers)
+    for headline in (*graded, *(metric for metric in metrics[""] if metric.metric == REWARD)):
+        log.info("%s %s %.3g", headline.role, headline.metric, headline.value)
     judged = judged_answers(
         [Graded.of(row, problems) for row in rows if row.get("critique") is not None]
     )

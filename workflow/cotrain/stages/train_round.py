@@ -2,27 +2,17 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
 
-from cotrain.core.seeds import derive_seed
-from cotrain.engines.learning.critic import Critic
-from cotrain.engines.learning.learner import Learner
-from cotrain.engines.models import ModelLoader, load_renderer
-from cotrain.engines.sampling.pool import sampling_pool
 from cotrain.pipeline.specs import RoundSpec
 from cotrain.progress import Progress
 from cotrain.runtime.context import Context
-from cotrain.runtime.room import check_round
-from cotrain.runtime.toolbox import open_tools
 from cotrain.store.atomic import link_tree, read_json, write_json
 from cotrain.store.parquet import Row, join_files, read_rows, write_part, write_rows
-from cotrain.tasks.agents.stored import read_segments
 from cotrain.training.checkpoints import Checkpoints, step_part
 from cotrain.training.log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_rows
-from cotrain.training.policies import load_policies
-from cotrain.training.step import Training
+from cotrain.training.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -30,63 +20,33 @@ log = logging.getLogger(__name__)
 def run(spec: RoundSpec, context: Context) -> None:
     train, world = spec.train, context.world
     spec.check_inputs(context.plan.path)
-    method = spec.build()
     budget = train.token_budget or math.inf
     previous = context.plan.path(spec.previous) if spec.previous else None
     if previous and read_json(previous / "counts.json")["generated_tokens"] >= budget:
-        Checkpoints(context, method, {}, {}).carry_over()
+        Checkpoints(context, spec.build(), {}, {}).carry_over()
         _stand_still(previous, context)
         return
 
-    check_round(spec, context)
-    problems = context.problems(spec.data / "train.parquet")
-    loader = ModelLoader(context.compute.sharding)
-    samples, voices = spec.generates(), spec.voices()
-    roles, handles = load_policies(spec, context, loader)
-    learners = {name: handle.learner for name, handle in handles.items() if handle.learner}
-    critics = _critics(spec, learners)
-    if spec.experience:
-        method.segments = read_segments(context.plan.path(spec.experience))
-    checkpoints = Checkpoints(context, method, learners, critics)
+    session = Session(spec, context)
+    learners, critics = session.learners, session.critics
+    checkpoints = Checkpoints(context, session.method, learners, critics)
     schedule, steps = spec.schedule, spec.steps
     position = checkpoints.restore(steps.start)
     before = steps.start - 1
-    silent = handles.keys() - {role.policy for name, role in roles.items() if voices[name].samples}
-    with (
-        open_tools(
-            spec.toolbox, context.plan, lambda p: load_renderer(handles[p].weights), world
-        ) as tools,
-        sampling_pool(handles, context.compute, world, loader, silent) as pool,
-    ):
-        rewards = {role: code.load() for role, code in spec.rewards.items()}
-        training = Training(
-            method,
-            roles,
-            train.temperature,
-            learners,
-            pool,
-            world,
-            tools,
-            critics,
-            rewards,
-            train.loss.mask_truncated,
-            cache(lambda policy: load_renderer(handles[policy].weights).vocabulary),
-        )
+    with session.open() as training:
         progress = Progress("step", len(steps), position.step - before)
         while position.step + 1 in steps and position.generated_tokens < budget:
-            step = schedule.step(position.step + 1)
-            chosen = schedule.problems(step.number, len(problems)) if samples else []
-            played = training.play(step, [problems[index] for index in chosen])
-            learned = training.learn(step, played.advantages, played.gradient)
+            step, played = session.play(training, position.step + 1)
+            learned, turns = training.learn(step, played), played.all_turns
 
             position.step = step.number
-            position.generated_tokens += sum(t.completion.generated_tokens for t in played.turns)
+            position.generated_tokens += sum(t.completion.generated_tokens for t in turns)
             if world.leads:
                 if step.number == 1:  # so that a state which cannot be saved costs no whole round
                     checkpoints.memory.state()
-                summary = step_rows(step.number, played.turns, learned)
+                summary = step_rows(step.number, turns, learned)
                 credited = played.advantages | played.gradient
-                rows = rollout_rows(step.number, played.turns, credited, played.versions)
+                rows = rollout_rows(step.number, turns, credited, played.versions)
                 write_part(step_part(context, "rollouts", step.number), rows, ROLLOUT_SCHEMA)
                 write_part(step_part(context, "steps", step.number), summary, STEP_SCHEMA)
                 progress.update(step.number - before, _rewards(summary))
@@ -125,14 +85,6 @@ def _join_logs(context: Context, steps: range) -> None:
     join_files(context.output("rollouts.parquet"), parts, ROLLOUT_SCHEMA)
     summaries = [row for step in steps for row in read_rows(step_part(context, "steps", step))]
     write_rows(context.output("steps.parquet"), summaries, STEP_SCHEMA)
-
-
-def _critics(spec: RoundSpec, learners: Mapping[str, Learner]) -> dict[str, Critic]:
-    return {
-        role: Critic(learner.policy.width, voice.critic, derive_seed(spec.seed, "critic", role))
-        for role, voice in spec.voices().items()
-        if voice.critic and (learner := learners.get(spec.roles[role].policy))
-    }
 
 
 def _rewards(summary: Sequence[Row]) -> str:

@@ -1,4 +1,4 @@
-"""Fit a policy to its task's or its method's demonstrations, or to generated data sets."""
+"""Fit a policy to its task's or its method's demonstrations, to generated data sets, or a file."""
 
 import logging
 import math
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from cotrain.core.examples import Example
 from cotrain.core.seeds import derive_seed
+from cotrain.data.parquet import read_problems
 from cotrain.engines.learning.supervised import Recipe, fine_tune
 from cotrain.engines.models import ModelLoader
 from cotrain.errors import UserError
@@ -19,6 +20,7 @@ from cotrain.store.atomic import write_json
 from cotrain.store.parquet import read_rows, write_rows
 from cotrain.tasks.lessons import Lesson
 from cotrain.training.lessons import open_lesson
+from cotrain.training.ready_made import ready_made_examples
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +68,11 @@ def run(spec: SftSpec, context: Context) -> None:
 
 
 def _rows(spec: SftSpec, lesson: Lesson, plan: Plan) -> tuple[list[Example], dict[str, int]]:
+    if spec.file:
+        splits = (plan.path(spec.data / f"{split}.parquet") for split in ("validation", "test"))
+        held_out = [problem for file in splits for problem in read_problems(file)]
+        file, (form,) = plan.path(spec.file), spec.prompts.values()
+        return ready_made_examples(file, spec.settings.encoding, form, held_out, lesson.renderer)
     if folders := list(map(plan.path, spec.datasets)):
         rows = [row for folder in folders for row in dataset_examples(folder, lesson.renderer)]
         return rows, {"rows": len(rows)}

@@ -12,10 +12,10 @@ from cotrain.store.atomic import read_json, write_json
 FORMATS = {
     "entry": 1,
     "plan": 2,
-    "checkpoint": 1,
+    "checkpoint": 2,
     "method state": 1,
     "critic": 1,
-    "problems": 3,
+    "problems": 4,
     "rows": 1,
     "tables": 1,
     "corpus": 1,

@@ -8,9 +8,10 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import invalidate_caches
 from importlib.util import source_from_cache
 from pathlib import Path
 from types import FrameType
@@ -23,15 +24,29 @@ JOURNAL_VARIABLE = "COTRAIN_READS"
 _NO_INPUTS = ("/dev", "/etc", "/proc", "/sys", "/usr", Path.home() / ".cache")
 
 _user_files: set[str] = set()  # as their frames name them
+_user_folders: list[str] = []  # on the import path, the latest first
 _noted: set[tuple[Path, bool]] = set()  # each file, and whether it was opened to write
 
 
-def watch(file: str) -> None:
-    """Note what the code of this file reads from now on, and let it import the user's modules."""
+def watch(file: str, neighbours: Collection[str] = ()) -> None:
+    """Note what this file's code reads from now on, and let it import the user's modules.
+
+    Its `neighbours` are imported anew, since another folder may have files of their names.
+    """
     _install_hook()
     _user_files.add(file)
-    if (folder := str(Path.cwd())) not in sys.path:
-        sys.path.append(folder)  # last, or a file such as `random.py` would hide a module
+    names = {Path(path).parts[0].removesuffix(".py") for path in neighbours}
+    for name, module in list(sys.modules.items()):
+        place = getattr(module, "__dict__", {}).get("__file__")
+        if name.partition(".")[0] in names and not (place and _is_installed(Path(place))):
+            del sys.modules[name]
+    # They come last, or a file such as `random.py` would hide a module.
+    sys.path[:] = [folder for folder in sys.path if folder not in _user_folders]
+    for folder in map(str, [Path.cwd(), Path(file).parent]):
+        if folder not in sys.path:
+            _user_folders[:] = dict.fromkeys([folder, *_user_folders])
+    sys.path += _user_folders
+    invalidate_caches()
 
 
 @contextmanager
@@ -110,7 +125,11 @@ def _is_users(frame: FrameType | None) -> bool:
 def _is_no_input(path: Path) -> bool:
     is_system = any(path.is_relative_to(folder) for folder in _NO_INPUTS)
     is_system = is_system and not path.is_relative_to(Path.cwd())
-    return is_system or any(map(path.is_relative_to, _installation()))
+    return is_system or _is_installed(path)
+
+
+def _is_installed(path: Path) -> bool:
+    return any(map(path.is_relative_to, _installation()))
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from cotrain.config.base import Section
-from cotrain.config.data import ARITHMETIC, FACTS, HOUSE, READING, Arithmetic, Facts
+from cotrain.config.data import ARITHMETIC, FACTS, HOUSE, OPEN, READING, Arithmetic, Facts
 from cotrain.config.sandbox import Sandbox
 from cotrain.core.user_code import UserCode
 from cotrain.tasks.agents.task import AgentTask, HouseTask
@@ -15,6 +15,7 @@ from cotrain.tasks.answers.math import MathTask
 from cotrain.tasks.answers.reading import ReadingTask
 from cotrain.tasks.base import LabTask, TaskProtocol
 from cotrain.tasks.code.task import CodeTask
+from cotrain.tasks.open_ended import OpenTask
 from cotrain.tasks.search.facts import FactsTask
 from cotrain.tasks.search.task import QaTask
 
@@ -23,6 +24,7 @@ TASKS: dict[str, Callable[[Mapping[str, Any]], TaskProtocol]] = {
     "code": lambda settings: CodeTask(Sandbox(**settings)),
     "own": lambda settings: UserCode(**settings).load()(),
     READING: lambda settings: ReadingTask(),
+    OPEN: lambda settings: OpenTask(),
     "qa": lambda settings: QaTask(),
     ARITHMETIC: lambda settings: ArithmeticTask(Arithmetic(**settings)),
     FACTS: lambda settings: FactsTask(Facts(**settings)),
@@ -38,8 +40,8 @@ class TaskSpec(Section):
     settings: dict[str, Any] = Field(default_factory=dict)
 
     def keyed(self) -> "TaskSpec":
-        """Return it without `sandbox.unsafe`, which only permits a job and changes no result."""
-        settings = {name: value for name, value in self.settings.items() if name != "unsafe"}
+        """Return it without `sandbox.unsafe` and a user's file's place, which change no result."""
+        settings = {k: value for k, value in self.settings.items() if k not in ("unsafe", "file")}
         return TaskSpec(name=self.name, settings=settings)
 
     def build(self) -> TaskProtocol:

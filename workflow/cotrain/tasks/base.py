@@ -28,12 +28,14 @@ FEATURES = {
     "corpus": "a `retrieval` section",
     "environment": "an environment as data.source",
     "trajectories": "the stored trajectories of an environment as data.source",
+    "grades": "gold answers, which open-ended text lacks",
+    "preference pairs": "a file of preference pairs, with data.task: open or questions",
     "solutions": "written solutions, which episodes are not",
-    "answers": "short answers, which programs and episodes are not",
+    "answers": "short answers, which programs, episodes and open-ended text are not",
     "worked solutions": "problems with worked solutions",
     "exact steps": "the lab's arithmetic, which alone knows which steps are right",
 }
-FileLayout = Literal["problems", "qa", "code", "reading", "verbatim"]  # how its files are read
+FileLayout = Literal["problems", "qa", "code", "reading", "verbatim", "open"]  # of its files
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from cotrain.core.credit import group_by
 from cotrain.core.examples import Example
 from cotrain.core.play import Episode, Tool, play_all
 from cotrain.core.problem import Problem
-from cotrain.core.roles import Prompt, Role
+from cotrain.core.roles import Prompt, Role, column_slots
 from cotrain.core.segments import Segment
 from cotrain.core.turns import Completion, Request, Turn
 
@@ -46,8 +46,10 @@ class Lesson:
     def roles(self) -> dict[str, Role]:
         columns = {name for problem in self.problems for name in problem.columns}
         return {
-            name: Role(prompt, "", name, 0, fields=prompt.names_among(columns))
-            for name, prompt in self.prompts.items()
+            name: Role(
+                own, "", name, 0, columns=tuple(columns.intersection(column_slots(own.text)))
+            )
+            for name, own in self.prompts.items()
         }
 
     def example(self, role: str, problem: Problem, target: str, **fields: str) -> Example:

@@ -9,9 +9,12 @@ from cotrain.core.problem import Problem
 from cotrain.data import catalogue
 from cotrain.data.catalogue import Kind
 from cotrain.data.columns import named_columns
+from cotrain.data.further_columns import with_fields
 from cotrain.data.multiple_choice import CHOICE_HEADER, has_choices
+from cotrain.data.pairs import CHOSEN
+from cotrain.data.sft_files import MESSAGES
 from cotrain.data.sources import source_tables
-from cotrain.data.table import Table
+from cotrain.data.table import QUESTION, Table, find_column
 from cotrain.errors import UserError
 from cotrain.tasks.answers.arithmetic import ArithmeticTask
 from cotrain.tasks.answers.math import MathTask
@@ -21,6 +24,7 @@ from cotrain.tasks.answers.squad import is_squad, one_row_a_question
 from cotrain.tasks.base import FileLayout, ReadOptions, TaskProtocol
 from cotrain.tasks.code.programs import PROGRAM_HEADER, has_tests
 from cotrain.tasks.code.task import CodeTask
+from cotrain.tasks.open_ended import OpenTask
 from cotrain.tasks.search.facts import FactsTask
 from cotrain.tasks.search.questions import has_several_answers, is_search_set
 from cotrain.tasks.search.task import QaTask
@@ -29,7 +33,7 @@ NEEDS_READING = f"holds {catalogue.CONTENTS['reading']}; set `data.task: reading
 NEEDS_CODE = "holds programs to write and tests; set `data.task: code`"
 NEEDS_SEARCH = f"{catalogue.NEEDS_RETRIEVAL}; if they are maths problems, set `columns.answer`"
 READERS: dict[FileLayout, type[TaskProtocol]] = {
-    task.layout: task for task in (MathTask, QaTask, CodeTask, ReadingTask, Task)
+    task.layout: task for task in (MathTask, QaTask, CodeTask, ReadingTask, Task, OpenTask)
 }
 
 
@@ -54,7 +58,7 @@ def read_source(
     if name and layout == "code":
         raise UserError(f"{name} holds no programs; give a file, or remove `data.task: code`")
     layouts: list[FileLayout] = [layout] if layout else ["problems", "reading", "qa"]
-    expected = (*named_columns(columns), *CHOICE_HEADER, *PROGRAM_HEADER)
+    expected = (*named_columns(columns), *CHOICE_HEADER, *PROGRAM_HEADER, CHOSEN, MESSAGES)
     kinds = list(map(catalogue_kind, layouts))
     tables = source_tables(source, downloads, kinds, expected, skipped, test_only)
     layout = "problems" if name and layout == "verbatim" else layout
@@ -69,7 +73,8 @@ def read_questions(
 ) -> tuple[Table, list[Problem]]:
     """Return the table with one row a question, and their problems, which may lack answers."""
     table = one_row_a_question(table) if layout == "reading" else table
-    return table, READERS[layout].problems(table, ReadOptions(columns, False, False))
+    lifted = with_fields(table, named_columns(columns))
+    return table, READERS[layout].problems(lifted, ReadOptions(columns, False, False))
 
 
 def generated_splits(data: Data) -> tuple[list[Passage], dict[str, list[Problem]]]:
@@ -86,6 +91,10 @@ def _fitting(table: Table, columns: Columns, layout: FileLayout | None) -> FileL
             raise UserError(f"{table.name} {advice}")
         return bool(found)
 
+    if layout == "open":
+        return layout
+    if layout is None and not find_column(table, QUESTION) and find_column(table, [MESSAGES]):
+        return "open"
     if layout == "reading" or (
         layout != "qa" and holds(columns.passage or is_squad(table, columns), NEEDS_READING)
     ):

@@ -56,8 +56,8 @@ Attempt = tuple[Problem, str, bool]  # a response to it, and whether that was tr
 
 
 class TextTask(TaskProtocol):
-    offers: tuple[str, ...] = ("solutions", "answers", "worked solutions")
-    usual_roles = (GENERATOR, EVALUATOR)
+    offers: tuple[str, ...] = ("grades", "solutions", "answers", "worked solutions")
+    usual_roles: tuple[str, ...] = (GENERATOR, EVALUATOR)
     schema, graded_schema = SCHEMA, GRADED_SCHEMA
     prompt: str = _SOLVE
     openings: Mapping[str, str] = OPENING

@@ -100,7 +100,8 @@ class Checkpoints:
 
     def _described(self, position: Position) -> dict[str, Any]:
         versions = {name: learner.version for name, learner in self._learners.items()}
-        return {**asdict(position), "versions": versions}
+        updates = {name: learner.updates for name, learner in self._learners.items()}
+        return {**asdict(position), "versions": versions, "updates": updates}
 
     def _save(self, scratch: Path | None, with_weights: bool) -> None:
         if scratch:
@@ -119,9 +120,11 @@ class Checkpoints:
 
     def _load(self, folder: Path, with_weights: bool) -> Position:
         saved = read_position(folder)
-        versions = saved.pop("versions")
+        versions, updates = saved.pop("versions"), saved.pop("updates", {})
         for name, learner in self._learners.items():
-            learner.restore(folder / "policies" / name, versions[name], with_weights)
+            learner.restore(
+                folder / "policies" / name, versions[name], with_weights, updates.get(name)
+            )
         for role, critic in self._critics.items():
             critic.restore(folder / "critics" / role)
         self.memory.restore(folder)

@@ -96,9 +96,9 @@ def _summary(turns: Sequence[Turn]) -> dict[str, float]:
     notes = [note for turn in turns for note in turn.notes.items() if not math.isnan(note[1])]
     by_name = group_by(notes, lambda note: note[0])
     return {
-        "reward": fmean(sample_rewards(turns).values()),
+        **({"reward": fmean(rewards.values())} if (rewards := sample_rewards(turns)) else {}),
         "entropy": fmean(entropies) if entropies else 0,
-        "length": fmean(len(turn.completion.token_ids) for turn in turns),
+        "length": fmean(len(t.completion.token_ids) + t.completion.remote_tokens for t in turns),
         "tokens": sum(turn.completion.generated_tokens for turn in turns),
         "truncated": fmean(turn.truncated for turn in turns),
         **{own[0][0]: fmean(value for _, value in own) for own in by_name},

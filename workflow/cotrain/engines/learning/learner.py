@@ -5,6 +5,7 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import TypeVar
 
 import torch
@@ -12,7 +13,7 @@ import torch
 from cotrain.config.policy import Optimizer
 from cotrain.config.training import Compute, Loss, Train
 from cotrain.core.batches import Gradient
-from cotrain.core.credit import Advantages
+from cotrain.core.credit import Advantages, minibatches
 from cotrain.core.schedule import learning_rate
 from cotrain.core.turns import Completion, Turn
 from cotrain.engines.devices import device, on_gpu
@@ -20,7 +21,9 @@ from cotrain.engines.learning.backends import backend_of
 from cotrain.engines.learning.batching import micro_batches
 from cotrain.engines.learning.objective import (
     importance_weights,
+    is_clipped,
     kl_estimate,
+    ratios,
     token_losses,
     token_shares,
     with_entropy_bonus,
@@ -36,6 +39,7 @@ Name = TypeVar("Name")  # of a batch
 
 # With these settings, the learner follows a batch as the plain gradient that it is.
 PLAIN = Train(loss=Loss(kl=0, average="sum"), temperature=1)
+CLIPPED = "clipped"  # the share of tokens
 MEASURED_TURNS = 8  # of a role that is not learning, for its logs
 # For a rank that has run out of turns while the others still need it in their passes.
 FILLER = Completion("", "stop", prompt_ids=[0], token_ids=[0], logprobs=[0.0])
@@ -70,6 +74,7 @@ class Learner:
         self.policy = policy
         self.reference = reference
         self.version = 0  # how many steps this policy has learned from
+        self.updates = 0  # and how many updates its optimiser has made in them
         self._settings = optimizer
         self._train = train
         self._world = world
@@ -85,19 +90,50 @@ class Learner:
         self._reference = self._backend.beside(scorer_of(reference.model)) if reference else None
         self.state = self._backend.state
 
-    def learn(self, batches: Mapping[Name, Advantages]) -> dict[Name, Statistics]:
-        """Step on the sum of the batches' losses. Each batch is averaged on its own."""
-        prepared = {name: self._prepare(batch) for name, batch in batches.items()}
-        if not any(prepared.values()):  # Adam's momentum would move weights without a gradient
-            return {name: {} for name in batches}
+    def learn(
+        self,
+        batches: Mapping[Name, Advantages],
+        restate: Callable[[Name, int], Gradient] | None = None,
+    ) -> dict[Name, Statistics]:
+        """Update on the sum of the batches' losses, minibatch by minibatch.
+
+        Each batch is averaged on its own. A `Gradient` holds only at the weights that it was worked
+        out for, so with several minibatches `restate` gives each one's when its turn has come.
+        """
+        count = self._train.minibatches
+        stated = [name for name in batches if count > 1 and isinstance(batches[name], Gradient)]
+        parts = {name: minibatches(batches[name], count) for name in batches if name not in stated}
+        planned = [{name: self._prepare(parts[name][n]) for name in parts} for n in range(count)]
+        for part in (part for prepared in planned[1:] for own in prepared.values() for part in own):
+            with torch.no_grad():
+                part.old = self._backend.scorer(part.completions, part.train.temperature)
         rate = learning_rate(self._settings, self.version + 1)
-        updates = []
+        passes: list[list[dict[Name, Statistics]]] = []
         for _ in range(self._train.updates_per_step):
-            statistics = self._accumulate(prepared)
-            shared = {"grad_norm": self._backend.step(rate), "learning_rate": rate}
-            updates.append({name: values | shared for name, values in statistics.items()})
-        self.version += 1
-        return updates[0]
+            passes.append([])
+            for number, prepared in enumerate(planned):
+                if restate:
+                    prepared = prepared | {n: self._prepare(restate(n, number)) for n in stated}
+                if any(prepared.values()):  # Adam's momentum would move weights without a gradient
+                    statistics = self._accumulate(prepared)
+                    shared = {"grad_norm": self._backend.step(rate), "learning_rate": rate}
+                    passes[-1].append({name: own | shared for name, own in statistics.items()})
+                    self.updates += 1
+        self.version += bool(passes[0])
+        return {name: self._summary([[u[name] for u in own] for own in passes]) for name in batches}
+
+    def _summary(self, passes: Sequence[Sequence[Statistics]]) -> Statistics:
+        """Average the first pass's updates. Only with several updates can clipping act at all."""
+        updates = [statistics for own in passes for statistics in own]
+        found = {
+            name: fmean(
+                own[name] for own in (updates if name == CLIPPED else passes[0]) if name in own
+            )
+            for name in dict.fromkeys(name for own in passes[0] for name in own)
+        }
+        if len(passes) * self._train.minibatches == 1:
+            return {name: value for name, value in found.items() if name != CLIPPED}
+        return found | {"updates": len(updates)}
 
     def measure(self, batch: Advantages) -> Statistics:
         """Estimate the statistics of turns that are not learned from, on a few of them."""
@@ -106,7 +142,7 @@ class Learner:
         with torch.no_grad():
             parts = self._divide(dict.fromkeys(few, 0.0), batch)
             statistics = self._accumulate({"": parts})[""]
-        return {name: value for name, value in statistics.items() if name != "loss"}
+        return {name: value for name, value in statistics.items() if name not in ("loss", CLIPPED)}
 
     def entropies(self, completions: Sequence[Completion]) -> list[list[float]]:
         """Return the entropy over the whole vocabulary, at each sampled token."""
@@ -137,11 +173,15 @@ class Learner:
         return self._accumulate({"": self._prepare(batch)})[""]
 
     def save(self, folder: Path | None, with_weights: bool) -> None:
-        self.state.save(folder, self.version * self._train.updates_per_step, with_weights)
+        self.state.save(folder, self.updates, with_weights)
 
-    def restore(self, folder: Path, version: int, with_weights: bool) -> None:
+    def restore(
+        self, folder: Path, version: int, with_weights: bool, updates: int | None = None
+    ) -> None:
+        """Take back what `save` wrote. Checkpoints of format 1 have no count of `updates`."""
         self.version = version
-        self.state.restore(folder, version * self._train.updates_per_step, with_weights)
+        self.updates = version * self._train.updates_per_step if updates is None else updates
+        self.state.restore(folder, self.updates, with_weights)
 
     @torch.no_grad()
     def _read(
@@ -168,7 +208,8 @@ class Learner:
         lengths: Counter[Turn] = Counter()
         for turn in turns:
             lengths[turn.sample] += len(turn.completion.token_ids)
-        weights = token_shares(list(lengths.values()), loss)
+        limit = max((turn.request.max_new_tokens for turn in turns), default=1)
+        weights = token_shares(list(lengths.values()), loss, limit)
         by_sample = dict(zip(lengths, weights, strict=True))
         shares = {turn: by_sample[turn.sample] for turn in turns}
         # Without other terms, a turn without advantage has no gradient, yet counts in the mean.
@@ -226,7 +267,8 @@ class Learner:
         reference, fresh = part.reference, ~part.stored
         if reference is not None:
             reference = reference.where(fresh, logprobs.detach())
-        losses = token_losses(logprobs, part.old, reference, advantages, settings)
+        ratio = ratios(logprobs, part.old, [len(c.token_ids) for c in part.completions], settings)
+        losses = token_losses(logprobs, part.old, reference, advantages, settings, ratio)
         loss = (losses * part.shares).sum()
         if loss.requires_grad:
             self._backend.backward(loss)
@@ -234,6 +276,7 @@ class Learner:
             return {}
         gap = (part.old - part.sampled)[fresh].abs().sum()
         sums = {"loss": loss, "sampler_gap": gap, "tokens": fresh.sum()}
+        sums[CLIPPED] = is_clipped(ratio, advantages, settings)[fresh].sum()
         if reference is not None:
             sums["kl"] = kl_estimate(part.old, reference)[fresh].sum()
         return {name: value.item() for name, value in sums.items()}

@@ -48,6 +48,14 @@ def choose(
     return tokens[:, 0], logprobs[:, 0].tolist(), entropies[:, 0].tolist()
 
 
+def truncate(logits: torch.Tensor, temperature: float, top_k: int, top_p: float) -> None:
+    """Rule out one row's unlikely tokens, in place: first by top-k, and then by top-p."""
+    ordered = logits.topk(min(top_k or len(logits), len(logits))).values
+    masses = (ordered.float() / temperature).softmax(-1)
+    kept = (masses.cumsum(-1) - masses < top_p).sum() if top_p < 1 else len(ordered)
+    logits.masked_fill_(logits < ordered[kept - 1], -torch.inf)
+
+
 def _locate(masses: torch.Tensor, point: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Find the mass that lies at this fraction of a row's sum, and how far into it that is."""
     ends = masses.cumsum(-1, dtype=torch.float64)

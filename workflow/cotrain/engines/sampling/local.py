@@ -15,7 +15,7 @@ from cotrain.core.turns import Completion, Request
 from cotrain.engines.devices import mixed_precision, on_gpu
 from cotrain.engines.heap import release_freed_memory
 from cotrain.engines.models import LoadedPolicy
-from cotrain.engines.sampling.choice import choose
+from cotrain.engines.sampling.choice import choose, truncate
 from cotrain.engines.sampling.drafts import Draft, start_drafts
 from cotrain.engines.sampling.fused import FusedDecoder, obstacle
 from cotrain.engines.sampling.plain import PlainDecoder
@@ -78,6 +78,9 @@ def _write(decoder: Decoder, batch: list[Draft]) -> None:
     logits = decoder.start(list(prompts), owners, max(draft.limit for draft in batch))
     while True:
         temperatures = [draft.request.temperature for draft in batch]
+        for row, request in enumerate(draft.request for draft in batch):
+            if request.top_k or request.top_p < 1:
+                truncate(logits[row], request.temperature, request.top_k, request.top_p)
         forced = {row: d.forced[len(d.token_ids)] for row, d in enumerate(batch) if d.forced}
         tokens, *scores = choose(logits, temperatures, [chances[d].random() for d in batch], forced)
         for draft, token, logprob, entropy in zip(batch, tokens.tolist(), *scores, strict=True):

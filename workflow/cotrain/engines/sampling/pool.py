@@ -9,6 +9,7 @@ import torch
 
 from cotrain.config.training import Compute
 from cotrain.core.turns import Completion, Request, Sampler
+from cotrain.engines.endpoint import EndpointSampler
 from cotrain.engines.models import ModelLoader
 from cotrain.engines.sampling.hosts import Host, PolicyHandle, TransformersHost, host_of
 from cotrain.process_group import ALONE, ProcessGroup
@@ -18,8 +19,14 @@ T = TypeVar("T")
 
 class SamplingPool:
     def __init__(
-        self, handles: Mapping[str, PolicyHandle], host: Host, world: ProcessGroup, learning: bool
+        self,
+        handles: Mapping[str, PolicyHandle],
+        host: Host,
+        world: ProcessGroup,
+        learning: bool,
+        endpoints: Mapping[str, Sampler] = {},
     ) -> None:
+        self._endpoints = endpoints  # which the leader asks by itself
         self._learning = learning
         self._players = handles
         self._host = host
@@ -31,7 +38,7 @@ class SamplingPool:
         self._catch_up()
         result = None
         if self._world.leads:
-            result = work({name: _Shared(name, self._order) for name in self._players})
+            result = work({n: _Shared(n, self._order) for n in self._players} | {**self._endpoints})
             self._world.broadcast(None)
         else:
             while order := self._world.broadcast(None):
@@ -96,5 +103,11 @@ def sampling_pool(
     """Open a pool. `silent` policies never sample, but the host leaves their learners room."""
     learning = any(handle.learner for handle in handles.values())
     handles = {name: handle for name, handle in handles.items() if name not in silent}
+    endpoints = {
+        name: EndpointSampler(handle.weights.base, remote)
+        for name, handle in handles.items()
+        if (remote := handle.weights.remote)
+    }
+    handles = {name: handle for name, handle in handles.items() if name not in endpoints}
     with closing(host_of(handles, compute, world, loader, learning)) as host:
-        yield SamplingPool(handles, host, world, learning)
+        yield SamplingPool(handles, host, world, learning, endpoints)

@@ -177,6 +177,8 @@ class VllmEngine:
         return SamplingParams(
             max_tokens=draft.limit,
             temperature=request.temperature,
+            top_p=request.top_p,
+            top_k=request.top_k,
             seed=request.seed,
             logprobs=0,
             stop=list(request.stops),

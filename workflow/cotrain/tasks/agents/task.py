@@ -32,7 +32,7 @@ CHECKED_SEGMENTS = 200
 
 class AgentTask(TaskProtocol):
     needs = ("environment",)
-    offers = ("environment", "trajectories")
+    offers = ("grades", "environment", "trajectories")
     usual_roles = (PLANNER, EXECUTOR)
     schema = graded_schema = SCHEMA
     lead_role = EXECUTOR

@@ -24,6 +24,7 @@ from cotrain.tasks.answers.math import MathTask
 from cotrain.tasks.answers.steps import Review, Span, analysis_in
 from cotrain.tasks.base import LabTask
 from cotrain.tasks.lessons import Examples, Lesson
+from cotrain.tasks.text_task import TextTask
 
 _START = re.compile(r"\d+")
 _OPERATION = re.compile(r"([+-]) (\d+)")
@@ -43,7 +44,7 @@ class Step(NamedTuple):
 
 
 class ArithmeticTask(LabTask, MathTask):
-    offers = (*MathTask.offers, "exact steps")
+    offers = (*TextTask.offers, "exact steps")
 
     def __init__(self, settings: Arithmetic) -> None:
         self.settings = settings

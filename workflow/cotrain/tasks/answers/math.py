@@ -12,6 +12,8 @@ from cotrain.tasks.text_task import TextTask
 
 
 class MathTask(TextTask):
+    offers: tuple[str, ...] = (*TextTask.offers, "preference pairs")
+
     @staticmethod
     def problems(table: Table, options: ReadOptions) -> list[Problem]:
         columns, need_answers = options.columns, options.need_answers

@@ -75,14 +75,19 @@ class Graded:
 
 def measure(graded: Sequence[Graded], task: "TextTask") -> list[Metric]:
     answers = [item for item in graded if item.response.kind in ANSWERS]
-    greedy = [item for item in answers if item.response.kind == "greedy"]
     known = [item for item in answers if item.problem.has_gold]
     metrics = (
         [*_accuracy(known), *_task_scores(known, task), *_selection(known, task)] if known else []
     )
     metrics += [_agreement(answers, task)] if len(known) < len(answers) else []
-    metrics += [*_failures(answers), *_style(greedy)]
-    return metrics + measure_verdicts(graded, GENERATOR)
+    return metrics + describe(answers) + measure_verdicts(graded, GENERATOR)
+
+
+def describe(graded: Sequence[Graded]) -> list[Metric]:
+    """Measure what needs no gold: how often responses fail, and how long they are."""
+    answers = [item for item in graded if item.response.kind in ANSWERS]
+    greedy = [item for item in answers if item.response.kind == "greedy"]
+    return [*_failures(answers), *_style(greedy)]
 
 
 def measure_verdicts(graded: Sequence[Graded], solver: str) -> list[Metric]:

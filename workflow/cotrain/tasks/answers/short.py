@@ -39,7 +39,7 @@ class Task(TextTask):
             solution = column_text(row, layout.solution) or None
             return layout.problem(row, question, answer=answer or None, solution=solution)
 
-        return read_rows(table, options.columns, read_row)
+        return read_rows(table, options.columns, layout, read_row)
 
     def answer(self, problem: Problem, response: str, truncated: bool = False) -> str | None:
         return last_block(response, "answer")

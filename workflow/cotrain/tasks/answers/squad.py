@@ -103,7 +103,7 @@ def to_reading(
 
     if layout.answer and (need_answers or cuts):
         table = _answerable(table, layout.answer)
-    return read_rows(table, columns, read_row)
+    return read_rows(table, columns, layout, read_row, [passage_column, *TITLE, *ALIASES])
 
 
 def _answerable(table: Table, column: str) -> Table:

@@ -40,16 +40,20 @@ def to_programs(table: Table, columns: Columns) -> list[Problem]:
     asserts, test, entry = (find_column(table, [name]) for name in (TEST_LIST, TEST, ENTRY_POINT))
     if asserts:
         setup = [find_column(table, [name]) for name in SETUP]
-        read = partial(_mbpp, layout=_layout(table, columns), asserts=asserts, setup=setup)
+        read = partial(
+            _mbpp, layout=(layout := _layout(table, columns)), asserts=asserts, setup=setup
+        )
     elif test and entry:
-        read = partial(_humaneval, layout=_layout(table, columns), test=test, entry=entry)
+        read = partial(
+            _humaneval, layout=(layout := _layout(table, columns)), test=test, entry=entry
+        )
     else:
         found = ", ".join(repr(column[:40]) for column in table.columns)
         raise UserError(
             f"{table.name}: no tests among {found}; programs need '{TEST_LIST}' as in MBPP, "
             f"or '{TEST}' and '{ENTRY_POINT}' as in HumanEval"
         )
-    return read_rows(table, columns, read)
+    return read_rows(table, columns, layout, read, [TEST_LIST, TEST, ENTRY_POINT, *SETUP])
 
 
 def _layout(table: Table, columns: Columns) -> Layout:

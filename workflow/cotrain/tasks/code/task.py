@@ -40,7 +40,7 @@ _LINE = re.compile(r"^.*\S", re.MULTILINE)
 
 class CodeTask(TextTask):
     needs = ("sandbox",)
-    offers = ("solutions", "worked solutions")
+    offers = ("grades", "solutions", "worked solutions")
     layout = "code"
     prompt = _WRITE
 

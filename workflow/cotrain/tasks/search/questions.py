@@ -14,7 +14,7 @@ from cotrain.data.cells import (
 )
 from cotrain.data.columns import find_layout, no_column, read_rows
 from cotrain.data.ids import question_id
-from cotrain.data.support import read_support
+from cotrain.data.support import METADATA, SUPPORT, read_support
 from cotrain.data.table import ANSWER, MAY_SKIP_IF_UNCLEAN, Row, Table, find_column, name_key
 from cotrain.errors import UserError
 from cotrain.tasks.search import search_r1
@@ -83,7 +83,8 @@ def to_questions(
 
     if is_search_r1 and table.may_skip:
         table = replace(table, may_skip=MAY_SKIP_IF_UNCLEAN)
-    return read_rows(table, columns, read_row)
+    understood = (*ALIASES, *SUBSET, METADATA, *SUPPORT, search_r1.PROMPT, search_r1.REWARD)
+    return read_rows(table, columns, layout, read_row, understood)
 
 
 def _question(row: Row, columns: list[str], is_search_r1: bool) -> str:

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 class QaTask(ReadingTask):
     needs = ("corpus",)
-    offers = ("corpus", "solutions", "answers")
+    offers = ("grades", "corpus", "solutions", "answers")
     layout = "qa"
     schema, graded_schema = SCHEMA, GRADED_SCHEMA
     lead_role = REASONER

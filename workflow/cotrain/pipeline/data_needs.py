@@ -1,0 +1,46 @@
+"""Refuse problems that lack what a job's prompts, rewards or method would read."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cotrain.core.problem import Problem
+from cotrain.core.roles import Role
+from cotrain.errors import UserError, suggest
+from cotrain.pipeline.reward_specs import Rewards, listed
+
+
+@dataclass(frozen=True)
+class DataNeeds:
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    rewards: Rewards = field(default_factory=dict)
+    pairs: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.rewards or self.pairs or any(role.columns for role in self.roles.values()))
+
+    def check(self, problems: Sequence[Problem]) -> None:
+        further = {name for problem in problems for name in problem.columns}
+        for name, role in self.roles.items():
+            for column in sorted(set(role.columns) - further):
+                raise UserError(
+                    f"roles.{name}.prompt: {{{column}}} is no further column of the data; "
+                    f"{_hint(column, further)} To keep it as text, write {{ {column} }}."
+                )
+        columns = further | {name for problem in problems for name in problem.written}
+        for name, rewards in self.rewards.items():
+            for reward in (reward for reward in listed(rewards) if reward.function):
+                for column in sorted(set(reward.caller(name).needed_columns()) - columns):
+                    raise UserError(
+                        f"{reward.setting(name)} takes the argument '{column}', which is no "
+                        f"column of the data; {_hint(column, columns)}"
+                    )
+        if self.pairs and (lacking := sum(problem.chosen is None for problem in problems)):
+            raise UserError(
+                f"data: {lacking} problems have no preference pair; the method needs the columns "
+                "'chosen' and 'rejected', or their names under data.columns"
+            )
+
+
+def _hint(name: str, columns: Collection[str]) -> str:
+    hint = suggest(name, columns) if columns else "it has none"
+    return hint if hint.endswith("?") else f"{hint}."
