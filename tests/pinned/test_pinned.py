@@ -43,7 +43,7 @@ def study_keys(name, folder):
         (folder / place).parent.mkdir(exist_ok=True)
         (folder / place).write_text(place)
     with chdir(folder):
-        plan = make_plan(load_study([shipped_studies()[name]], {}))
+        plan = make_plan(load_study(files := [shipped_studies()[name]], {}), files)
     found = {}
     for part, stages in PARTS.items():
         rules = {rule for stage in stages for rule in STAGES[stage]}

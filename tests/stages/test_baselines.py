@@ -119,6 +119,12 @@ def test_dpo_learns_what_its_labels_say_against_one_reference(on_file, p, sign):
     assert set(metrics.generated_tokens) == {0}
 
 
+def test_dpo_puts_no_maths_prompt_around_pairs_without_answers(on_file):
+    rows = [{"prompt": text, "chosen": "1", "rejected": "2"} for text in SUMS]
+    with pytest.raises(UserError, match=r"set `data\.task: open`"):
+        run(on_file(rows, arms={"a": {"method": "dpo"}}), "data")
+
+
 def test_dpo_without_pairs_stops_with_the_data(on_file):
     with pytest.raises(UserError, match="no preference pair"):
         run(

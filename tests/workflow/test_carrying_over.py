@@ -33,7 +33,8 @@ SMALL = {
     "train.samples": 4,
     "roles.generator.max_new_tokens": 24,
     "data.validation_size": 2,
-    "evaluation": {"samples": 1, "test_problems": 4},
+    "evaluation": {"samples": 1, "test_problems": 2},
+    "resources.models.threads": 1,
 }
 SCRIPT = f"""import re
 

@@ -17,7 +17,8 @@ from launch import BIN, call
 from manual import code_blocks
 from studies import ROOT, Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
 
-METHOD, VOICES, REWARD, TASK = code_blocks("extending.md", "python")
+METHOD, VOICES, TASK = code_blocks("extending.md", "python")
+(REWARD,) = code_blocks("rewards.md", "python")
 
 REVISER = f"""
 from cotrain.api import SolvingMethod, Voice, by_problem, outcome_advantages

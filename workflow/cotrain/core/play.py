@@ -154,7 +154,7 @@ def _next_message(earlier: Turn, prompt: Prompt) -> Prompt:
 
 
 def named_fields(roles: Mapping[str, Role]) -> set[str]:
-    return {name for role in roles.values() for name in role.columns}
+    return {name for role in roles.values() for name in (*role.fields, *role.columns)}
 
 
 def play_all(

@@ -112,14 +112,15 @@ class Role:
     policy: str
     max_new_tokens: int
     max_context: int | None = None  # below the model's own limit
-    fields: tuple[str, ...] = ()  # its method's own placeholders
+    fields: tuple[str, ...] = ()  # the placeholders of its method or task, which a column may fill
     columns: tuple[str, ...] = ()  # of the data, which the study's prompt names
     top_p: float = 1
     top_k: int = 0
 
     def prompt_for(self, problem: Problem, fields: Mapping[str, str]) -> Prompt:
         """Fill the prompt with the question, the columns that it names, and these fields."""
-        named = {name: as_prompt_text(problem.columns.get(name)) for name in self.columns}
+        names = (*self.columns, *(name for name in self.fields if name in problem.columns))
+        named = {name: as_prompt_text(problem.columns.get(name)) for name in names}
         fields = {"question": problem.question, **named, **fields}
         if unfilled := {*self.fields, *self.prompt.placeholders} - fields.keys():
             raise UserError(f"the prompt has {{{min(unfilled)}}}; pass it in `fields`")

@@ -14,6 +14,7 @@ class DataNeeds:
     roles: Mapping[str, Role] = field(default_factory=dict)
     rewards: Rewards = field(default_factory=dict)
     pairs: bool = False
+    graded: bool = False  # whether the task asks for answers, in its own wording and tags
 
     def __bool__(self) -> bool:
         return bool(self.rewards or self.pairs or any(role.columns for role in self.roles.values()))
@@ -39,6 +40,8 @@ class DataNeeds:
                 f"data: {lacking} problems have no preference pair; the method needs the columns "
                 "'chosen' and 'rejected', or their names under data.columns"
             )
+        if self.pairs and self.graded and not any(problem.has_gold for problem in problems):
+            raise UserError("data: these pairs have no answers to grade; set `data.task: open`")
 
 
 def _hint(name: str, columns: Collection[str]) -> str:

@@ -237,7 +237,8 @@ class RoundSpec(Spec):
 
     def data_needs(self) -> tuple[Ref, DataNeeds]:
         pairs = "preference pairs" in method_class(self.method).needs
-        return self.data / "train.parquet", DataNeeds(self.roles, self.rewards, pairs)
+        graded = pairs and "grades" in self.task.build().offers
+        return self.data / "train.parquet", DataNeeds(self.roles, self.rewards, pairs, graded)
 
     def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
         file, method = locate(self.data / "counts.json"), self.build()

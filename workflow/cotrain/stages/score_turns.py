@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pyarrow as pa
 
+from cotrain.core.problem import Problem
 from cotrain.core.rewards import REWARD
 from cotrain.evaluation.audit import calibration_bins
 from cotrain.evaluation.responses import method_metrics, read_responses
@@ -14,6 +15,7 @@ from cotrain.runtime.context import Context
 from cotrain.runtime.rewards import open_rewards, reward_metrics, with_rewards
 from cotrain.store.parquet import Row, write_rows
 from cotrain.tasks.answers.metrics import Graded, judged_answers
+from cotrain.tasks.base import TaskProtocol
 
 # A rate within a class gives a problem another score in its subset than in the whole set.
 WITHIN_SUBSETS = "within_subsets.parquet"
@@ -40,16 +42,9 @@ def run(spec: ScoreSpec, context: Context) -> None:
         name: [row for row in rows if problems[row["problem_id"]].subset == name]
         for name in sorted(filter(None, subsets if len(subsets) > 1 else ()))
     }
-    metrics = {
-        name: [
-            *task.metrics(part, problems),
-            *method_metrics(task.lead_role, part),
-            *reward_metrics(part),
-        ]
-        for name, part in parts.items()
-    }
-    graded = metrics[""][:1] * ("grades" in task.offers)
-    for headline in (*graded, *(metric for metric in metrics[""] if metric.metric == REWARD)):
+    metrics = {name: _measure(task, part, problems) for name, part in parts.items()}
+    first, *others = metrics[""]
+    for headline in (first, *(metric for metric in others if metric.metric == REWARD)):
         log.info("%s %s %.3g", headline.role, headline.metric, headline.value)
     judged = judged_answers(
         [Graded.of(row, problems) for row in rows if row.get("critique") is not None]
@@ -62,6 +57,13 @@ def run(spec: ScoreSpec, context: Context) -> None:
         write_rows(context.output(WITHIN_SUBSETS), _with_subset(problem_rows, metrics))
         scores = [row | {"subset": problems[row["problem_id"]].subset or ""} for row in scores]
     write_rows(context.output("per_problem.parquet"), scores)
+
+
+def _measure(task: TaskProtocol, rows: list[Row], problems: Mapping[str, Problem]) -> list[Metric]:
+    """Return all metrics. The first is the one that logs and `cotrain status` show."""
+    usual = list(task.metrics(rows, problems))
+    own = [*reward_metrics(rows), *method_metrics(task.lead_role, rows)]
+    return usual + own if "grades" in task.offers else own + usual
 
 
 def _with_subset(
