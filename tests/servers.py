@@ -9,6 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
+    def handle_error(self, *_):  # a client that has given up on its batch hangs up
+        pass
+
 
 @contextmanager
 def endpoint(reply):

@@ -41,7 +41,9 @@ def write_prompts(file: Path) -> None:
         texts, details = zip(*(_instruction(kind, chance) for kind in kinds), strict=True)
         request = " ".join([chance.choice(REQUESTS).format(topic), *texts])
         prompt = [{"role": "user", "content": request}]
-        rows.append({"prompt": prompt, "instruction_id_list": kinds, "kwargs": details})
+        rows.append(
+            {"prompt": prompt, "instruction_id_list": kinds, "kwargs": details, "topic": topic}
+        )
     file.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
 
 

@@ -1,10 +1,10 @@
 # A pretrained chat model learns to follow instructions that a program checks, on two CPU cores.
-# There is no gold answer. The reward has TRL's signature, and reads two of the data's columns.
+# There is no gold answer. The reward has TRL's signature, and reads three of the data's columns.
 study: instructions
-seeds: [0, 1, 2]
+seeds: [3, 4, 5]
 rounds: 2
 
-data: {source: instructions.jsonl, task: open, validation_size: 60, test_size: 120}
+data: {source: instructions.jsonl, task: open, validation_size: 60, test_size: 120, seed: 1}
 
 policy:
   model: HuggingFaceTB/SmolLM2-135M-Instruct

@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM
 from cotrain.core.conversation import Conversation
 from cotrain.core.play import play_all
 from cotrain.core.problem import Problem
-from cotrain.core.roles import Prompt, Role
+from cotrain.core.roles import Prompt, Role, column_slots
 from cotrain.core.weights import Weights
 from cotrain.engines.models import ModelLoader
 from cotrain.engines.sampling.local import TransformersSampler
@@ -98,3 +98,10 @@ def test_a_chat_and_its_columns_reach_training_and_evaluation(tmp_path, model_fo
     run(plan, through="evaluate")
     for row in read_rows(folders(plan, "train_round")[0] / "rollouts.parquet"):
         assert re.fullmatch(r"User: 1 \+ 1\n\nAssistant: is 2\n\na: \d+ \+ 1 ok ", row["prompt"])
+
+
+def test_which_braces_may_name_a_column():
+    text = (
+        r"{question}{hint} ${price} [A]{my col} {x} \frac{ab}{cd} x^{max} {{raw}} { no } {answer}"
+    )
+    assert column_slots(text) == ["hint", "my col", "price", "x"]

@@ -69,6 +69,7 @@ def test_verls_arguments_one_by_one_and_in_a_batch():
     assert values(compute_score, arguments={"bonus": 10}) == [13, 15]
     assert values(in_a_batch) == [3, 5]
     assert values(lambda solution_str, ground_truth: ground_truth == "0054") == [1, 1]
+    assert values(lambda output, ground_truth, fee=1: len(output + ground_truth) - fee) == [6, 8]
     (score,) = RewardFunction(compute_score, "it")([Sample(PLAIN, PLAIN, "x", [1])], 0)
     assert score.details == {"acc": 1}
 

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotrain.config.data import Columns, Source
+from cotrain.core.problem import Problem
 from cotrain.data.pairs import PairColumns
 from cotrain.data.parquet import read_problems, write_problems
-from cotrain.data.sft_files import Exchange, quotes_any, read_exchanges
+from cotrain.data.sft_files import Exchange, read_exchanges, without_held_out
 from cotrain.data.sources import problem_row
 from cotrain.data.splits import make_splits
 from cotrain.errors import UserError
@@ -118,6 +119,7 @@ def test_content_may_be_parts_of_text(read):
         ([{"from": "human", "value": "x"}], "must have a role and a content"),
         ([*chat("a"), "b"], "message 2 in 'prompt'"),
         ([{"role": "human", "content": "x"}], "has the role 'human'"),
+        ([{"role": "user", "content": "a", "tool_calls": [{}]}], "has 'tool_calls'"),
         (chat("a", "b"), "must have the user's message before the response"),
         (chat([{"type": "image"}]), "must hold only text"),
     ],
@@ -170,7 +172,7 @@ WORDS = st.lists(st.sampled_from(["a", "ab", "b.", "\nc"]), min_size=1, max_size
 @given(WORDS, WORDS, WORDS)
 def test_an_implicit_prompt_and_each_response_add_up_to_the_cell(start, one, other):
     row = {"chosen": f"{start} yes {one}", "rejected": f"{start} yet {other}"}
-    prompt, pair = PairColumns("chosen", "rejected", None).read(row, has_prompt=False)
+    prompt, pair = PairColumns.of([row], "chosen", "rejected", None, False).read(row)
     assert prompt == start
     assert {side: prompt + pair[side] for side in row} == row
 
@@ -189,6 +191,7 @@ def test_sft_rows(saved):
 
     assert exchanges({"prompt": "1 +", "completion": " 1"}) == [Exchange(None, "1 +", " 1")]
     assert exchanges({"prompt": chat("q"), "completion": reply("a")}) == [Exchange((), "q", "a")]
+    assert exchanges({"messages": chat("q", "    x = 1\n")}) == [Exchange((), "q", "    x = 1\n")]
     assert exchanges({"messages": chat("s", "q", "a", "r", "b", first="system")}) == [
         Exchange((("system", "s"),), "q", "a"),
         Exchange((("system", "s"), ("user", "q"), ("assistant", "a")), "r", "b"),
@@ -202,12 +205,46 @@ def test_sft_rows(saved):
             exchanges(row)
 
 
-def test_a_held_out_question_is_found_inside_a_prompt_unless_it_is_short():
-    holds = quotes_any(["How many legs have 3 cats?", "Hi"])
-    prompts = [
-        "Check:\nhow many  legs have 3 cats? 12",
-        "How many legs have 30 cats?",
-        "hi",
-        "Hi all",
+@pytest.mark.parametrize(
+    ("prompt", "is_kept"),
+    [
+        ("Check:\nhow many  legs have 3 cats? 12", False),
+        ("How many legs have 30 cats?", True),
+        ("Judge this. Who wrote Hamlet? Kyd.", False),
+        ("legs have 3 cats?", False),
+        ("Think first.", True),
+        ("Who wrote Faust? Think first.", True),
+    ],
+)
+def test_sft_leaves_out_held_out_questions_in_other_wording(prompt, is_kept):
+    held_out = [
+        Problem("1", "How many legs have 3 cats? Think first."),
+        Problem("2", "Who wrote Hamlet? Think first.\nA. Kyd\nB. Ann", choices=("Kyd", "Ann")),
     ]
-    assert [holds(Exchange(None, text, "x")) for text in prompts] == [True, False, True, False]
+    assert bool(without_held_out([Exchange(None, prompt, "x")], held_out)) == is_kept
+
+
+def test_one_question_on_different_tables_is_different_problems(read):
+    rows = [{"question": "The mean?", "table": [n, n], "answer": n % 3} for n in range(5)]
+    rows += [
+        {"question": f"q{n}", "table": [place], "answer": 1} for n in range(9) for place in (1, 2)
+    ]
+    splits, counts = make_splits(
+        {"train": read(rows, "problems")}, validation_size=2, test_size=2, seed=0
+    )
+    means = [sum(p.question == "The mean?" for p in own) for own in splits.values()]
+    assert (sorted(means), counts["duplicates"]) == ([0, 0, 5], 9)
+
+
+def test_pairs_of_one_dialogue_get_one_prompt_however_their_responses_begin(read):
+    start = "\n\nHuman: Why?\n\nAssistant:"
+    pairs = [("I see a", "I see b"), ("No", "Yes")]
+    rows = [{"chosen": f"{start} {a}", "rejected": f"{start} {b}"} for a, b in pairs]
+    rows += [
+        {"chosen": "Snow is very white", "rejected": f"Snow is {r}"} for r in ("very hot", "red")
+    ]
+    assert [(p.question, p.chosen) for p in read(rows)] == [
+        (start, " I see a"),
+        (start, " No"),
+        *[("Snow is", " very white")] * 2,
+    ]

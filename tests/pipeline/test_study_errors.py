@@ -138,7 +138,7 @@ def test_every_shipped_study_is_valid(tmp_path, monkeypatch, file):
     (tmp_path / "mbpp").mkdir()
     (tmp_path / "mbpp" / "sanitized.jsonl").write_text("programs")
     monkeypatch.setenv("COTRAIN_DATA", str(tmp_path))
-    plan = make_plan(load_study([file], {"results_dir": str(tmp_path)}))
+    plan = make_plan(load_study([file], {"results_dir": str(tmp_path)}), [file])
     assert keys(plan, "train_round") and keys(plan, "render_report")
     assert bool(keys(plan, "train_sft")) is ("sft:" in file.read_text())
 

@@ -56,6 +56,15 @@ def test_minibatches_and_refills_are_bounded_counted_and_resume_exactly(results,
     assert digests(plan, "train_round") == expected
 
 
+@pytest.mark.parametrize("method", ["grpo", "cooper"])
+def test_the_overlong_penalty_reaches_the_generators_rewards(results, method):
+    arm = {"method": method, "train": {"overlong_buffer": 10, "overlong_penalty": 2}}
+    run(plan := plan_of(results, {"train.steps_per_round": 1}, arms={"a": arm}, rounds=1))
+    for turn in logged(plan, "rollouts").query("role == 'generator'").itertuples():
+        assert dict(turn.rewards)["overlong"] == -2 * max(len(turn.token_ids) - 10, 0) / 10
+        assert len(turn.rewards) > 1
+
+
 def test_a_step_without_any_signal_gives_up_and_changes_nothing(results):
     arm = {"method": "grpo", "options": {"rewards": {"right": 1, "block": 0}}, "train": REFILLED}
     plan = plan_of(
@@ -77,6 +86,7 @@ def test_a_step_without_any_signal_gives_up_and_changes_nothing(results):
     [
         ({"method": "tango", "train": {"dynamic_sampling": True}}, "chooses its own problems"),
         ({"method": "spin", "train": {"dynamic_sampling": True}}, "no samples' rewards"),
+        ({"method": "cooper", "train": {"dynamic_sampling": True}}, "rewards only after play"),
         ({"method": "grpo", "train": {"minibatches": 17}}, "only 16 samples"),
         ({"method": "grpo", "train": {"overlong_buffer": 21}}, "exceeds max_new_tokens"),
         ({"method": "grpo", "roles": {"generator": {"top_p": 0.9}}}, "top_p: this role learns"),

@@ -132,6 +132,10 @@ def test_keys_follow_the_neighbours_and_the_horizon_and_not_the_folder(planned):
 
     before = first(a=[BREVITY])
     assert first(a=[BREVITY], rounds=2) == before
+    Path("code/pandas").mkdir()
+    Path("code/rewards.py").write_text(f"import pandas\n{REWARDS}")
+    before = first(a=[BREVITY])
+    Path("code/pandas/notes.py").touch()  # the installed package is imported in its place
     Path("code").rename("moved")
     assert first(a=[BREVITY | {"function": "moved/rewards.py:brevity"}], rounds=1) == before
     Path("moved/helper.py").write_text("SCALE = 2\n")
@@ -139,7 +143,8 @@ def test_keys_follow_the_neighbours_and_the_horizon_and_not_the_folder(planned):
 
 
 def test_a_reward_may_go_by_the_runs_progress(planned):
-    run(plan := planned(a="code/rewards.py:anneal", rounds=2), through="evaluate")
+    Path("code/mine.py").write_text("from rewards import anneal\n")
+    run(plan := planned(a="code/mine.py:anneal", rounds=2), through="evaluate")
     trained = table(plan, "training").query("metric == 'reward/anneal'").value
     assert list(trained) == pytest.approx([step / 6 for step in range(6)])
     held_out = table(plan, "metrics").query("metric == 'reward' and split == 'validation'").value

@@ -219,23 +219,26 @@ def test_the_instructions_studys_checks():
         ("keywords:existence", {"keywords": ["tea"]}),
         ("length_constraints:number_words", {"relation": "less than", "num_words": 7}),
     ]
+    names, details = [[name] for name, _ in kinds], [[own] for _, own in kinds]
     for text, expected in [
-        ('"we all like green tea here"', [1, 1, 1, 1, 1]),
-        ('Yes, "our team likes it a lot"', [0, 0, 0, 0, 0]),
-        ('"tea"', [0, 0, 0, 0, 0]),
+        ('"our libraries serve green tea"', 1),
+        ('Yes, "our library team likes it a lot"', 0),
+        ('"library tea"', 0),
+        ('"we all like green tea"', 0),
+        ('"write about libraries and tea"', 0),
     ]:
-        assert (
-            FOLLOWED([text] * 5, [[k] for k, _ in kinds], [[own] for _, own in kinds]) == expected
+        found = FOLLOWED(
+            ["Write about libraries."] * 5, [text] * 5, names, details, ["libraries"] * 5
         )
-    assert FOLLOWED(
-        ["a b c d e"] * 2, [["other"], [k for k, _ in kinds[1:3]]], [[{}], [{}] * 2]
-    ) == [None, 0.5]
+        assert found == [expected] * 5
+    mixed = [["other"], [*names[1], *names[2]]]
+    assert FOLLOWED(["Go."] * 2, ["a b c d e"] * 2, mixed, [[{}], [{}] * 2]) == [None, 0.5]
 
 
 def test_those_checks_read_ifeval():
     rows = shared_rows("ifeval/input_data.jsonl")
     kinds, details = ([row[name] for row in rows] for name in ("instruction_id_list", "kwargs"))
-    rewards = FOLLOWED(["one two three four five"] * len(rows), kinds, details)
+    rewards = FOLLOWED(["Go."] * len(rows), ["one two three four five"] * len(rows), kinds, details)
     alone = [
         reward
         for reward, own in zip(rewards, kinds, strict=True)

@@ -16,7 +16,7 @@ def test_methods_are_listed_name_first(tmp_path):
     assert names[:5] == ["sft", "grpo", "selfplay-1to1", "selfplay-1toN", "tango"]
     assert names[5:11] == ["ttrl", "mae", "prime", "cooper", "spin", "magrpo"]
     assert names[11:14] == ["marti-debate", "marti-mixture", "marti-chain"]
-    assert names[14:] == ["search-r1", "arr", "mars", "multi2", "flat"]
+    assert names[14:] == ["search-r1", "arr", "mars", "multi2", "flat", "dpo"]
 
 
 def test_data_prints_the_problems_as_read(tmp_path):

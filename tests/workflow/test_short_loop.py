@@ -71,6 +71,7 @@ def test_the_manuals_study_returns_its_tables(results):
     exec(code_blocks("python.md", "python")[0], names := {})
     metrics = names["tables"]["metrics"]
     assert (set(metrics.arm), set(metrics["round"])) == ({"grpo"}, {0, 1})
+    assert api.run_study("smoke", "--dry-run", seeds=[5]) == {}
     Path("rows.csv").write_text("x,y\n1,2\n")
     study = {"study": "s", "data": {"source": "rows.csv"}, "arms": {"a": {"method": "sft"}}}
     with pytest.raises(UserError, match="no question column"):

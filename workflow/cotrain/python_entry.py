@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cotrain.config.load import load_study, parse_overrides
 from cotrain.config.training import Train
 from cotrain.core.credit import Advantages
 from cotrain.core.play import FORCE
@@ -46,7 +47,7 @@ def run_study(
             file = Path(scratch, "study.json")
             file.write_text(json.dumps(study, default=str), encoding="utf-8")
             study = file
-        settings, (file,) = open_study(study, config)
+        _, (file,) = open_study(study, config)
         # Snakemake takes over its process's signals and event loop, so it gets one of its own.
         command = [sys.executable, "-P", "-m", "cotrain.cli", "run", str(file), *flags]
         command += ["--config", *config] if config else []
@@ -55,10 +56,24 @@ def run_study(
             for line in run.stderr or ():  # a notebook shows only what Python itself prints
                 print(line, end="", file=sys.stderr)
                 lines += [line.strip()] * line.startswith("error: ")
-    if run.returncode:
-        raise UserError("\n".join(lines) or "the study failed; the output above says why")
-    folder = Path(settings.results_dir).expanduser() / settings.study
-    return {file.stem: read(str(folder), file.stem) for file in sorted(folder.glob("tables/*.csv"))}
+        if run.returncode:
+            raise UserError("\n".join(lines) or "the study failed; the output above says why")
+        tables = _current_tables(file, config)
+    return {file.stem: read(str(file.parents[1]), file.stem) for file in tables}
+
+
+def _current_tables(file: Path, config: Sequence[str]) -> list[Path]:
+    """Return the study's CSV files, unless they are those of other settings."""
+    from cotrain.pipeline.partial_runs import with_finished_runs
+    from cotrain.pipeline.planner import make_plan
+    from cotrain.pipeline.reconcile import changed_since, outdated
+
+    overrides = parse_overrides(config)
+    plan = with_finished_runs(make_plan(load_study([file], overrides), [file]), [file], overrides)
+    plan.redo = changed_since(plan)
+    if any(plan.jobs[key].rule == "collect_tables" for key in outdated(plan)):
+        return []
+    return sorted(plan.folder.glob("tables/*.csv"))
 
 
 def play_scripted(

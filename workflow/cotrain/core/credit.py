@@ -88,7 +88,7 @@ def outcome_advantages(
         raise ValueError(f"the estimator must be one of {get_args(Estimator)}, not {estimator!r}")
     if estimator == "reinforce++":
         turns = list(turns)
-        scored = [turn for turn in turns if not turn.unscored]
+        scored = _scored(turns)
         return _spread(turns, {}) | whiten(_spread(scored, sample_rewards(scored)))
     ways = {"rloo": leave_one_out, "dr-grpo": centre}
     compare = ways.get(estimator, partial(standardise, epsilon=epsilon))
@@ -102,8 +102,12 @@ def outcome_advantages(
 
 def sample_rewards(turns: Iterable[Turn]) -> dict[Turn, float]:
     """Return the summed reward of each sample that has one."""
-    samples = group_by((turn for turn in turns if not turn.unscored), lambda turn: turn.sample)
+    samples = group_by(_scored(turns), lambda turn: turn.sample)
     return {own[0].sample: sum(turn.reward for turn in own) for own in samples}
+
+
+def _scored(turns: Iterable[Turn]) -> list[Turn]:
+    return [turn for turn in turns if turn.rewards or not turn.unscored]  # credit may add rewards
 
 
 def _spread(turns: Iterable[Turn], scores: Mapping[Turn, float]) -> Advantages:

@@ -45,7 +45,14 @@ class RewardFunction:
             style = "verl batch"
         elif names & {*TRL[:3]} or (len(names) == 1 and self._takes_any):
             style = "trl"
-        usual = {"verl": VERL, "verl batch": VERL_BATCH, "trl": self._required, "own": ()}[style]
+        elif "ground_truth" in names:  # as verl's own scorers, whose first argument has any name
+            style = "verl"
+        usual = {
+            "verl": (*VERL, self._solution),
+            "verl batch": VERL_BATCH,
+            "trl": self._required,
+            "own": (),
+        }[style]
         given = dict.fromkeys([*filter(self._takes, usual), *self.arguments])
         try:
             signature.bind(*[None, None] * (style == "own"), **given)
@@ -67,7 +74,7 @@ class RewardFunction:
             calls = (self.function(s.shown, s.text, **self.arguments) for s in samples)
             values = _awaited(calls)
         elif self.style == "verl":
-            values = _awaited(self._call(_for_verl(sample)) for sample in samples)
+            values = _awaited(self._call(_for_verl(s) | {self._solution: s.text}) for s in samples)
         else:
             values = self._listed(*_awaited([self._call(self._batch(samples, steps, details))]))
             if len(values) != len(samples):
@@ -147,6 +154,13 @@ class RewardFunction:
         own = self._signature.parameters.values()
         single = (p for p in own if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
         return [p.name for p in single if p.default is p.empty]
+
+    @cached_property
+    def _solution(self) -> str:
+        """Return the parameter of a function for verl that takes the response."""
+        own = (name for name in self._signature.parameters if name not in VERL)
+        is_usual = "solution_str" in self._signature.parameters
+        return "solution_str" if is_usual else next(own, "solution_str")
 
     def _takes(self, name: str) -> bool:
         return self._takes_any or name in self._signature.parameters

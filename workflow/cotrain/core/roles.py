@@ -14,7 +14,8 @@ PLACEHOLDER = re.compile(
     r"\{(question|response|steps|step_count|passages|purpose|transcript|tools|reference)\}"
 )
 _SLOT = re.compile(r"(?<![\w}^])\{([a-z_]{2,})\}")  # unlike LaTeX's, as in \boxed{correct}
-_COLUMN = re.compile(r"(?<![\w{}^$\]])\{([^\W\d]\w+)\}")
+_COLUMN = re.compile(r"(?<![\^_{])\{([^\W\d](?:[\w -]*\w)?)\}")
+_LATEX = re.compile(r"\\[A-Za-z]+(\{[^{}]*\})+")
 
 Stop = str | tuple[str, ...]  # the text that ends a turn, several such texts, or none
 Message = tuple[str, str]  # who speaks in a chat, and what they say
@@ -95,8 +96,8 @@ def slots(template: str) -> list[str]:
 
 
 def column_slots(template: str) -> list[str]:
-    """Return the names in a user's template that stand for further columns."""
-    names = set(_COLUMN.findall(template)) - set(PLACEHOLDER.findall(template))
+    """Return the names in a user's template that may stand for further columns."""
+    names = set(_COLUMN.findall(_LATEX.sub("", template))) - set(PLACEHOLDER.findall(template))
     return sorted(names - {"answer", "final_answer", "solution"})  # which only show a format
 
 
@@ -119,8 +120,8 @@ class Role:
 
     def prompt_for(self, problem: Problem, fields: Mapping[str, str]) -> Prompt:
         """Fill the prompt with the question, the columns that it names, and these fields."""
-        names = (*self.columns, *(name for name in self.fields if name in problem.columns))
-        named = {name: as_prompt_text(problem.columns.get(name)) for name in names}
+        names = problem.columns.keys() & {*self.columns, *self.fields}
+        named = {name: as_prompt_text(problem.columns[name]) for name in names}
         fields = {"question": problem.question, **named, **fields}
         if unfilled := {*self.fields, *self.prompt.placeholders} - fields.keys():
             raise UserError(f"the prompt has {{{min(unfilled)}}}; pass it in `fields`")

@@ -3,10 +3,11 @@
 from typing import Any
 
 from cotrain.core.roles import Message
-from cotrain.data.cells import cell_text, one_text, parse_cell
+from cotrain.data.cells import cell_text, exact_text, one_text, parse_cell
 from cotrain.errors import UserError
 
 SPEAKERS = ("system", "user", "assistant")
+UNRENDERED = ("tool_calls", "function_call", "reasoning_content", "thinking")
 
 
 def messages_in(cell: Any, column: str) -> list[Message] | None:
@@ -25,7 +26,7 @@ def split_chat(cell: Any, column: str) -> tuple[list[Message] | None, str]:
     """Return the earlier messages of a question's cell, if it is a chat, and the question."""
     if (chat := messages_in(cell, column)) is None:
         return None, one_text(cell, column)
-    return before_question(chat, column), chat[-1][1]
+    return before_question(chat, column), chat[-1][1].strip()
 
 
 def before_question(chat: list[Message], column: str) -> list[Message]:
@@ -40,8 +41,12 @@ def _message(item: Any, place: str, column: str) -> Message:
     speaker, content = item["role"], item["content"]
     if speaker not in SPEAKERS:
         raise UserError(f"{place} has the role {speaker!r:.20}; use system, user or assistant")
+    for key in filter(item.get, UNRENDERED):
+        raise UserError(
+            f"{place} has '{key}', which cotrain cannot render; put it into the content"
+        )
     if isinstance(content, list):
         if not all(isinstance(part, dict) and part.get("type") == "text" for part in content):
             raise UserError(f"{place} must hold only text, not {cell_text(content)[:60]}")
         content = "".join(str(part.get("text") or "") for part in content)
-    return speaker, one_text(content, column)
+    return speaker, exact_text(content, column)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain
 from typing import Any
@@ -59,7 +59,7 @@ class Layout:
 
     @property
     def columns(self) -> list[str]:
-        pair = astuple(self.pair) if self.pair else ()
+        pair = (self.pair.chosen, self.pair.rejected, self.pair.soft_label) if self.pair else ()
         return [*self.question, *filter(None, [self.answer, self.solution, self.id, *pair])]
 
     def question_in(self, row: Row) -> str:
@@ -67,10 +67,12 @@ class Layout:
 
     def chat_in(self, row: Row) -> tuple[list[Message] | None, str]:
         """Return the earlier messages, if the question is a chat, and the question."""
-        shared = self.pair.read(row, bool(self.question))[0] if self.pair else ""
+        shared = self.pair.read(row)[0] if self.pair else ""
         parts = [split_chat(row[column], column) for column in self.question]
         if shared:
-            parts = [(None, shared) if isinstance(shared, str) else (shared[:-1], shared[-1][1])]
+            parts = [
+                (None, shared) if isinstance(shared, str) else (shared[:-1], shared[-1][1].strip())
+            ]
         if not (question := " ".join(text for _, text in parts if text)):
             column = self.question[-1] if self.question else self.pair and self.pair.chosen
             raise UserError(f"the question in '{column}' is empty")
@@ -79,7 +81,7 @@ class Layout:
 
     def problem(self, row: Row, question: str, **fields: Any) -> Problem:
         chat = self.chat_in(row)[0] if self.pair or self._may_chat(row) else None
-        fields |= self.pair.read(row, bool(self.question))[1] if self.pair else {}
+        fields |= self.pair.read(row)[1] if self.pair else {}
         name = column_text(row, self.id) or question_id("".join(chain(*chat or ())) + question)
         subset = column_text(row, self.subset) or None
         fields |= {"messages": tuple(chat or ()), "is_chat": chat is not None}
@@ -176,14 +178,15 @@ def find_layout(
             "one with `columns.answer` or --answer-column, or call a list of further ones 'aliases'"
         )
     chosen, rejected = column(columns.chosen, [CHOSEN]), column(columns.rejected, [REJECTED])
-    pair = None
-    if chosen and rejected and _holds_text(table, chosen):
-        pair = PairColumns(chosen, rejected, column(columns.soft_label, SOFT_LABEL))
+    pair, has_prompt = None, bool(parts or find_column(free, question_names))
+    if chosen and rejected and (_holds_text(table, chosen) or _holds_text(table, rejected)):
+        soft_label = column(columns.soft_label, SOFT_LABEL)
+        pair = PairColumns.of(table.rows, chosen, rejected, soft_label, has_prompt)
     if VERL_TRUTH in table.columns:  # verl asks its `prompt`, whatever else the file has
         question_names = ("prompt", *question_names)
-    is_implicit = pair and not find_column(free, question_names)
     return Layout(
-        question=parts or ([] if is_implicit else _usual_question(free, question_names)),
+        question=parts
+        or ([] if pair and not has_prompt else _usual_question(free, question_names)),
         answer=filled[0] if filled else column(columns.answer, answer_names),
         solution=column(columns.solution, solution_names),
         id=column(columns.id, id_names),

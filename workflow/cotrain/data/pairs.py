@@ -1,17 +1,19 @@
 """Read preference pairs in TRL's layouts: plain or as chats, with or without a prompt column."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
 from cotrain.core.roles import Message
-from cotrain.data.cells import cell_text, exact_text
+from cotrain.data.cells import cell_text, exact_text, unix_lines
 from cotrain.data.chats import before_question, messages_in
 from cotrain.data.table import Row
 from cotrain.errors import UserError
 
 CHOSEN, REJECTED = "chosen", "rejected"
+LAST_TURN = "\n\nAssistant:"  # of a dialogue that is written as one text
 SOFT_LABEL = ("soft_label", "p_chosen", "probability", "p")
 
 
@@ -20,8 +22,24 @@ class PairColumns:
     chosen: str
     rejected: str
     soft_label: str | None
+    prompts: Mapping[str, str]  # by whole text, where no column holds them
 
-    def read(self, row: Row, has_prompt: bool) -> tuple[list[Message] | str, dict[str, Any]]:
+    @classmethod
+    def of(
+        cls,
+        rows: Sequence[Row],
+        chosen: str,
+        rejected: str,
+        soft_label: str | None,
+        has_prompt: bool,
+    ) -> "PairColumns":
+        cells = ([row[chosen], row[rejected]] for row in (() if has_prompt else rows))
+        texts = [
+            list(map(unix_lines, own)) for own in cells if all(isinstance(c, str) for c in own)
+        ]
+        return cls(chosen, rejected, soft_label, _prompts(texts))
+
+    def read(self, row: Row) -> tuple[list[Message] | str, dict[str, Any]]:
         """Return the prompt that the two responses begin with, if any, and a problem's fields."""
         sides = self.chosen, self.rejected
         first, second = (messages_in(row[column], column) for column in sides)
@@ -32,7 +50,7 @@ class PairColumns:
             raise UserError(f"'{self.chosen}' and '{self.rejected}' must both be chats, or neither")
         else:
             texts = [exact_text(row[column], column) for column in sides]
-            prompt = "" if has_prompt else _shared_words(texts)
+            prompt = self.prompts.get(texts[0], "")
             texts = [text.removeprefix(prompt) for text in texts]
         for column, text in zip(sides, texts, strict=True):
             if not text.strip():
@@ -58,6 +76,19 @@ class PairColumns:
         if not re.fullmatch(r"\d*\.?\d+(e-\d+)?", text, re.IGNORECASE) or float(text) > 1:
             raise UserError(f"'{self.soft_label}' must be a number from 0 to 1, not {text!r:.20}")
         return float(text)
+
+
+def _prompts(pairs: Sequence[list[str]]) -> dict[str, str]:
+    """Find each text's prompt. Pairs that share a text get the same, and so stay in one split."""
+    prompts: dict[str, str] = {}
+    while True:
+        before = dict(prompts)
+        for texts in pairs:
+            shared = _shared_words([prompts.get(text, text) for text in texts])
+            start, turn, _ = shared.rpartition(LAST_TURN)
+            prompts |= dict.fromkeys(texts, start + turn or shared)
+        if prompts == before:
+            return prompts
 
 
 def _shared_words(texts: list[str]) -> str:

@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
+from cotrain.core.problem import Problem
 from cotrain.core.roles import Message
 from cotrain.data.cells import exact_text
 from cotrain.data.chats import before_question, messages_in
@@ -14,8 +16,10 @@ from cotrain.data.table import MAY_SKIP, Row, find_column
 from cotrain.errors import UserError
 
 MESSAGES, PROMPT, COMPLETION = "messages", "prompt", "completion"
-LEADING_WORDS = 6  # a shorter question could lie inside a prompt by chance
+FEWEST_WORDS = 4  # a shorter text could lie inside another by chance
 _WORD = re.compile(r"\w+|\S")
+
+Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -65,26 +69,51 @@ def _replies(chat: list[Message], start: int, column: str) -> list[Exchange]:
     ]
 
 
-def quotes_any(questions: Iterable[str]) -> Callable[[Exchange], bool]:
-    """Return a test for the exchanges that hold one of these questions, however it is spaced."""
-    by_start: dict[tuple[str, ...], list[tuple[str, ...]]] = defaultdict(list)
-    for question in map(_words, questions):
-        by_start[question[:LEADING_WORDS]].append(question)
+def without_held_out(exchanges: Sequence[Exchange], problems: Sequence[Problem]) -> list[Exchange]:
+    """Drop the exchanges that hold one of the questions, or that a question holds.
 
-    def holds(words: tuple[str, ...]) -> bool:
-        starts = range(max(len(words) - LEADING_WORDS + 1, 1))
-        return any(
-            words[at : at + len(question)] == question
-            for at in starts
-            for question in by_start.get(words[at : at + LEADING_WORDS], ())
-        )
+    Spacing and case do not matter, nor do a question's choices, or wording that all of them share.
+    """
+    stems = [_words(p.question.rsplit("\n", len(p.choices))[0]) for p in problems]
+    cores = [core for core in _without_shared(stems) if len(core) >= FEWEST_WORDS]
+    asked = [
+        [_words(e.prompt), *(_words(text) for who, text in e.messages or () if who == "user")]
+        for e in exchanges
+    ]
+    questions_in = _finder([*stems, *cores])
+    prompts_in = _finder(words for own in asked for words in own)
+    inside = {words for stem in stems for words in prompts_in(stem)}
+    return [
+        exchange
+        for exchange, own in zip(exchanges, asked, strict=True)
+        if not any(words in inside or questions_in(words) for words in own)
+    ]
 
-    def test(exchange: Exchange) -> bool:
-        earlier = (text for speaker, text in exchange.messages or () if speaker == "user")
-        return any(holds(_words(text)) for text in (exchange.prompt, *earlier))
 
-    return test
+def _finder(texts: Iterable[Words]) -> Callable[[Words], list[Words]]:
+    """Return what lists those of the texts that another holds. A short one must be all of it."""
+    by_start: dict[Words, dict[int, set[Words]]] = defaultdict(lambda: defaultdict(set))
+    for text in texts:
+        by_start[text[:FEWEST_WORDS]][len(text)].add(text)
+    return lambda words: [
+        words[at : at + length]
+        for at in range(max(len(words) - FEWEST_WORDS + 1, 1))
+        for length, known in by_start.get(words[at : at + FEWEST_WORDS], {}).items()
+        if words[at : at + length] in known
+    ]
 
 
-def _words(text: str) -> tuple[str, ...]:
+def _without_shared(texts: Sequence[Words]) -> list[Words]:
+    """Cut off the words with which all texts begin or end, such as an instruction."""
+
+    def shared(columns: Iterable[Words]) -> int:
+        return sum(1 for _ in takewhile(lambda words: len(set(words)) == 1, columns))
+
+    start, end = shared(zip(*texts, strict=False)), shared(zip(*map(reversed, texts), strict=False))
+    if end and not texts[0][-end].isalnum():  # a question's own mark
+        end -= 1
+    return [text[start : len(text) - end] for text in texts]
+
+
+def _words(text: str) -> Words:
     return tuple(_WORD.findall(text.casefold()))

@@ -115,17 +115,20 @@ def _grouped(
 def _distinct(problems: Iterable[Problem], seed: int) -> list[Problem]:
     kept = []
     for alike in _grouped(problems, seed):
-        variant = partial(_variant, has_gold=any(problem.has_gold for problem in alike))
+        variant = partial(_variant, golds=len({_gold(p) for p in alike if p.has_gold}))
         variants = _grouped(alike, key=variant) if alike[1:] else [alike]
         kept += [problem for copies in variants for problem in _best_copies(copies)]
     return kept
 
 
-def _variant(problem: Problem, has_gold: bool) -> str:
-    """Return what makes problems with one question different. Without gold, any column does."""
+def _variant(problem: Problem, golds: int) -> str:
+    """Return what sets apart problems with one question, which have so many different answers.
+
+    Unless they agree on one, a further column such as a table may be part of what they ask.
+    """
     system = [text for speaker, text in problem.messages if speaker == "system"]
-    further = None if has_gold else [sorted(problem.columns.items()), problem.solution]
-    return repr([system, problem.chosen, problem.rejected, further])
+    columns = golds != 1 and sorted(problem.columns.items())
+    return repr([system, problem.chosen, problem.rejected, columns, golds or problem.solution])
 
 
 def _gold(problem: Problem) -> str | tuple[str, ...] | None:

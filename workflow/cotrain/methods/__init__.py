@@ -31,7 +31,6 @@ METHODS: dict[str, type[Method]] = {
     "prime": Prime,
     "cooper": Cooper,
     "spin": Spin,
-    "dpo": Dpo,
     "magrpo": Magrpo,
     "marti-debate": Debate,
     "marti-mixture": Mixture,
@@ -41,6 +40,7 @@ METHODS: dict[str, type[Method]] = {
     "mars": Mars,
     "multi2": Multi2,
     "flat": Flat,
+    "dpo": Dpo,
 }
 
 

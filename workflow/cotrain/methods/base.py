@@ -18,6 +18,7 @@ from cotrain.methods.stages import Stage
 from cotrain.tasks.base import TaskProtocol
 
 VOTER = "voter"  # the name, in the logs, of turns that were sampled only to vote
+LATE_REWARDS = "its method gives rewards only after play, too late to filter by; set it to false"
 LABEL_NEEDS = {"gold": ("grades",), "vote": ("answers",), "judge": ("solutions",), "none": ()}
 
 
@@ -28,6 +29,7 @@ class Method:
     own_voices: ClassVar[Mapping[str, Voice]] = {}  # of the roles that no task knows
     separate_policies: ClassVar[bool] = False  # by default, one a role and named after it
     stepwise: ClassVar[bool] = False  # whether its evaluator has to judge each step
+    rewards_in_play: ClassVar[bool] = True  # unless only `credit` can give them
     needs: tuple[str, ...] = ()  # of the task's FEATURES
     tools: tuple[str, ...] = ()  # names under the study's `tools`
     label_sources: ClassVar[tuple[Labels, ...]] = ("gold",)  # the first is the default

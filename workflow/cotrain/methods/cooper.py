@@ -47,6 +47,7 @@ class Cooper(SolvingMethod):
         """Steps in which only the scorer learns, before all others."""
 
     label_sources = LABELLED
+    rewards_in_play = False
     roles = (GENERATOR, SCORER, CORRUPTER)
     own_voices: ClassVar = {
         SCORER: replace(REFERENCE_CHECK, policy=SCORER, samples=False, reference="none"),

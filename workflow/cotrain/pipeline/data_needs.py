@@ -22,7 +22,10 @@ class DataNeeds:
     def check(self, problems: Sequence[Problem]) -> None:
         further = {name for problem in problems for name in problem.columns}
         for name, role in self.roles.items():
-            for column in sorted(set(role.columns) - further):
+            # One letter, or several words, in braces is more likely text than a mistyped column.
+            for column in sorted(
+                c for c in set(role.columns) - further if c[1:] and c.isidentifier()
+            ):
                 raise UserError(
                     f"roles.{name}.prompt: {{{column}}} is no further column of the data; "
                     f"{_hint(column, further)} To keep it as text, write {{ {column} }}."

@@ -1,11 +1,14 @@
 """Find an arm's own rewards, and refuse those that cannot be called or would have no effect."""
 
+import inspect
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from cotrain.config.rewards import Reward
+from cotrain.core.user_code import UserCode
 from cotrain.core.weights import adapter_settings
 from cotrain.errors import UserError, blaming, suggest
 from cotrain.methods.solving import SolvingMethod
@@ -14,7 +17,7 @@ from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.locations import find_callable, find_model
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.reward_specs import Rewards, RewardSpec
-from cotrain.pipeline.user_files import mentions
+from cotrain.pipeline.user_files import used_by
 
 
 def plan_rewards(plan: Plan, arm: ResolvedArm, rounds: int, roots: Sequence[Path]) -> Rewards:
@@ -50,9 +53,7 @@ def _spec(plan: Plan, reward: Reward, steps: int, roots: Sequence[Path], at: str
     settings = reward.model_dump(include={"weight", "arguments", "conversational", "label"})
     if reward.function:
         code = find_callable(reward.function, roots, at)
-        # The run's length is part of the key only for a function that may go by it.
-        anneals = mentions(code.source, code.name, "trainer_state", "max_steps")
-        horizon = max(steps, 1) if anneals else None
+        horizon = max(steps, 1) if _may_anneal(code) else None
         return RewardSpec(
             name=reward.name or code.name, function=code, max_steps=horizon, **settings
         )
@@ -63,3 +64,14 @@ def _spec(plan: Plan, reward: Reward, steps: int, roots: Sequence[Path], at: str
     base = plan.add_model(folder) if folder else Ref(kind="hub", name=reward.model)
     name = reward.name or re.sub(r"[^\w.+-]", "-", Path(reward.model).name)
     return RewardSpec(name=name, model=WeightsRef(base=base, revision=reward.revision), **settings)
+
+
+def _may_anneal(code: UserCode) -> bool:
+    """Return whether a function may go by the run's length, which is then part of its keys."""
+    texts = [
+        (Path(code.file).parent / name).read_text(errors="replace") for name in code.neighbours
+    ]
+    with suppress(OSError, TypeError):  # it has no source, or is an object
+        texts.append(inspect.getsource(code.load()))
+    texts.append(used_by(code.source, code.name))
+    return all(any(word in text for text in texts) for word in ("trainer_state", "max_steps"))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from cotrain.config.training import Train
 from cotrain.core.roles import Role
 from cotrain.errors import UserError
-from cotrain.methods.base import Method
+from cotrain.methods.base import LATE_REWARDS, Method
 from cotrain.methods.solving import SolvingMethod
 
 
@@ -26,5 +26,7 @@ def check_recipe(train: Train, method: Method, learners: Mapping[str, Role], at:
     if train.dynamic_sampling and (not sampling or method.overrides("select_problems")):
         cause = "chooses its own problems" if sampling else "learns from no samples' rewards"
         raise UserError(f"{at}.train.dynamic_sampling: its method {cause}; set it to false")
+    if train.dynamic_sampling and not method.rewards_in_play:
+        raise UserError(f"{at}.train.dynamic_sampling: {LATE_REWARDS}")
     if train.minibatches > (most := train.problems_per_step * (train.samples if sampling else 1)):
         raise UserError(f"{at}.train.minibatches: a step has only {most} samples to split")

@@ -4,7 +4,10 @@ import ast
 import sys
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import filterfalse
 from pathlib import Path
+
+from cotrain.store.reads import is_installed_module
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -14,7 +17,8 @@ def neighbours_of(source: str, folder: Path) -> dict[str, str]:
     found: dict[str, str] = {}
     waiting: list[str | bytes] = [source]
     while waiting:
-        for name in _imported(waiting.pop()) - sys.stdlib_module_names - {"cotrain"}:
+        names = _imported(waiting.pop()) - sys.stdlib_module_names
+        for name in filterfalse(is_installed_module, names):  # which would be imported instead
             for file in filter(
                 Path.is_file, [folder / f"{name}.py", *(folder / name).rglob("*.py")]
             ):
@@ -51,10 +55,9 @@ def without_training(source: str, name: str) -> str:
     return "\n".join(line * (n in numbers) for n, line in enumerate(lines, 1)).rstrip() + "\n"
 
 
-def mentions(source: str, name: str, *words: str) -> bool:
-    """Return whether each word occurs in the definition of `name`, or in what that uses."""
-    text = "\n".join(map(ast.unparse, _needed(ast.parse(source).body, name)))
-    return all(word in text for word in words)
+def used_by(source: str, name: str) -> str:
+    """Return the definition of `name`, and the rest of the source that it may use."""
+    return "\n".join(map(ast.unparse, _needed(ast.parse(source).body, name)))
 
 
 def _needed(statements: list[ast.stmt], name: str) -> list[ast.stmt]:
@@ -78,6 +81,8 @@ def _bound(statement: ast.stmt) -> Iterator[str]:
     match statement:
         case ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)):
             yield name
+        case ast.Assign(targets=[ast.Tuple(parts)]) if all(isinstance(p, ast.Name) for p in parts):
+            yield from map(ast.unparse, parts)
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             yield from [statement.name] * (not statement.decorator_list)
         case ast.ImportFrom(module="__future__") | ast.ImportFrom(names=[ast.alias("*")]):

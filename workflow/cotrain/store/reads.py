@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import invalidate_caches
+from importlib.machinery import PathFinder
 from importlib.util import source_from_cache
 from pathlib import Path
 from types import FrameType
@@ -126,6 +127,11 @@ def _is_no_input(path: Path) -> bool:
     is_system = any(path.is_relative_to(folder) for folder in _NO_INPUTS)
     is_system = is_system and not path.is_relative_to(Path.cwd())
     return is_system or _is_installed(path)
+
+
+def is_installed_module(name: str) -> bool:
+    found = PathFinder.find_spec(name, list(map(str, _installation())))
+    return name == "cotrain" or bool(found and found.origin)
 
 
 def _is_installed(path: Path) -> bool:

@@ -24,7 +24,7 @@ from cotrain.core.roles import Role
 from cotrain.core.schedule import Step
 from cotrain.core.turns import Sampler, Turn
 from cotrain.errors import UserError
-from cotrain.methods.base import Method
+from cotrain.methods.base import LATE_REWARDS, Method
 from cotrain.training.labels import audit_labels
 
 LARGEST_ADVANTAGE = 1e15  # the gradient's norm squares it, in float32
@@ -66,6 +66,9 @@ class Game:
         episodes, counts = self._play(step, problems, samplers), {}
         kept, wanted = episodes, len(problems)
         if self.train.dynamic_sampling:
+            turns = [t for episode in episodes for t in episode.turns if t.role in step.learning]
+            if turns and not any(t.unscored or t.rewards.keys() - {OVERLONG} for t in turns):
+                raise UserError(f"train.dynamic_sampling: {LATE_REWARDS}")
             kept, refills = [e for e in episodes if self._teaches(e, step)], 0
             while len(kept) < wanted and spares and refills < self.train.max_refills:
                 # As many as should fill the step, going by the share that has taught so far.
@@ -126,7 +129,9 @@ class Game:
         for role, rewards in self.rewards.items():
             add_rewards(rewards, {t: samples[t] for t in of_role(samples, role)}, step.number - 1)
         if buffer := self.train.overlong_buffer:
-            for turn in (turn for turn in samples if turn.rewards and turn.role in step.taken):
+            voices = self.method.voices()
+            learners = {role for role in step.taken if voices[role].learns and voices[role].samples}
+            for turn in (turn for turn in samples if turn.role in learners and not turn.unscored):
                 penalty = overlong_reward(turn, buffer, self.train.overlong_penalty)
                 turn.rewards = turn.rewards | {OVERLONG: penalty}
 

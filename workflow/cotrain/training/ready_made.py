@@ -1,7 +1,7 @@
 """SFT rows from a user's file of prompts and completions."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from cotrain.core.examples import Example
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt
 from cotrain.core.turns import Completion
-from cotrain.data.sft_files import Exchange, quotes_any, read_exchanges
+from cotrain.data.sft_files import Exchange, read_exchanges, without_held_out
 from cotrain.engines.renderer import Renderer
 from cotrain.errors import UserError
 
@@ -17,13 +17,12 @@ log = logging.getLogger(__name__)
 
 
 def ready_made_examples(
-    file: Path, encoding: str | None, form: Prompt, held_out: Iterable[Problem], renderer: Renderer
+    file: Path, encoding: str | None, form: Prompt, held_out: Sequence[Problem], renderer: Renderer
 ) -> tuple[list[Example], dict[str, int]]:
     """Encode the file's rows in a role's `form`, without those that hold a held-out question."""
     skipped: list[str] = []
     exchanges = read_exchanges(file, encoding, skipped)
-    is_held_out = quotes_any(problem.question for problem in held_out)
-    kept = [exchange for exchange in exchanges if not is_held_out(exchange)]
+    kept = without_held_out(exchanges, held_out)
     if not kept:
         raise UserError(f"sft.data: every row of {file} holds a validation or test question")
     if leaks := len(exchanges) - len(kept):
