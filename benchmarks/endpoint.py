@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from cotrain.config.policy import Endpoint
+from cotrain.config.policy import Policy
 from cotrain.core.play import Episode, play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role
@@ -52,7 +52,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=8, help="with eight solutions each")
     parser.add_argument("--latency", type=float, default=0.2, help="seconds a call")
-    parser.add_argument("--concurrency", type=int, default=Endpoint().concurrency)
+    parser.add_argument("--concurrency", type=int, default=Policy().concurrency)
     given = parser.parse_args()
     problems = [Problem(str(number), f"Question {number}") for number in range(given.problems)]
     roles = {"judge": Role(Prompt("{question} {response}"), "", "judge", 64)}
@@ -61,7 +61,7 @@ def main() -> None:
         server.latency = given.latency
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/v1"
-        remote = Remote(Endpoint(url=url, concurrency=given.concurrency), Path(replies), "judge")
+        remote = Remote(Policy(url=url, concurrency=given.concurrency), Path(replies), "judge")
         for name in ("seconds", "seconds_from_the_store"):
             started = time.perf_counter()
             samplers = {"judge": EndpointSampler("judge", remote)}

@@ -106,6 +106,21 @@ def test_two_ranks_train_two_roles_as_one_process_does_despite_a_kill(results, b
 
 
 @slow
+@pytest.mark.parametrize("backend", ["ddp", "zero3"])
+def test_two_ranks_take_minibatches_and_refills_as_one_process_does(results, backend):
+    arm = {
+        "method": "prime",
+        "roles": {"generator": {"policy": "solver"}, "scorer": {"policy": "judge"}},
+        "policies": {"solver": {}, "judge": {}},
+        "train": {"minibatches": 2, "dynamic_sampling": True, "loss": {"objective": "gspo"}},
+    }
+    expected = alone(planned(results, {}, rounds=1, arms={"a": arm}), "train_round")
+    plan = planned(results, COMPUTE[backend], rounds=1, arms={"a": arm})
+    on_ranks(plan, "train_round", 2, succeeds=False, kill_at=2)
+    assert_same_round(on_ranks(plan, "train_round", 2).folder, expected)
+
+
+@slow
 def test_a_checkpoint_resumes_on_other_ranks_and_micro_batches(results):
     stages = [("ddp", 1, 1), ("zero3", 3, 2), ("zero2", 1, 4), ("ddp", 2, None)]
     expected = alone(round_of(results, {}), "train_round")

@@ -150,6 +150,8 @@ class Policy(Endpoint):
     """A hub name, a folder, `stage:ARM/NAME`, `lab` for a tiny one, or its name at `url`."""
     revision: str | None = None
     """A hub model's commit or tag."""
+    concurrency: PositiveInt = 16
+    """Requests in flight at the endpoint."""
     lab: LabModel = LabModel()
     """The tiny model, for `model: lab`."""
     lora: Lora | None = None

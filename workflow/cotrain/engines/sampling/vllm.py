@@ -178,7 +178,7 @@ class VllmEngine:
             max_tokens=draft.limit,
             temperature=request.temperature,
             top_p=request.top_p,
-            top_k=request.top_k,
+            top_k=request.top_k or -1,
             seed=request.seed,
             logprobs=0,
             stop=list(request.stops),
