@@ -44,8 +44,10 @@ def test_groups_follow_their_key_and_not_their_position(rows, chance):
 def balanced(groups):
     """A group's name is its key, and an upper-case name is the other label."""
     turns = [turn(problem=name, reward=r) for name, values in groups.items() for r in values]
-    advantages = class_balanced(turns, lambda t: t.problem_id, lambda t: t.problem_id.isupper())
-    return [advantages[t][0] * math.sqrt(2) for t in turns]  # in a pair, that is the weight
+    advantages = class_balanced(
+        turns, lambda t: t.problem_id, lambda t: t.problem_id.isupper(), {True: 9, False: 9}
+    )
+    return [advantages[t][0] / 2 for t in turns]  # in a pair, that is the weight
 
 
 def test_each_class_gets_the_same_total_weight_among_turns_that_can_be_compared():

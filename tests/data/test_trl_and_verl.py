@@ -84,7 +84,14 @@ def test_a_field_can_be_the_answer(read):
 
 @pytest.mark.parametrize("suffix", ["jsonl", "parquet", "csv"])
 def test_further_columns_keep_their_types_in_every_format_and_in_the_store(read, tmp_path, suffix):
-    cells = {"limit": 12, "words": ["a", "b"], "code": "007", "strict": True, "metadata": {"k": 1}}
+    cells = {
+        "limit": 12,
+        "rate": 1e-5,
+        "words": ["a", "b"],
+        "code": "007",
+        "strict": True,
+        "metadata": {"k": 1},
+    }
     [problem] = read([{"question": "q", "answer": "18", **cells}], "problems", suffix)
     write_problems(tmp_path / "stored.parquet", [problem])
     [stored] = read_problems(tmp_path / "stored.parquet")

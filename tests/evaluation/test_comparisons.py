@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from comparing import comparisons
 from cotrain.evaluation.audit import Judged, verdict_rates
 from cotrain.evaluation.findings import Findings
-from cotrain.evaluation.tables import Sheet, comparisons, results
+from cotrain.evaluation.sheets import Sheet
+from cotrain.evaluation.tables import results
 
 SPLITS = ("validation", "test")
 TOKENS = {"cheap": [0, 100, 200], "dear": [0, 202, 320], "equal": [0, 205, 205], "sft": [0]}
@@ -39,7 +41,7 @@ def scores_of(seeds):
 
 
 def test_equal_tokens_compares_only_rounds_that_were_measured():
-    table = comparisons(scores_of(2), TOKENS).query("basis == 'tokens'")
+    table = comparisons(scores_of(2), TOKENS).query("basis == 'tokens' and metric == 'accuracy'")
     assert table.set_index(["split", "arm", "baseline"]).delta.to_dict() == pytest.approx(
         {
             # Both end with about 200 tokens, which `dear` has generated after its first round.
@@ -74,13 +76,17 @@ def test_findings_say_what_the_intervals_show(seeds):
     )
     alarms = pd.DataFrame(columns=["arm", "seed", "role", "warning", "detail"])
     text = " ".join(Findings(spent, comparisons(scores_of(seeds), TOKENS), alarms, {}).table().text)
+    # Several seeds allow for the loss of a quarter of each arm's gain, which is 50 and 30 points.
+    low, even = ("+12.0", "3.6") if seeds == 1 else ("+7.5", "7.5")
     assert ("one seed only" in text) is (seeds == 1)
     assert (
         "dear against cheap on d, after 20 steps each, with 1.6 times the tokens: it is 20.0 "
-        "points ahead in greedy accuracy (+12.0 to +28.0). On validation problems, in rounds "
+        f"points ahead in greedy accuracy ({low} to +28.0). On validation problems, in rounds "
         "that end with equal tokens, it is 20.0 points behind"
     ) in text
-    assert "it shows no detectable difference in greedy accuracy (+0.0; -3.6 to +3.6)" in text
+    assert (
+        f"it shows no detectable difference in greedy accuracy (+0.0; -{even} to +{even})" in text
+    )
     assert "after 0 steps against 20: it is 30.0 points behind" in text
     acting = comparisons(scores_of(seeds).assign(role="executor"), TOKENS)
     text = " ".join(Findings(spent, acting, alarms, {}).table().text)

@@ -3,14 +3,22 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from cotrain.evaluation.intervals import difference_interval, rate_interval
-from cotrain.evaluation.tables import comparisons
+from comparing import comparisons
+from cotrain.evaluation.intervals import difference_interval, p_value, rate_interval
 
 
 def test_one_seed_gives_the_paired_t_interval():
-    differences = np.array([1, 0, 0, -1, 1, 1, 0.5])
+    differences = np.array([1, 0, 0, -1, 1, 1, 0.5] * 10)
     expected = stats.ttest_1samp(differences, 0).confidence_interval()
     assert difference_interval(differences[None])[1:] == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(4, 0), (6, 0), (9, 2), (12, 3), (3, 14)])
+def test_few_problems_that_differ_get_at_least_mcnemars_exact_p(wins, losses):
+    differences = np.array([[1.0] * wins + [-1.0] * losses + [0.0] * 100])
+    exact = stats.binomtest(wins, wins + losses).pvalue
+    found = p_value(lambda alpha: difference_interval(differences, alpha=alpha))
+    assert found == pytest.approx(exact, rel=1e-6)
 
 
 def test_seeds_that_disagree_widen_the_interval_however_many_problems():

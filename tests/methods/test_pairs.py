@@ -139,6 +139,9 @@ def evaluate(spec, problem, script):
         evaluation.judge([problem], responses)
     stored = pa.Table.from_pylist([r.row() for r in responses], method.task.schema).to_pylist()
     found = method.task.metrics(method.task.graded(stored, problems), problems)
+    found, judged = list(found), 2 if "evaluator" in spec.roles else None
+    for metric in (metric for metric in found if metric.per_problem and metric.role != "evaluator"):
+        assert metric.metric in method.task.compared_metrics(metric.role, 2, judged)
     return {m.metric: m.value for m in found if m.role == method.task.lead_role}
 
 

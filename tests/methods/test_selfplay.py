@@ -7,7 +7,6 @@ from scripted import ROLES, in_turn, played_turns
 
 RIGHT = "<think>3 < 4</think> <answer>1,800</answer>"
 WRONG = "<think>.</think> <answer>18000</answer>"
-HALF = 1 / 2**0.5  # the standard score of the better of two
 
 
 def says(verdict):
@@ -68,7 +67,7 @@ def test_one_to_one_compares_critiques_only_within_a_class():
     _, advantages = play("selfplay-1to1", solutions, [says("correct")] * 4)
     assert advantages[4:] == [0] * 4  # equal behaviour, however unequal its rewards
     _, advantages = play("selfplay-1to1", solutions, [says("correct"), says("wrong")] * 2)
-    assert advantages[4:] == pytest.approx([HALF, -HALF, -HALF, HALF], rel=1e-5)
+    assert advantages[4:] == pytest.approx([2, -2, -2, 2])
 
 
 def test_one_to_n_judges_every_solution_and_balances_the_classes():
@@ -78,7 +77,7 @@ def test_one_to_n_judges_every_solution_and_balances_the_classes():
     assert [turn.parent for turn in turns[3:]] == [s for s in turns[:3] for _ in range(2)]
     # Four critiques of right solutions weigh 6 / (2 * 4), and two of wrong ones 6 / (2 * 2).
     weights = [0.75, -0.75, 0.75, -0.75, -1.5, 1.5]
-    assert advantages[3:] == pytest.approx([HALF * weight for weight in weights], rel=1e-5)
+    assert advantages[3:] == pytest.approx([2 * weight for weight in weights], rel=1e-5)
 
 
 def test_the_evaluator_sees_neither_the_gold_answer_nor_a_planted_tag():

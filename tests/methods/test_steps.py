@@ -1,12 +1,21 @@
+import json
+import os
 import random
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cotrain.config.data import Arithmetic
 from cotrain.config.policy import LabModel
 from cotrain.core.problem import Problem
+from cotrain.core.tags import format_solution
+from cotrain.data.solutions import plain_solution
 from cotrain.tasks.answers.arithmetic import ArithmeticTask, parse_steps
+from cotrain.tasks.answers.checking import corrupted, sums_in
 from cotrain.tasks.answers.flaws import Flaws
 from cotrain.tasks.answers.math import MathTask
 from cotrain.tasks.lessons import Lesson
@@ -54,16 +63,60 @@ def test_a_steps_verdict_is_the_box_that_ends_it(analysis, verdicts):
     assert MathTask().review(f"<evaluate><step>{analysis}</step></evaluate>").verdicts == verdicts
 
 
-def test_rule_built_critiques_have_a_verdict_for_each_step():
-    problem, response = (
-        Problem("p", "?", "2", "1 + 1 = 2"),
-        "<think>a\nb</think> <answer>3</answer>",
+EGGS = Problem("p", "?", "18", "She has 16 - 3 - 4 = 9 eggs.\nThey earn 9 * $2 = $18.")
+
+
+@pytest.mark.parametrize(
+    ("steps", "answer", "verdicts", "says"),
+    [
+        ("16-3-4=10\n10*2=20", 20, [False, True], "16-3-4 is 9, not 10."),
+        ("16-3-4=9\n9*2=19", 19, [True, False], "9*2 is 18, not 19."),
+        ("16-3=13\n13*2=26", 26, [False, True], "the problem needs: 16 - 3 - 4 is 9."),
+        ("3+4=7\n16-7=9\n9*2=18", 18, [True] * 3, "16-7 is 9."),
+        ("I guess.", 5, [False], "Expected 18, got 5."),
+        ("Some.\nMany.", 5, None, ""),
+        ("16-3-4=8\n8*2=18", 18, None, ""),
+    ],
+)
+def test_a_rule_blames_the_step_that_is_wrong_or_writes_nothing(steps, answer, verdicts, says):
+    critique = MathTask().critique(EGGS, format_solution(steps, answer), stepwise=True)
+    assert (critique and MathTask().review(critique).verdicts) == verdicts
+    assert says in (critique or "")
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("So 1,200 / (2 + 4) = 200.", [("1,200 / (2 + 4)", True)]),
+        ("10 / 3 = 3.33 and 3 x 4 = 13", [("10 / 3", True), ("3 x 4", False)]),
+        ("2y + 3 - 1 = 2, 4 * 5 = 2 * 10, 1/4 = 25%, 2^3 + 1 = 9, 1 / 0 = 1, 1 1/2 * 2 = 3", []),
+    ],
+)
+def test_only_whole_sums_are_checked(text, found):
+    assert [(one.expression, one.holds) for one in sums_in(text)] == found
+
+
+@given(st.integers(0, 1000))
+def test_a_corrupted_solution_has_one_wrong_sum_which_reaches_its_answer(seed):
+    text, answer = corrupted(EGGS.solution, EGGS.answer, random.Random(seed))
+    eggs, reused, earned = map(
+        int, re.search(r"= (-?\d+) eggs.\nThey earn (-?\d+) .* \$(\d+)", text).groups()
     )
-    assert MathTask().review(MathTask().critique(problem, response, stepwise=True)) == (
-        2,
-        [True, False],
-        False,
-    )
+    assert [eggs == 9, earned == 2 * eggs].count(False) == 1
+    assert (reused, int(answer)) == (eggs, earned)
+
+
+def test_nearly_all_sums_of_gsm8ks_own_solutions_hold(tmp_path):
+    if not (file := Path(os.environ.get("COTRAIN_DATA", ""), "gsm8k", "test.jsonl")).is_file():
+        pytest.skip("COTRAIN_DATA has no gsm8k")
+    worked = [plain_solution(json.loads(line)["answer"]) for line in file.read_text().splitlines()]
+    holds = [one.holds for text in worked for one in sums_in(text)]
+    assert len(holds) > 1.5 * len(worked)
+    assert sum(holds) > 0.99 * len(holds)
+
+
+def test_the_labs_critiques_have_a_verdict_for_each_step():
+    problem = Problem("p", "?", "2", "1 + 1 = 2")
     critique = LAB.critique(problem, "a: 1 + 1 = 3 b: 3 - 4 = 4")
     assert LAB.review(critique) == (2, [False, True], False)
     assert LAB.review(critique.replace(" no ", " ")) == (1, [True], True)

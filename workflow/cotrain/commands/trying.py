@@ -49,10 +49,11 @@ def try_step(
         turns, credited = played.all_turns, played.advantages | played.gradient
         yield f"# {job.label}, step 1"
         yield from step_transcripts(rollout_rows(1, turns, credited, played.versions), None, shown)
-        learned = training.learn(step, played)
+        learned, flops = training.learn(step, played), training.take_flops()
     for rows in group_by(step_rows(1, turns, learned), lambda row: row["role"]):
         figures = ", ".join(f"{row['metric']} {row['value']:.4g}" for row in rows)
         yield printable(f"{rows[0]['role']}: {figures}")
+    yield f"The step took {flops:.3g} FLOPs."
 
 
 def _first_round(

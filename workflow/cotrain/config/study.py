@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from cotrain.config.base import Name, Section
+from cotrain.config.claims import Claim
 from cotrain.config.data import Data, Encoding, Source
 from cotrain.config.environment import Environment
 from cotrain.config.policy import Policy
@@ -209,6 +210,8 @@ class Study(Section):
     """Defaults for every arm."""
     arms: dict[Name, Arm] = Field(min_length=1)
     """The methods to compare, by names of your choice."""
+    claims: list[Claim] = Field(default_factory=list)
+    """The comparisons that the study is to decide."""
     evaluation: Evaluation = Evaluation()
     report: Report = Report()
     tracking: Tracking = Tracking()

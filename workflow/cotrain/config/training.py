@@ -85,6 +85,8 @@ class Train(Section):
     """Of an episode in an environment, for methods that have no such option of their own."""
     token_budget: PositiveInt | None = None
     """The arm takes no more steps once all its roles together have generated this many tokens."""
+    compute_budget: PositiveFloat | None = None
+    """Likewise in FLOPs, of sampling, scoring and updates. `cotrain try` shows a step's."""
 
 
 SAMPLING_SHARE = 0.85  # of each GPU, for vLLM in a job without a learner

@@ -114,19 +114,26 @@ def _spread(turns: Iterable[Turn], scores: Mapping[Turn, float]) -> Advantages:
     return {turn: [scores.get(turn.sample, 0.0)] * len(turn.completion.token_ids) for turn in turns}
 
 
-def class_balanced(turns: Iterable[Turn], key: Key, label: Callable[[Turn], bool]) -> Advantages:
-    """Group-relative advantages, scaled so that both labels carry the same total weight.
+def class_balanced(
+    turns: Iterable[Turn], key: Key, label: Callable[[Turn], bool], gaps: Mapping[bool, float]
+) -> Advantages:
+    """Return leave-one-out advantages with which both labels pull equally hard.
 
-    The scale is on advantages, because standardising would undo one on rewards. A turn alone in
-    its group has no advantage, so it does not count for its label: the rare label's turns are
-    alone most often, and would lose their share. If one label is left without turns, the other
-    could only teach a bias, and all advantages are zero.
+    `gaps` has, by label, how much more a true verdict earns than a false one. Each counts as 2, as
+    it would after standardising a large group. Standardising itself gives a small group less pull a
+    turn, and the rare label has the small groups. A turn alone in its group has no advantage, so it
+    does not count for its label. If one label is left without turns, the other could only teach a
+    bias, and all advantages are zero.
     """
     groups = group_by(turns, key)
     sizes = Counter(label(turn) for group in groups if len(group) > 1 for turn in group)
-    weights = {name: sizes.total() / (2 * size) for name, size in sizes.items() if len(sizes) == 2}
+    weights = {
+        name: sizes.total() / (size * (abs(gaps[name]) or 2))
+        for name, size in sizes.items()
+        if len(sizes) == 2
+    }
     return {
         turn: [weights.get(label(turn), 0) * value for value in values]
         for group in groups
-        for turn, values in outcome_advantages(group, key).items()
+        for turn, values in outcome_advantages(group, key, "rloo").items()
     }

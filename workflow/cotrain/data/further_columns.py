@@ -10,7 +10,7 @@ from cotrain.core.problem import Problem
 from cotrain.data.cells import parse_cell, unix_lines
 from cotrain.data.table import VERL_TRUTH, Row, Table, name_key
 
-NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")  # but not 007
+NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d\d)?")  # but not 007
 
 
 def with_fields(table: Table, names: Iterable[str]) -> Table:

@@ -73,7 +73,7 @@ class PairColumns:
     def _label(self, row: Row) -> float | None:
         if not (self.soft_label and (text := cell_text(row[self.soft_label]))):
             return None
-        if not re.fullmatch(r"\d*\.?\d+(e-\d+)?", text, re.IGNORECASE) or float(text) > 1:
+        if not re.fullmatch(r"\d*\.?\d+(e[-+]?\d+)?", text, re.IGNORECASE) or float(text) > 1:
             raise UserError(f"'{self.soft_label}' must be a number from 0 to 1, not {text!r:.20}")
         return float(text)
 

@@ -31,11 +31,11 @@ def lab_config(vocabulary: Sequence[str], settings: LabModel) -> LlamaConfig:
     )
 
 
-def new_lab_model(vocabulary: Sequence[str], settings: LabModel) -> LoadedPolicy:
+def new_lab_model(vocabulary: Sequence[str], settings: LabModel, seed: int = 0) -> LoadedPolicy:
     words = Tokenizer(models.WordLevel(_token_ids(vocabulary), unk_token=SPECIAL["unk_token"]))
     words.pre_tokenizer = pre_tokenizers.Split(Regex(WORD), behavior="removed", invert=True)
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, **SPECIAL)
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     model = LlamaForCausalLM(lab_config(vocabulary, settings))
     return LoadedPolicy(model.to(device()).eval(), tokenizer)
 

@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from cotrain.core.flops import Meter
 from cotrain.core.reward_functions import as_exchange
 from cotrain.core.rewards import Sample, Score
 from cotrain.core.weights import Weights
 from cotrain.engines.devices import device, working_dtype
 from cotrain.engines.pretrained import load_pretrained
+from cotrain.engines.shapes import shape_of
 from cotrain.errors import NonFiniteError, UserError, suggest
 
 
@@ -18,8 +20,14 @@ class RewardModel:
     """It reads what TRL would give it, and waits in the host's memory between steps."""
 
     def __init__(
-        self, weights: Weights, setting: str, label: str | None, conversational: bool | None
+        self,
+        weights: Weights,
+        setting: str,
+        label: str | None,
+        conversational: bool | None,
+        meter: Meter,
     ) -> None:
+        self._meter = meter
         self._setting, self._conversational = setting, conversational
         self._tokenizer = load_pretrained(AutoTokenizer, weights, truncation_side="left")
         self._model, report = load_pretrained(
@@ -30,7 +38,7 @@ class RewardModel:
         )
         if missing := sorted(report["missing_keys"]):  # transformers has made them up at random
             raise UserError(f"{setting}: {weights.base} is no reward model; it lacks {missing[0]}")
-        config = self._model.config
+        config, self._shape = self._model.config, shape_of(self._model)
         self._labels = {name: index for index, name in config.id2label.items()}
         if (label is not None or len(self._labels) > 1) and label not in self._labels:
             raise UserError(
@@ -60,6 +68,7 @@ class RewardModel:
         framed = {"add_special_tokens": not has_template and bool(self._tokenizer.cls_token)}
         is_cut = len(self._tokenizer.encode(whole, verbose=False, **framed)) > self._context
         ids = self._tokenizer.encode(whole, truncation=True, max_length=self._context, **framed)
+        self._meter.flops += self._shape.reading(len(ids))
         logits = self._model(torch.tensor([ids], device=device())).logits[0].float()
         if not logits.isfinite().all():
             raise NonFiniteError(f"{self._setting}: the model's output")

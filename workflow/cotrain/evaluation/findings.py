@@ -1,6 +1,6 @@
 """What a study's tables say, in sentences."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 from typing import Any
@@ -12,6 +12,7 @@ from cotrain.core.rewards import is_reward
 from cotrain.core.tags import EVALUATOR, EXECUTOR
 from cotrain.evaluation.intervals import Interval
 from cotrain.evaluation.learning import unlearned
+from cotrain.evaluation.scores import GAIN
 from cotrain.evaluation.tables import ON_START, answered_sets
 
 MOST_ARMS_IN_ALL_PAIRS = 6  # beyond this, each arm is set against the first alone
@@ -39,10 +40,15 @@ class Findings:
     has_trends: bool = True
     unseeded: Collection[str] = ()  # the arms whose seeds all have the same weights
     starts: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # by arm and role
+    claims: Sequence[str] = ()  # a sentence on each
+    runs: pd.DataFrame | None = None
+    worlds: int = 0  # of the lab model
 
     def table(self) -> pd.DataFrame:
         topics = {
             "Scope": self._scope(),
+            "Claims": iter(self.claims),
+            "Collapses": self._collapses(),
             "Not compared": self._not_compared(),
             "Warnings": self._warnings(),
             "Between arms": self._between_arms(),
@@ -76,12 +82,27 @@ class Findings:
             )
             if len(once) < len(self._arms):
                 yield f"Each other arm was trained with {seeds} seeds, which its intervals cover."
+        if 0 < self.worlds < seeds:
+            shared = "one lab model" if self.worlds == 1 else f"{self.worlds} worlds of the lab"
+            yield f"The seeds share {shared}, and the intervals cover no other."
         yield (
             "Differences are on test problems unless stated, in percentage points with 95% "
             "intervals. About one in twenty excludes zero by chance."
         )
         if any(map(is_reward, self.comparisons.metric)):
             yield "Rewards are in their own units, and compared only between arms with the same."
+
+    def _collapses(self) -> Iterator[str]:
+        for arm, rows in self.runs.groupby("arm", sort=False) if self.runs is not None else ():
+            own = rows[rows.metric == rows.metric.iloc[0]]
+            if len(fallen := own[own.collapsed == "true"]):
+                ends = ", ".join(
+                    f"seed {r.seed} from {r.start:.3g} to {r.end:.3g}" for r in fallen.itertuples()
+                )
+                yield (
+                    f"{len(fallen)} of {len(own)} runs of {arm} collapsed, and count in all means: "
+                    f"{own.metric.iloc[0]} went in {ends}."
+                )
 
     def _not_compared(self) -> Iterator[str]:
         for arm, role in self._unlearned:
@@ -117,6 +138,11 @@ class Findings:
                 text = f"{arm} against {baseline} on {dataset}, after {effort}: it {clauses}."
                 if (steps or other_steps) and self._start_apart(arm, baseline):
                     text += " They differ in their starting weights too, and not only in training."
+                    gains = {name + GAIN: f"gained {title}" for name, title in ACCURACIES.items()}
+                    if found := dict(self._clauses(arm, baseline, gains, "steps", "test")).get(
+                        dataset
+                    ):
+                        text += f" From there, it {found}."
                 yield text + self._at_equal_tokens(arm, baseline, dataset)
 
     def _start_apart(self, arm: str, baseline: str) -> bool:
@@ -171,7 +197,9 @@ class Findings:
             named = titles | (IN_AN_ENVIRONMENT if EXECUTOR in set(rows.role) else {})
             clauses = [
                 _clause(
-                    Interval(row.delta, row.low, row.high), named[row.metric], is_reward(row.metric)
+                    Interval(row.delta, row.low, row.high),
+                    named[row.metric],
+                    is_reward(row.metric.removesuffix(GAIN)),
                 )
                 for row in rows.itertuples()
             ]

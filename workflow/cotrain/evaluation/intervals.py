@@ -1,4 +1,4 @@
-"""95% intervals for the mean of a [seeds, problems] table of scores.
+"""Intervals for the mean of a [seeds, problems] table of scores, at a level of 1 - `alpha`.
 
 Seeds and problems are both random, and crossed: every seed meets the same problems. The variance
 comes from the two-way analysis of variance, with Satterthwaite's degrees of freedom. With one seed,
@@ -6,13 +6,18 @@ only the problems' part can be seen. A single problem rules out no value.
 """
 
 import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 Scores = NDArray[np.float64]
+
+ALPHA = 0.05
+FEW_PROBLEMS = 30  # that differ; with fewer, Student's distribution overstates the evidence
+MOST_COLLAPSES = 0.25  # the largest share of runs that an interval allows to collapse unseen
 
 
 class Interval(NamedTuple):
@@ -20,25 +25,34 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    def including(self, values: Iterable[float]) -> "Interval":
+        ends = [self.low, self.high, *values]
+        return Interval(self.value, min(ends), max(ends))
 
-def difference_interval(differences: Scores, trials: float = math.inf) -> Interval:
-    """Return the interval of paired differences, which may rest on fewer `trials`."""
+
+def difference_interval(
+    differences: Scores, trials: float = math.inf, alpha: float = ALPHA
+) -> Interval:
+    """Return the interval of paired differences of rates, which may rest on fewer `trials`."""
     mean = float(differences.mean())
     if differences.shape[1] == 1:
         return Interval(mean, -1.0, 1.0)
-    variance, quantile = _spread(differences)
     # Problems that all agree have no variance, yet this share could differ without being drawn.
-    unseen = 1 - 0.025 ** (1 / min(differences.shape[1], trials))
-    margin = max(quantile * math.sqrt(variance), unseen)
-    return Interval(mean, mean - margin, mean + margin)
+    unseen = 1 - (alpha / 2) ** (1 / min(differences.shape[1], trials))
+    return paired_interval(differences, alpha).including([mean - unseen, mean + unseen])
 
 
-def mean_interval(scores: Scores) -> Interval:
-    """Return Student's interval for scores of any scale, or for their paired differences."""
+def paired_interval(differences: Scores, alpha: float = ALPHA) -> Interval:
+    """Return the interval of paired differences on any scale."""
+    return mean_interval(differences, alpha).including(_exact_ends(differences.mean(axis=0), alpha))
+
+
+def mean_interval(scores: Scores, alpha: float = ALPHA) -> Interval:
+    """Return Student's interval for scores of any scale."""
     mean = float(scores.mean())
     if scores.shape[1] == 1:
         return Interval(mean, -math.inf, math.inf)
-    variance, quantile = _spread(scores)
+    variance, quantile = _spread(scores, alpha)
     margin = quantile * math.sqrt(variance)
     return Interval(mean, mean - margin, mean + margin)
 
@@ -51,7 +65,7 @@ def unpaired_interval(ours: Interval, theirs: Interval) -> Interval:
     return Interval(delta, delta - below, delta + above)
 
 
-def rate_interval(scores: Scores, trials: float = math.inf) -> Interval:
+def rate_interval(scores: Scores, trials: float = math.inf, alpha: float = ALPHA) -> Interval:
     """Return Wilson's interval for a rate, at the effective size. It has a width at 0 and 1.
 
     `trials` caps that size.
@@ -59,7 +73,7 @@ def rate_interval(scores: Scores, trials: float = math.inf) -> Interval:
     rate = min(max(float(scores.mean()), 0.0), 1.0)
     if scores.shape[1] == 1:
         return Interval(rate, 0.0, 1.0)
-    variance, quantile = _spread(scores)
+    variance, quantile = _spread(scores, alpha)
     size = rate * (1 - rate) / variance if variance > 1e-15 else scores.shape[1]
     shrink = quantile**2 / min(size, trials)
     centre = (rate + shrink / 2) / (1 + shrink)
@@ -69,12 +83,45 @@ def rate_interval(scores: Scores, trials: float = math.inf) -> Interval:
     )
 
 
-def _spread(scores: Scores) -> tuple[float, float]:
+def unseen_collapses(seeds: int, alpha: float = ALPHA) -> float:
+    """Return the share of runs that may collapse, although none of so many seeds did.
+
+    They would miss that share with a chance of 2 * `alpha`. One seed says nothing about runs.
+    """
+    return min(MOST_COLLAPSES, max(0, 1 - (2 * alpha) ** (1 / seeds))) if seeds > 1 else 0
+
+
+def p_value(interval_at: Callable[[float], Interval]) -> float:
+    """Return the smallest `alpha` at which the interval excludes zero, from 1e-12 up."""
+    low, high = math.log(1e-12), 0.0
+    for _ in range(40):
+        interval = interval_at(math.exp(middle := (low + high) / 2))
+        low, high = (middle, high) if interval.low <= 0 <= interval.high else (low, middle)
+    return math.exp(high)
+
+
+def _exact_ends(differences: Scores, alpha: float) -> list[float]:
+    """Return the ends of McNemar's exact interval, where few problems differ.
+
+    Differences of other sizes than 1 count as fractions or multiples of their typical size.
+    """
+    if (total := float(abs(differences).sum())) < 1e-9:
+        return []
+    unit = float((differences**2).sum()) / total
+    wins, losses = (float(np.maximum(sign * differences, 0).sum()) / unit for sign in (1, -1))
+    if wins + losses >= FEW_PROBLEMS:
+        return []
+    least = betaincinv(wins, losses + 1, alpha / 2) if wins else 0
+    most = betaincinv(wins + 1, losses, 1 - alpha / 2) if losses else 1
+    return [total / len(differences) * (2 * float(share) - 1) for share in (least, most)]
+
+
+def _spread(scores: Scores, alpha: float) -> tuple[float, float]:
     """Return the variance of the table's mean, and the t quantile that goes with it."""
     seeds, problems = scores.shape
     by_problem = float(scores.mean(axis=0).var(ddof=1)) / problems
     if seeds == 1:
-        return by_problem, _quantile(problems - 1)
+        return by_problem, _quantile(problems - 1, alpha)
     by_seed = float(scores.mean(axis=1).var(ddof=1)) / seeds
     residuals = scores - scores.mean(axis=0) - scores.mean(axis=1, keepdims=True) + scores.mean()
     # Each of the two terms above contains this noise, and it must be counted once.
@@ -82,8 +129,8 @@ def _spread(scores: Scores) -> tuple[float, float]:
     variance = max(by_seed - noise, 0) + max(by_problem - noise, 0) + noise
     uncertainty = by_seed**2 / (seeds - 1) + by_problem**2 / (problems - 1)
     freedom = variance**2 / uncertainty if uncertainty else math.inf
-    return variance, _quantile(min(freedom, scores.size - 1))
+    return variance, _quantile(min(freedom, scores.size - 1), alpha)
 
 
-def _quantile(freedom: float) -> float:
-    return float(stdtrit(freedom, 0.975))
+def _quantile(freedom: float, alpha: float) -> float:
+    return -float(stdtrit(freedom, alpha / 2))

@@ -1,11 +1,12 @@
 """Find the runs in which a role's weights were meant to learn, and never did."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
 from cotrain.core.tags import EVALUATOR
+from cotrain.evaluation.tables import Comparison
 
 NEVER_LEARNED = "never learned"
 
@@ -42,13 +43,16 @@ def unlearned(alarms: pd.DataFrame, seeds: int) -> list[tuple[str, str]]:
     return list(counts.index[counts == seeds])
 
 
-def without(comparisons: pd.DataFrame, roles: Sequence[tuple[str, str]]) -> pd.DataFrame:
+def without(
+    comparisons: Iterable[Comparison], roles: Sequence[tuple[str, str]]
+) -> list[Comparison]:
     """Drop the comparisons that would pass off these untrained roles as their method's result."""
-    for arm, role in roles:
-        of_arm = (comparisons.arm == arm) | (comparisons.baseline == arm)
-        of_role = (comparisons.role == EVALUATOR) == (role == EVALUATOR)
-        comparisons = comparisons[~(of_arm & of_role)]
-    return comparisons
+    idle = {(arm, role == EVALUATOR) for arm, role in roles}
+    return [
+        own
+        for own in comparisons
+        if idle.isdisjoint((arm, own.role == EVALUATOR) for arm in (own.arm, own.baseline))
+    ]
 
 
 def _taught_roles(training: pd.DataFrame) -> set[tuple[str, int, str]]:

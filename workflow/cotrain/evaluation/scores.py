@@ -8,6 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from cotrain.core.credit import group_by
+from cotrain.core.rewards import is_reward
+
+# The metrics that say how good a system is. Each has a gain and an area under its curve too.
+HEADLINES = ("accuracy", "sampled_accuracy", "f1", "score", "reward", "sampled_reward")
+GAIN, AREA = "_gain", "_area"
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,18 @@ class Metric:
 
     def named(self, metric: str) -> "Metric":
         return replace(self, metric=metric)
+
+
+def is_rate(metric: str) -> bool:
+    """Return whether a metric with a score for each problem lies between 0 and 1."""
+    return not (is_reward(metric) or metric.endswith("_mean"))
+
+
+def per_response(role: str, name: str, values: Sequence[tuple[str, float]]) -> Metric:
+    """Average over responses, each given with its problem. All problems have equally many."""
+    by_problem = group_by(values, itemgetter(0))
+    scores = {own[0][0]: fmean(value for _, value in own) for own in by_problem}
+    return Metric(role, name, fmean(value for _, value in values), len(values), scores)
 
 
 def mean_of(role: str, name: str, values: Sequence[float]) -> Metric:
@@ -92,6 +109,15 @@ def by_kind(
     return greedy, {own[0]["problem_id"]: own for own in samples}
 
 
+def accuracy_names(samples: int) -> set[str]:
+    sampled = ["sampled_accuracy", *(f"pass@{k}" for k in _pass_sizes(samples))]
+    return {"accuracy", *sampled * bool(samples)}
+
+
+def _pass_sizes(samples: int) -> list[int]:
+    return sorted({samples, *(2**power for power in range(samples.bit_length()))})
+
+
 def accuracies(
     role: str, greedy: Mapping[str, bool], sampled: Mapping[str, Sequence[bool]]
 ) -> Iterator[Metric]:
@@ -100,6 +126,6 @@ def accuracies(
     right = {problem: sum(outcomes) for problem, outcomes in sampled.items()}
     samples = len(next(iter(sampled.values())))
     yield over_problems(role, "sampled_accuracy", {p: c / samples for p, c in right.items()})
-    for k in sorted({samples, *(2**power for power in range(samples.bit_length()))}):
+    for k in _pass_sizes(samples):
         scores = {problem: pass_at(k, samples, count) for problem, count in right.items()}
         yield over_problems(role, f"pass@{k}", scores)

@@ -4,114 +4,130 @@
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import permutations
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import pairwise, permutations
+from operator import add
+from typing import NamedTuple
 
 import pandas as pd
 
 from cotrain.config.study import START
-from cotrain.core.rewards import is_reward
 from cotrain.core.tags import EVALUATOR
-from cotrain.evaluation.intervals import (
-    Interval,
-    difference_interval,
-    mean_interval,
-    rate_interval,
-    unpaired_interval,
-)
+from cotrain.evaluation.intervals import ALPHA, Interval
+from cotrain.evaluation.scores import AREA, GAIN, HEADLINES
+from cotrain.evaluation.sheets import Sheet
 
 MEASURE = ["dataset", "split", "role", "metric"]
 RESULT_COLUMNS = ["arm", "round", *MEASURE, "value", "low", "high", "seeds", "problems"]
 COMPARISON_COLUMNS = ["arm", "baseline", "basis", *MEASURE, "delta", "low", "high", "seeds"]
 ON_START = "balanced_accuracy_on_start"
-EQUAL_TOKENS = 0.05  # token counts within this share of each other count as equal
+EQUAL_COST = 0.05  # costs within this share of each other count as equal
 
-Tokens = Mapping[str, Sequence[float]]  # by arm, the mean over seeds after each round
+Costs = Mapping[str, Sequence[float]]  # by arm, the mean over seeds after each round
+Spending = Mapping[str, Costs]  # by basis: `steps`, `tokens` and `compute`
 Measured = tuple[str, str, str]  # an arm, a role and a metric
 Moment = tuple[str, int]  # an arm and a round
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """One metric of one arm at one moment."""
-
-    scores: pd.DataFrame  # [seeds, problems]
-    trials: float
-    is_rate: bool = True
-
-    @classmethod
-    def of(cls, rows: pd.DataFrame) -> "Sheet":
-        scores = rows.pivot(index="seed", columns="problem_id", values="score")
-        # Not the sum over seeds: until they have trained, all seeds give the same greedy responses.
-        if is_reward(rows.metric.iloc[0]):  # which need not cover the same problems in each seed
-            return cls(scores.dropna(axis=1), math.inf, is_rate=False)
-        return cls(scores, rows.trials.max())
-
-    def rate(self) -> Interval:
-        if not self.is_rate:
-            return mean_interval(self.scores.to_numpy())
-        return rate_interval(self.scores.to_numpy(), self.trials)
-
-    def beside(self, other: "Sheet") -> "Sheet":
-        """Keep the seeds and the problems that both have. A metric can be undefined in some."""
-        ours, theirs = self.scores, other.scores
-        shared = ours.loc[ours.index.isin(theirs.index), ours.columns.isin(theirs.columns)]
-        return replace(self, scores=shared)
-
-    def minus(self, other: "Sheet", same_responses: bool = False) -> Interval:
-        if not self.is_rate:
-            return mean_interval((self.scores - other.scores).to_numpy())
-        trials = min(self.trials, other.trials)
-        if math.isfinite(trials) and not same_responses:
-            return unpaired_interval(self.rate(), other.rate())
-        return difference_interval((self.scores - other.scores).to_numpy(), trials)
+class Comparison(NamedTuple):
+    arm: str
+    baseline: str
+    basis: str
+    dataset: str
+    split: str
+    role: str
+    metric: str
+    interval_at: Callable[[float], Interval]  # given alpha
+    seeds: int
 
 
 def results(scores: pd.DataFrame, unseeded: Collection[str] = ()) -> pd.DataFrame:
     """Average over seeds. The `unseeded` arms have the same weights in all, so they count one."""
-    sheets = (
-        (names, Sheet.of(r)) for names, r in scores.groupby(["arm", "round", *MEASURE], sort=False)
-    )
-    rows = [
-        (*names, *sheet.rate(), *sheet.scores.shape) for names, sheet in sheets if sheet.scores.size
-    ]
+    sheets = {
+        (*moment, *measure): sheet
+        for measure, group in scores.groupby(MEASURE, sort=False)
+        for moment, sheet in sheets_of(group).items()
+    }
+    order = scores[["arm", "round", *MEASURE]].drop_duplicates().itertuples(index=False)
+    found = ((names, sheets.get(tuple(names))) for names in order)
+    rows = [(*names, *sheet.interval(), *sheet.scores.shape) for names, sheet in found if sheet]
     table = pd.DataFrame(rows, columns=RESULT_COLUMNS)
     return table.assign(seeds=table.seeds.mask(table.arm.isin(unseeded), 1))
 
 
-def comparisons(
-    scores: pd.DataFrame, tokens: Tokens, unseeded: Collection[str] = ()
-) -> pd.DataFrame:
+def sheets_of(measure: pd.DataFrame) -> dict[Moment, Sheet]:
+    """Return each arm's and round's sheet of one metric, with its gain over round 0."""
+    sheets = {moment: Sheet.of(part) for moment, part in measure.groupby(["arm", "round"])}
+    return {m: own.after(sheets.get((m[0], 0))) for m, own in sheets.items() if own.scores.size}
+
+
+def compare(
+    scores: pd.DataFrame, spending: Spending, unseeded: Collection[str] = ()
+) -> Iterator[Comparison]:
     """Compare each arm with its own start and each other arm, on equal problems."""
-    rows, answered, pairs = [], answered_sets(scores), list(_pairs(tokens))
-    for measure, group in scores.groupby(MEASURE, sort=False):
-        dataset, _, _, metric = measure
-        fixed = metric == ON_START or dataset not in answered
-        sheets = {moment: Sheet.of(part) for moment, part in group.groupby(["arm", "round"])}
+    answered, pairs = answered_sets(scores), list(_pairs(spending))
+    for (dataset, split, role, metric), group in scores.groupby(MEASURE, sort=False):
+        fixed, sheets = metric == ON_START or dataset not in answered, sheets_of(group)
         for arm, baseline, basis, moments in pairs:
-            ours, theirs = map(sheets.get, moments)
-            if ours is None or theirs is None:
-                continue  # an arm without this role, or a round that was not measured here
-            ours, theirs = ours.beside(theirs), theirs.beside(ours)
-            if ours.scores.size:
-                seeds = 1 if arm in unseeded or baseline in unseeded else len(ours.scores)
-                rows.append((arm, baseline, basis, *measure, *ours.minus(theirs, fixed), seeds))
+            views = {metric: [sheets.get(moment) for moment in moments]}
+            if metric in HEADLINES and baseline != START:
+                views[metric + GAIN] = _gains(sheets, moments)
+            if metric in HEADLINES and split == "validation":
+                views[metric + AREA] = [area(sheets, spending[basis], m) for m in moments]
+            for name, (ours, theirs) in views.items():
+                # An arm may lack the role, or a round may not have been measured here.
+                if ours and theirs and (ours := ours.beside(theirs)).scores.size:
+                    seeds = 1 if arm in unseeded or baseline in unseeded else len(ours.scores)
+                    interval_at = partial(ours.minus, theirs.beside(ours), fixed)
+                    place = arm, baseline, basis, dataset, split, role
+                    yield Comparison(*place, name, interval_at, seeds)
+
+
+def comparison_table(comparisons: Iterable[Comparison]) -> pd.DataFrame:
+    rows = [(*own[:-2], *own.interval_at(ALPHA), own.seeds) for own in comparisons]
     return pd.DataFrame(rows, columns=COMPARISON_COLUMNS)
 
 
-def of_equal_rewards(table: pd.DataFrame, meanings: Mapping[Measured, object]) -> pd.DataFrame:
+def _gains(sheets: Mapping[Moment, Sheet], moments: Sequence[Moment]) -> list[Sheet | None]:
+    """Return both arms' gains, if their starts differ. Otherwise they would say nothing new."""
+    ends = [sheets.get(moment) for moment in moments]
+    first, second = starts = [sheets.get((arm, 0)) for arm, _ in moments]
+    if not (first and second) or first.scores.equals(second.scores):
+        return [None, None]
+    return [
+        end and start and end.gains_over(start) for end, start in zip(ends, starts, strict=True)
+    ]
+
+
+def area(sheets: Mapping[Moment, Sheet], costs: Costs, end: Moment) -> Sheet | None:
+    """Return the mean height of an arm's curve up to a round, by the trapezoid rule over costs."""
+    arm, last = end
+    spent, curve = costs[arm][: last + 1], [sheets.get((arm, n)) for n in range(last + 1)]
+    points = [(cost, sheet.scores) for cost, sheet in zip(spent, curve, strict=True) if sheet]
+    if len(points) <= last or math.isnan(spent[-1]) or not curve[0]:
+        return None
+    if not spent[-1]:
+        return curve[0]
+    strips = [(b - a) * (left + right) / 2 for (a, left), (b, right) in pairwise(points)]
+    heights = (reduce(add, strips) / spent[-1]).dropna(how="all").dropna(axis=1)
+    return replace(curve[0], scores=heights).after(curve[0])
+
+
+def of_equal_rewards(
+    comparisons: Iterable[Comparison], meanings: Mapping[Measured, object]
+) -> list[Comparison]:
     """Drop the comparisons of two arms whose rewards have one name and different meanings."""
 
-    def meaning(arm: str, role: str, metric: str) -> object:
-        return meanings.get((arm, role, metric.removeprefix("sampled_")))
+    def meaning(arm: str, own: Comparison) -> object:
+        name = own.metric.removeprefix("sampled_")
+        plain = name.removesuffix(GAIN).removesuffix(AREA)
+        return meanings.get((arm, own.role, name), meanings.get((arm, own.role, plain)))
 
-    alike = [
-        row.baseline == START
-        or meaning(row.arm, row.role, row.metric) == meaning(row.baseline, row.role, row.metric)
-        for row in table.itertuples()
+    return [
+        c for c in comparisons if c.baseline == START or meaning(c.arm, c) == meaning(c.baseline, c)
     ]
-    return table.loc[alike]
 
 
 def answered_sets(table: pd.DataFrame) -> set[str]:
@@ -132,23 +148,24 @@ def best_against_majority(scores: pd.DataFrame) -> dict[str, tuple[int, Interval
     return found
 
 
-def rounds_at_equal_tokens(tokens: Tokens, *arms: str) -> list[Moment] | None:
-    """Return each arm's round that ended with the cheapest arm's tokens, if all have one."""
-    least = min(tokens[arm][-1] for arm in arms)
-    margin, moments = least * EQUAL_TOKENS, []
+def rounds_at_equal_cost(costs: Costs, *arms: str) -> list[Moment] | None:
+    """Return each arm's round that ended at the cheapest arm's cost, if all have one."""
+    least = min(costs[arm][-1] for arm in arms)
+    margin, moments = least * EQUAL_COST, []
     for arm in arms:
-        near = [n for n, spent in enumerate(tokens[arm]) if abs(spent - least) <= margin]
-        if not (least and near):
+        near = [n for n, spent in enumerate(costs[arm]) if abs(spent - least) <= margin]
+        if not (least and near) or math.isnan(costs[arm][-1]):
             return None
         moments.append((arm, near[-1]))  # the latest, since only an arm's last round is tested
     return moments
 
 
-def _pairs(tokens: Tokens) -> Iterator[tuple[str, str, str, list[Moment]]]:
-    last = {arm: (arm, len(spent) - 1) for arm, spent in tokens.items()}
-    for arm in (arm for arm, spent in tokens.items() if len(spent) > 1):
+def _pairs(spending: Spending) -> Iterator[tuple[str, str, str, list[Moment]]]:
+    last = {arm: (arm, len(spent) - 1) for arm, spent in spending["steps"].items()}
+    for arm in (arm for arm, (_, rounds) in last.items() if rounds):
         yield arm, START, "steps", [last[arm], (arm, 0)]
-    for arm, baseline in permutations(tokens, 2):
+    for arm, baseline in permutations(last, 2):
         yield arm, baseline, "steps", [last[arm], last[baseline]]
-        if moments := rounds_at_equal_tokens(tokens, arm, baseline):
-            yield arm, baseline, "tokens", moments
+        for basis in (basis for basis in spending if basis != "steps"):
+            if moments := rounds_at_equal_cost(spending[basis], arm, baseline):
+                yield arm, baseline, basis, moments

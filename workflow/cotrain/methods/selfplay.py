@@ -67,6 +67,13 @@ class EvaluatorRewards(Section):
     block: float = 5
     """For each of `<evaluate>` and `<verify>` that appears exactly once."""
 
+    def gaps(self) -> dict[bool, float]:
+        """Return what a true verdict earns more than a false one, on right and wrong solutions."""
+        return {
+            True: self.right_accepted - self.right_rejected,
+            False: self.wrong_rejected - self.wrong_accepted,
+        }
+
     def score(self, critique: Turn, right: bool, verdict: bool | None) -> dict[str, float]:
         outcome = getattr(self, outcome_name(right, verdict))
         format_bonus = self.block * clean_blocks(critique, "evaluate", "verify")
@@ -75,6 +82,7 @@ class EvaluatorRewards(Section):
 
 class SelfPlay(SolvingMethod):
     label_sources = LABELLED
+    credit_version = 2
     roles = (GENERATOR, EVALUATOR)
 
     async def solve_and_judge(self, episode: Episode, n: int) -> dict[Turn, list[Turn]]:
@@ -102,7 +110,8 @@ class SelfPlay(SolvingMethod):
         critiques = of_role(turns, EVALUATOR)
         advantages = outcome_advantages(of_role(turns, GENERATOR), by_problem)
         if self.options.balance_classes:
-            return advantages | class_balanced(critiques, evaluator_group, label=truth_of)
+            gaps = self.options.evaluator_rewards.gaps()
+            return advantages | class_balanced(critiques, evaluator_group, truth_of, gaps)
         return advantages | outcome_advantages(critiques, evaluator_group)
 
 

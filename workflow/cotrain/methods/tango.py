@@ -170,7 +170,8 @@ class Tango(SolvingMethod):
             return advantages
         batch = Counter(truth_of(group[0]) for group in groups)
         self._counts = running_counts(self._counts, batch)
-        weights = class_weights(self._counts, batch)
+        is_equal = self.options.class_weights == "equal"
+        weights = equal_weights(batch) if is_equal else class_weights(self._counts, batch)
         # On advantages, because standardising would undo a weight on rewards.
         return {t: [weights[truth_of(t)] * a for a in values] for t, values in advantages.items()}
 
@@ -199,6 +200,11 @@ def class_weights(counts: Mapping[bool, float], batch: Counter[bool]) -> dict[bo
     raw = {label: 1 / (math.sqrt(counts[label]) + EPSILON) for label in batch}
     mean = fmean(raw[label] for label in batch.elements())
     return {label: weight / mean for label, weight in raw.items()}
+
+
+def equal_weights(batch: Counter[bool]) -> dict[bool, float]:
+    """Give both classes half of the batch's weight. One alone could only teach a bias."""
+    return {label: (len(batch) == 2) * batch.total() / (2 * n) for label, n in batch.items()}
 
 
 def _solution(critique: Turn) -> Turn | None:

@@ -45,6 +45,8 @@ class TangoOptions(Section):
     """Of the format score, in the verifier's reward."""
     balance_classes: bool = True
     """Weigh the verifier's advantages by how rare right and wrong solutions are."""
+    class_weights: Literal["sqrt", "equal"] = "sqrt"
+    """The paper's `sqrt` still favours the common verdict. With `equal`, both pull alike."""
     step_rewards: Literal["verifier", "exact"] = "verifier"
     """`exact` takes them from the lab's task."""
     outcome_reward: Literal["grader", "verifier"] = "grader"

@@ -82,15 +82,19 @@ class StartPlanner(ABC):
                     f"{self._key(name)}.model: the lab model learns to search from a method's "
                     f"demonstrations, and {self.arm.method} has none; name a pretrained model"
                 )
+            worlds = policy.lab.worlds
+            world = self.seed if worlds == "each" else worlds[self.seed % len(worlds)]
             spec = PretrainSpec(
                 data=self.data,
                 task=self.plan.task,
-                settings=policy.lab,
+                settings=policy.lab.model_copy(update={"worlds": [0]}),
+                world=world,
                 dialogue=shown,
                 prompts=self._prompts(name, self.arm.roles if shown else ()),
                 experience=self.experience,
             )
             label = f"lab model for {self.arm.method}" if shown else "lab model"
+            label += f" of world {world}" * (worlds != [0])
             return WeightsRef(base=self.plan.add(spec, label) / "policy")
         if policy.sft:
             lora = _sft_lora(policy, policy.sft)

@@ -16,6 +16,7 @@ from cotrain.pipeline.arms import ResolvedArm, is_label_free, resolve_arms
 from cotrain.pipeline.keys import Ref, WeightsRef
 from cotrain.pipeline.locations import find_file
 from cotrain.pipeline.plan import Plan, Snapshot
+from cotrain.pipeline.plan_claims import plan_claims
 from cotrain.pipeline.plan_data import plan_datasets, plan_labelled_sets
 from cotrain.pipeline.plan_environment import plan_environment, plan_trajectories
 from cotrain.pipeline.plan_evaluation import EvaluationPlanner
@@ -94,6 +95,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         audits=evaluation.audits,
         sweeps=[(arm.name, arm.parent, *level) for arm in arms for level in arm.levels.items()],
         preparation=preparation,
+        claims=plan_claims(study, known, rewards, list(datasets)),
     )
     tables = plan.add(collecting, "tables")
     has_content = {

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from cotrain import sandbox
 from cotrain.config.base import Section
+from cotrain.config.claims import Claim
 from cotrain.config.credentials import read_key
 from cotrain.config.data import GENERATED, Data
 from cotrain.config.policy import Critiques, LabModel, Lora, Optimizer, Sft
@@ -121,6 +122,7 @@ class PretrainSpec(Spec):
     dialogue: ResponderSpec | None = None
     prompts: dict[str, Prompt] = Field(default_factory=dict)  # of that dialogue
     experience: Ref | None = None
+    world: int = 0  # which draws its faults and its first weights
 
 
 class CritiquesSpec(Spec):
@@ -136,6 +138,11 @@ class CritiquesSpec(Spec):
     teacher: WeightsRef | None  # a local one
     stepwise: bool = False
     seed: int
+
+    @property
+    def revision(self) -> int:
+        """Return 2 where rules write a verdict on each step of a real solution."""
+        return 2 if self.stepwise else 1
 
     def uses_chat_template(self) -> bool:
         local = self.settings.teacher if self.teacher else None
@@ -218,8 +225,9 @@ class RoundSpec(Spec):
 
     @property
     def revision(self) -> int:
-        """Return 2 for user code, whose attributes are kept and whose reads are noted."""
-        return 2 if any(find(UserCode, self)) or any(find(UserTool, self)) else 1
+        """Return the method's, and 1 more for user code, whose attributes and reads are kept."""
+        is_users = any(find(UserCode, self)) or any(find(UserTool, self))
+        return is_users + method_class(self.method).credit_version
 
     def build(self) -> Method:
         return method_class(self.method).of(self.task.build(), self.train, self.options)
@@ -350,7 +358,7 @@ class JudgeSpec(Spec):
 
 class ScoreSpec(Spec):
     rule = "score_turns"
-    revision: ClassVar = 2
+    revision: ClassVar = 3
 
     problems: Ref
     task: TaskSpec
@@ -385,7 +393,7 @@ class StepAudit(Place):
 
 class TablesSpec(Spec):
     rule = "collect_tables"
-    revision: ClassVar = 2
+    revision: ClassVar = 3
 
     measurements: list[Measurement]
     crossplay: list[CrossPlay]
@@ -393,6 +401,7 @@ class TablesSpec(Spec):
     audits: list[StepAudit]
     sweeps: list[tuple[str, str, str, str]]  # an arm, the one it came from, an axis and its level
     preparation: list[tuple[str, Ref]]  # the jobs before round 1, whose counts are reported
+    claims: list[Claim] = Field(default_factory=list)  # each with its role and data set
 
 
 class ReportSpec(Spec):

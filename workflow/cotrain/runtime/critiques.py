@@ -7,9 +7,18 @@ from typing import cast
 import pyarrow as pa
 
 from cotrain.core.play import Episode
+from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role, column_slots
 from cotrain.core.seeds import derive_seed, rng
-from cotrain.core.tags import CLOSING, EVALUATOR, GENERATOR, OPENING, parse_verdict, tidy_critique
+from cotrain.core.tags import (
+    CLOSING,
+    EVALUATOR,
+    GENERATOR,
+    OPENING,
+    format_solution,
+    parse_verdict,
+    tidy_critique,
+)
 from cotrain.core.turns import Turn
 from cotrain.core.weights import Remote
 from cotrain.engines.endpoint import EndpointSampler
@@ -18,6 +27,7 @@ from cotrain.pipeline.specs import CritiquesSpec
 from cotrain.runtime.context import Context
 from cotrain.runtime.datasets import Counts, Generation
 from cotrain.store.parquet import Row, write_rows
+from cotrain.tasks.answers.checking import corrupted
 from cotrain.tasks.text_task import TextTask
 
 TEACHER = "teacher"
@@ -64,15 +74,18 @@ def critiques(spec: CritiquesSpec, context: Context) -> Generation:
         problem, solutions = episode.problem, await episode.ask(GENERATOR, spec.settings.samples)
         distinct = list({solution.text: solution for solution in solutions}.values())
         written = await asyncio.gather(*(write(episode, solution) for solution in distinct))
+        judged = [(s.text, s.truncated, own) for s, own in zip(distinct, written, strict=True)]
+        for text in _with_a_known_error(problem, spec.seed) if spec.stepwise else ():
+            judged.append((text, False, task.critique(problem, text, stepwise=True)))
         return [
             {
                 "problem_id": problem.id,
                 "question": problem.question,
-                "response": solution.text,
-                "right": task.grade(problem, solution.text, solution.truncated).correct,
+                "response": text,
+                "right": task.grade(problem, text, truncated).correct,
                 "critique": critique,
             }
-            for solution, critique in zip(distinct, written, strict=True)
+            for text, truncated, critique in judged
         ]
 
     def finish(rows: list[Row]) -> Counts:
@@ -89,6 +102,15 @@ def critiques(spec: CritiquesSpec, context: Context) -> Generation:
     weights = {GENERATOR: spec.solver} | ({TEACHER: spec.teacher} if spec.teacher else {})
     seed = derive_seed(spec.seed, "critiques")
     return Generation(problems, play, SCHEMA, finish, roles, weights, endpoints, seed=seed)
+
+
+def _with_a_known_error(problem: Problem, seed: int) -> list[str]:
+    """Return the worked solution, and a copy in which one result is wrong, if it has sums."""
+    worked, answer = problem.solution or "", problem.answer or ""
+    spoilt = corrupted(worked, answer, rng(seed, "corruption", problem.id))
+    if spoilt is None or spoilt[1] == answer:
+        return []
+    return [format_solution(worked, answer), format_solution(*spoilt)]
 
 
 def select(rows: Sequence[Row], seed: int) -> tuple[list[Row], dict[str, int]]:

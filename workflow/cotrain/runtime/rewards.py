@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 
 from cotrain.core.credit import group_by
+from cotrain.core.flops import Meter
 from cotrain.core.problem import Problem
 from cotrain.core.rewards import REWARD, Sample, WeightedReward, score_samples
 from cotrain.core.tags import EVALUATOR, GENERATOR
@@ -18,20 +19,24 @@ from cotrain.store.parquet import Row
 BATCH = 256  # turns for one call of a reward
 
 
-def open_rewards(rewards: Rewards, plan: Plan) -> dict[str, list[WeightedReward]]:
+def open_rewards(
+    rewards: Rewards, plan: Plan, meter: Meter | None = None
+) -> dict[str, list[WeightedReward]]:
+    """Load each role's rewards. `meter` counts the arithmetic of those that are models."""
+    meter = meter or Meter()
     return {
-        role: [_open(spec, role, plan, isinstance(own, UserCode)) for spec in listed(own)]
+        role: [_open(spec, role, plan, isinstance(own, UserCode), meter) for spec in listed(own)]
         for role, own in rewards.items()
     }
 
 
-def _open(spec: RewardSpec, role: str, plan: Plan, is_alone: bool) -> WeightedReward:
+def _open(spec: RewardSpec, role: str, plan: Plan, is_alone: bool, meter: Meter) -> WeightedReward:
     if spec.model is None:
         return WeightedReward(spec.name, spec.weight, spec.caller(role), is_alone)
     from cotrain.engines.reward_model import RewardModel  # a function needs no torch
 
     weights = plan.weights(spec.model)
-    model = RewardModel(weights, spec.setting(role), spec.label, spec.conversational)
+    model = RewardModel(weights, spec.setting(role), spec.label, spec.conversational, meter)
     return WeightedReward(spec.name, spec.weight, model)
 
 

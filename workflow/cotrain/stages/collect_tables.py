@@ -10,15 +10,19 @@ from cotrain.core.rewards import REWARD
 from cotrain.core.user_code import FOR_A_KEY
 from cotrain.data.spreadsheet import as_text
 from cotrain.evaluation.alarms import alarms, has_trends
+from cotrain.evaluation.claims import claim_table, verdicts
 from cotrain.evaluation.findings import Findings
 from cotrain.evaluation.learning import Run, unlearned, without
 from cotrain.evaluation.responses import ANSWERS
+from cotrain.evaluation.runs import run_table
 from cotrain.evaluation.scores import Metric, problem_rows, total_rows
 from cotrain.evaluation.tables import (
     ON_START,
     Measured,
+    Spending,
     best_against_majority,
-    comparisons,
+    compare,
+    comparison_table,
     of_equal_rewards,
     results,
 )
@@ -81,26 +85,37 @@ def run(spec: TablesSpec, context: Context) -> None:
     scores, positions = pd.concat(parts), _positions(plan, measurements)
 
     metrics = pd.concat(totals).merge(positions, how="left")[METRIC_COLUMNS]
-    spent = positions.groupby(["arm", "round"], sort=False).generated_tokens.mean()
-    tokens = spent.groupby("arm", sort=False).agg(list).to_dict()
+    spending = _spending(positions)
     training, starts = _training(plan, measurements), _starts(plan, measurements)
     # Without a round, only SFT can tell an arm's seeds apart.
     unseeded = [
         arm
         for arm, start in starts.items()
-        if len(tokens[arm]) == 1 and all(len(set(weights)) == 1 for weights in start.values())
+        if len(spending["steps"][arm]) == 1
+        and all(len(set(weights)) == 1 for weights in start.values())
     ]
     warnings = alarms(metrics, training, _runs(plan, measurements, starts))
     untrained = unlearned(warnings, metrics.seed.nunique())
-    differences = without(comparisons(scores, tokens, unseeded), untrained)
-    differences = of_equal_rewards(differences, _reward_meanings(plan, measurements))
+    compared = without(compare(scores, spending, unseeded), untrained)
+    compared = of_equal_rewards(compared, _reward_meanings(plan, measurements))
+    differences, claims = comparison_table(compared), claim_table(spec.claims, compared)
+    runs = run_table(scores, positions)
     selection, trends = best_against_majority(scores), has_trends(training)
-    findings = Findings(metrics, differences, warnings, selection, trends, unseeded, starts)
+    findings = Findings(
+        *(metrics, differences, warnings, selection, trends, unseeded, starts),
+        claims=list(verdicts(spec.claims, claims)),
+        runs=runs,
+        worlds=len(
+            {job.settings.get("world") for job in plan.jobs.values() if job.rule == "pretrain"}
+        ),
+    )
     tables = {
         "findings": findings.table(),
         "metrics": metrics,
         "results": results(scores, unseeded),
         "comparisons": differences,
+        "claims": claims,
+        "runs": runs,
         "warnings": warnings,
         "crossplay": _crossplay(meetings),
         "calibration": pd.concat(_read(plan, m, "calibration.parquet") for m in measurements),
@@ -195,12 +210,21 @@ def _placed(table: pd.DataFrame, place: Place) -> pd.DataFrame:
 
 def _positions(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFrame:
     rounds = {(m.arm, m.seed, m.round): m.training for m in measurements}
-    start = {"step": 0, "generated_tokens": 0}
+    start = {"step": 0, "generated_tokens": 0, "flops": 0}
     return pd.DataFrame(
         {"arm": arm, "seed": seed, "round": number}
         | (read_json(plan.path(entry / "counts.json")) if entry else start)
         for (arm, seed, number), entry in rounds.items()
-    )
+    ).astype({"flops": float})
+
+
+def _spending(positions: pd.DataFrame) -> Spending:
+    """Return each arm's mean costs after each round. If one seed's is unknown, so is the mean."""
+    columns = {"steps": "step", "tokens": "generated_tokens", "compute": "flops"}
+    rounds = positions.groupby(["arm", "round"], sort=False)
+    means = rounds[list(columns.values())].agg(lambda costs: costs.mean(skipna=False))
+    by_arm = means.groupby("arm", sort=False)
+    return {basis: by_arm[column].agg(list).to_dict() for basis, column in columns.items()}
 
 
 def _on_start(meetings: dict[Meeting, list[Metric]]) -> Iterator[tuple[Place, list[Metric]]]:

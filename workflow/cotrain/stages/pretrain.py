@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 
 from cotrain.core.examples import NO_LOSS, Example
+from cotrain.core.seeds import derive_seed
 from cotrain.engines.lab_model import new_lab_model
 from cotrain.engines.learning.supervised import Recipe, fine_tune
 from cotrain.engines.models import LoadedPolicy
@@ -27,8 +28,11 @@ log = logging.getLogger(__name__)
 
 def run(spec: PretrainSpec, context: Context) -> None:
     task, settings = spec.task.lab(), spec.settings
+    if spec.world:
+        habit_seed = derive_seed("world", spec.world, settings.habit_seed)
+        settings = settings.model_copy(update={"habit_seed": habit_seed})
     context.compute = context.compute.model_copy(update={"sharding": "none"})  # it is tiny
-    policy = new_lab_model(task.vocabulary(settings), settings)
+    policy = new_lab_model(task.vocabulary(settings), settings, spec.world)
     needed = settings.max_steps * settings.batch_size // 2 + 1
     validation = context.problems(spec.data / "validation.parquet")[:CHECKED_PROBLEMS]
     with open_lesson(spec, policy.renderer, context) as lesson:
@@ -52,7 +56,7 @@ def run(spec: PretrainSpec, context: Context) -> None:
         learning_rate=settings.learning_rate,
         warmup_steps=WARMUP_STEPS,
         schedule="constant_with_warmup",
-        seed=0,
+        seed=spec.world,
     )
     examples = [example for of_role in taught.values() for example in of_role]
     _, losses = fine_tune(policy, examples, recipe, context, context.entry.work, good_enough)

@@ -1,7 +1,6 @@
 """One round: load the policies, take and record each step, and save what they have become."""
 
 import logging
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from cotrain.progress import Progress
 from cotrain.runtime.context import Context
 from cotrain.store.atomic import link_tree, read_json, write_json
 from cotrain.store.parquet import Row, join_files, read_rows, write_part, write_rows
-from cotrain.training.checkpoints import Checkpoints, step_part
+from cotrain.training.checkpoints import Checkpoints, Position, step_part
 from cotrain.training.log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_rows
 from cotrain.training.session import Session
 
@@ -20,9 +19,8 @@ log = logging.getLogger(__name__)
 def run(spec: RoundSpec, context: Context) -> None:
     train, world = spec.train, context.world
     spec.check_inputs(context.plan.path)
-    budget = train.token_budget or math.inf
     previous = context.plan.path(spec.previous) if spec.previous else None
-    if previous and read_json(previous / "counts.json")["generated_tokens"] >= budget:
+    if previous and Position(**read_json(previous / "counts.json")).has_spent(train):
         Checkpoints(context, spec.build(), {}, {}).carry_over()
         _stand_still(previous, context)
         return
@@ -35,12 +33,14 @@ def run(spec: RoundSpec, context: Context) -> None:
     before = steps.start - 1
     with session.open() as training:
         progress = Progress("step", len(steps), position.step - before)
-        while position.step + 1 in steps and position.generated_tokens < budget:
+        while position.step + 1 in steps and not position.has_spent(train):
             step, played = session.play(training, position.step + 1)
             learned, turns = training.learn(step, played), played.all_turns
 
             position.step = step.number
             position.generated_tokens += sum(t.completion.generated_tokens for t in turns)
+            flops = training.take_flops()
+            position.flops = None if position.flops is None else position.flops + flops
             if world.leads:
                 if step.number == 1:  # so that a state which cannot be saved costs no whole round
                     checkpoints.memory.state()
@@ -52,8 +52,8 @@ def run(spec: RoundSpec, context: Context) -> None:
                 progress.update(step.number - before, _rewards(summary))
             if context.checkpoint_due():
                 checkpoints.save_mid_round(position)
-    if position.generated_tokens >= budget:
-        log.info("train.token_budget is spent after step %d, so this arm ends", position.step)
+    if position.has_spent(train):
+        log.info("the budget is spent after step %d, so this arm ends", position.step)
 
     for name, learner in learners.items():
         weights = learner.state.whole_weights(world.leads)
@@ -72,7 +72,7 @@ def run(spec: RoundSpec, context: Context) -> None:
 
 def _stand_still(previous: Path, context: Context) -> None:
     if context.world.leads:
-        log.info("train.token_budget is spent, so the weights stay as they are")
+        log.info("the budget is spent, so the weights stay as they are")
         for name in ("policies", "critics"):
             if (previous / name).exists():
                 link_tree(previous / name, context.output(name))

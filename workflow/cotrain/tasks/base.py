@@ -102,6 +102,10 @@ class TaskProtocol(ABC):
         """Measure graded responses."""
 
     @abstractmethod
+    def compared_metrics(self, role: str, samples: int, judged: int | None) -> set[str]:
+        """Name a role's metrics that have intervals, given the samples that an evaluator judges."""
+
+    @abstractmethod
     def examples(self, lesson: Lesson) -> tuple[list[Example], dict[str, int]]:
         """Return SFT's rows, and counts of what was used and dropped."""
 

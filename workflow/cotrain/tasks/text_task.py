@@ -25,9 +25,10 @@ from cotrain.core.tags import (
 )
 from cotrain.core.turns import Completion, Turn
 from cotrain.errors import UserError
-from cotrain.evaluation.scores import Metric
+from cotrain.evaluation.scores import Metric, accuracy_names
 from cotrain.store.parquet import Row
-from cotrain.tasks.answers.metrics import GRADED_SCHEMA, SCHEMA, Graded, measure
+from cotrain.tasks.answers.checking import check_steps
+from cotrain.tasks.answers.metrics import DESCRIBED, GRADED_SCHEMA, SCHEMA, Graded, measure
 from cotrain.tasks.answers.steps import Review, Span, find_steps, format_step, numbered, read_review
 from cotrain.tasks.base import TaskProtocol
 from cotrain.tasks.lessons import Lesson, counted
@@ -128,6 +129,17 @@ class TextTask(TaskProtocol):
     def metrics(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> Iterable[Metric]:
         return measure([Graded.of(row, problems) for row in rows], self)
 
+    def compared_metrics(self, role: str, samples: int, judged: int | None) -> set[str]:
+        if role != GENERATOR or "grades" not in self.offers:
+            return set(DESCRIBED if role == GENERATOR else ())
+        scores = self.answer_scores(Problem("", "", ""), None)
+        names = {*DESCRIBED, *accuracy_names(samples), *scores, *(f"sampled_{s}" for s in scores)}
+        if "answers" in self.offers:
+            names |= {"agreement", *(f"majority@{n}" for n in (samples, judged or 0) if n > 1)}
+        if judged is not None:
+            names |= {"retry_accuracy", *[f"best_of@{judged}"] * (judged > 1)}
+        return names
+
     def examples(self, lesson: Lesson) -> tuple[list[Example], dict[str, int]]:
         if lesson.method:
             if not (branches := lesson.demonstrations(lesson.problems)):
@@ -208,16 +220,21 @@ class TextTask(TaskProtocol):
     def critique(
         self, problem: Problem, response: str, truncated: bool = False, stepwise: bool = False
     ) -> str | None:
-        """Work the problem, then compare answers, so that the verdict follows from the text.
+        """Write a critique whose verdict follows from its text, or None if no rule can.
 
-        No rule knows where a wrong solution went wrong, so stepwise it blames the last step.
+        One of the whole works the problem and compares answers. One of several steps checks each.
         """
         grade = self.grade(problem, response, truncated)
         if (text := self._reasons(problem, grade)) is None:
             return None
         if stepwise:
-            earlier = len(self.steps(response)) - 1
-            text = earlier * format_step("", True) + format_step(text, grade.correct)
+            steps = [step.text for step in self.steps(response)]
+            checks = check_steps(steps, problem.solution or "", grade.correct)
+            if not steps[1:] and not (checks and checks[0][0]):
+                checks = [(text, grade.correct)]
+            if checks is None:
+                return None
+            text = "".join(format_step(*check) for check in checks)
         return format_critique(text, grade.correct)
 
     def steps(self, response: str) -> list[Span]:

@@ -1,11 +1,13 @@
 """A run's checkpoints: one in the middle of the current round, and one at each round's end."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from cotrain.config.training import Train
 from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner
 from cotrain.errors import UserError
@@ -31,6 +33,12 @@ class Position:
 
     step: int = 0
     generated_tokens: int = 0
+    flops: int | None = 0  # None in a run that began before they were counted
+
+    def has_spent(self, train: Train) -> bool:
+        """Return whether one of the arm's budgets is used up."""
+        tokens, compute = train.token_budget or math.inf, train.compute_budget or math.inf
+        return self.generated_tokens >= tokens or (self.flops or 0) >= compute
 
 
 def step_part(context: Context, name: str, step: int) -> Path:
@@ -128,4 +136,4 @@ class Checkpoints:
         for role, critic in self._critics.items():
             critic.restore(folder / "critics" / role)
         self.memory.restore(folder)
-        return Position(**saved)
+        return Position(saved["step"], saved["generated_tokens"], saved.get("flops"))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 
+from cotrain.core.flops import Meter
 from cotrain.core.problem import Problem
 from cotrain.core.schedule import Step
 from cotrain.core.seeds import derive_seed
@@ -11,6 +12,7 @@ from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.learner import Learner
 from cotrain.engines.models import ModelLoader, load_renderer
 from cotrain.engines.sampling.pool import sampling_pool
+from cotrain.engines.shapes import stored_shape
 from cotrain.pipeline.specs import RoundSpec
 from cotrain.runtime.context import Context
 from cotrain.runtime.rewards import open_rewards
@@ -29,7 +31,8 @@ class Session:
         self._spec, self._context = spec, context
         self._schedule, self._is_offline = spec.schedule, spec.is_offline()
         self._problems = context.problems(spec.data / "train.parquet")
-        self._rewards = open_rewards(spec.rewards, context.plan) if context.world.leads else {}
+        self._meter, rewards = Meter(), spec.rewards if context.world.leads else {}
+        self._rewards = open_rewards(rewards, context.plan, self._meter)
         self._loader = ModelLoader(context.compute.sharding)
         self._roles, self._handles = load_policies(spec, context, self._loader)
         self.learners = {name: own.learner for name, own in self._handles.items() if own.learner}
@@ -51,7 +54,11 @@ class Session:
         ):
             game = Game(self.method, self._roles, spec.train, tools, self._rewards)
             vocabulary_of = cache(lambda policy: renderer_of(policy).vocabulary)
-            yield Training(game, self.learners, pool, world, self.critics, vocabulary_of)
+            local = (name for name in speaking if not handles[name].weights.remote)
+            shapes = {name: stored_shape(handles[name].weights) for name in local}
+            yield Training(
+                game, self.learners, pool, world, self.critics, vocabulary_of, shapes, self._meter
+            )
 
     def play(self, training: Training, number: int) -> tuple[Step, Played]:
         """Play the step of this number on the problems that the schedule gives it."""

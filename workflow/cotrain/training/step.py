@@ -8,6 +8,7 @@ from statistics import fmean
 
 from cotrain.core.batches import Gradient, Term, gradient_of, turns_of
 from cotrain.core.credit import Advantages, equal_parts, of_role
+from cotrain.core.flops import Meter, Metered, Shape
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Role, Voice
 from cotrain.core.schedule import Step
@@ -32,6 +33,8 @@ class Training:
     world: ProcessGroup = ALONE
     critics: Mapping[str, Critic] = field(default_factory=dict)  # by role
     vocabulary_of: Callable[[str], object] = lambda policy: None
+    shapes: Mapping[str, Shape] = field(default_factory=dict)  # of the policies that sample here
+    meter: Meter = field(default_factory=Meter)  # of the leader's arithmetic in play
     _seen: set[str] = field(default_factory=set)  # the policies that were to learn in this job
 
     @property
@@ -45,7 +48,10 @@ class Training:
         step = replace(step, versions={n: learner.version for n, learner in self.learners.items()})
 
         def lead(samplers: Mapping[str, Sampler]) -> Played:
-            played = self.game.play(step, problems, samplers, spares)
+            metered = {
+                n: Metered(samplers[n], shape, self.meter) for n, shape in self.shapes.items()
+            }
+            played = self.game.play(step, problems, {**samplers, **metered}, spares)
             self._check_replays(played.turns)
             return played
 
@@ -53,6 +59,11 @@ class Training:
         if self.world.leads:
             self.game.credit(played, step, [*problems, *spares])
         return self.world.broadcast(played)
+
+    def take_flops(self) -> int:
+        """Return the arithmetic of all roles since the last call, as the leader has counted it."""
+        meters = (self.meter, *(learner.meter for learner in self.learners.values()))
+        return self.world.broadcast(sum(meter.take() for meter in meters))
 
     def _check_replays(self, turns: Sequence[Turn]) -> None:
         """Refuse token ids that a role has taken from a policy with another vocabulary."""

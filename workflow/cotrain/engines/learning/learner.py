@@ -14,6 +14,7 @@ from cotrain.config.policy import Optimizer
 from cotrain.config.training import Compute, Loss, Train
 from cotrain.core.batches import Gradient
 from cotrain.core.credit import Advantages, minibatches
+from cotrain.core.flops import Meter
 from cotrain.core.schedule import learning_rate
 from cotrain.core.turns import Completion, Turn
 from cotrain.engines.devices import device, on_gpu
@@ -31,6 +32,7 @@ from cotrain.engines.learning.objective import (
 from cotrain.engines.learning.recompute import recompute_activations
 from cotrain.engines.learning.scorers import PlainScorer, end_states, scorer_of, with_last_read
 from cotrain.engines.models import LoadedPolicy
+from cotrain.engines.shapes import shape_of
 from cotrain.errors import NonFiniteError
 from cotrain.process_group import ALONE, ProcessGroup
 
@@ -75,6 +77,9 @@ class Learner:
         self.reference = reference
         self.version = 0  # how many steps this policy has learned from
         self.updates = 0  # and how many updates its optimiser has made in them
+        self.meter = Meter()
+        self._shape = shape_of(policy.model)
+        self._reference_shape = shape_of(reference.model) if reference else None
         self._settings = optimizer
         self._train = train
         self._world = world
@@ -103,7 +108,10 @@ class Learner:
         count = self._train.minibatches
         stated = [name for name in batches if count > 1 and isinstance(batches[name], Gradient)]
         parts = {name: minibatches(batches[name], count) for name in batches if name not in stated}
-        planned = [{name: self._prepare(parts[name][n]) for name in parts} for n in range(count)]
+        planned = [
+            {name: self._prepare(parts[name][n], is_read_first=n > 0) for name in parts}
+            for n in range(count)
+        ]
         for part in (part for prepared in planned[1:] for own in prepared.values() for part in own):
             with torch.no_grad():
                 part.old = self._backend.scorer(part.completions, part.train.temperature)
@@ -156,11 +164,13 @@ class Learner:
             own = self._backend.scorer(chunk, PLAIN.temperature)
             return own - self._reference(chunk, PLAIN.temperature) if self._reference else own
 
+        self.meter.flops += self._shape.forward(completions) + self._reference_cost(completions)
         return self._read(completions, read)
 
     def states(self, completions: Sequence[Completion]) -> torch.Tensor:
         """Return what `end_states` gives, in the host's memory of every rank."""
         own: dict[int, torch.Tensor] = {}
+        self.meter.flops += self._shape.forward(map(with_last_read, completions))
         for group in self._own_groups(list(map(with_last_read, completions))):
             chunk = [completions[index] for index in group] or [FILLER]
             rows = end_states(self._backend.scorer, chunk).cpu()
@@ -203,7 +213,11 @@ class Learner:
         masks = self._settings_for(batch).loss.mask_truncated
         return [t for t in batch if t.completion.token_ids and not (masks and t.truncated)]
 
-    def _prepare(self, batch: Advantages) -> list[_MicroBatch]:
+    def _reference_cost(self, completions: Sequence[Completion]) -> int:
+        return self._reference_shape.forward(completions) if self._reference_shape else 0
+
+    def _prepare(self, batch: Advantages, is_read_first: bool = False) -> list[_MicroBatch]:
+        """Divide a batch into passes, and count the arithmetic of all that a step does with it."""
         turns, loss = self._trained(batch), self._settings_for(batch).loss
         lengths: Counter[Turn] = Counter()
         for turn in turns:
@@ -215,6 +229,11 @@ class Learner:
         # Without other terms, a turn without advantage has no gradient, yet counts in the mean.
         if (self._reference is None or loss.kl == 0) and not loss.entropy:
             shares = {turn: share for turn, share in shares.items() if any(batch[turn])}
+        completions = [turn.completion for turn in shares]
+        self.meter.flops += self._train.updates_per_step * self._shape.update(completions)
+        self.meter.flops += is_read_first * self._shape.forward(completions)
+        if not all(completion.stored for completion in completions):
+            self.meter.flops += self._reference_cost(completions)
         return self._divide(shares, batch)
 
     def _own_groups(self, completions: Sequence[Completion]) -> list[list[int]]:

@@ -17,7 +17,7 @@ from cotrain.core.tags import EXECUTOR, GENERATOR, PLANNER
 from cotrain.core.turns import Turn
 from cotrain.environments import house
 from cotrain.errors import UserError
-from cotrain.evaluation.scores import Metric
+from cotrain.evaluation.scores import Metric, accuracy_names
 from cotrain.store.parquet import Row
 from cotrain.tasks.agents.metrics import SCHEMA, measure, record
 from cotrain.tasks.agents.moves import voice_of, write_move
@@ -88,6 +88,10 @@ class AgentTask(TaskProtocol):
 
     def graded(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> list[Row]:
         return list(rows)
+
+    def compared_metrics(self, role: str, samples: int, judged: int | None) -> set[str]:
+        names = {"success", "score", *accuracy_names(samples), *["sampled_score"] * bool(samples)}
+        return names if role == self.lead_role else set()
 
     def metrics(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> Iterable[Metric]:
         return measure(rows)

@@ -17,7 +17,7 @@ from cotrain.core.tags import EVALUATOR, GENERATOR, parse_verdict, without_tags
 from cotrain.evaluation.audit import Judged, calibration, verdict_rates
 from cotrain.evaluation.games import elo, outcome_name, winner
 from cotrain.evaluation.responses import ANSWERS, Response, overflowed
-from cotrain.evaluation.scores import Metric, accuracies, mean_of, over_problems
+from cotrain.evaluation.scores import Metric, accuracies, mean_of, over_problems, per_response
 from cotrain.evaluation.selection import best, majority
 from cotrain.store.parquet import Row
 
@@ -46,6 +46,15 @@ SCHEMA = pa.schema(
 _GRADES = dict.fromkeys(("question", "answer", "final_answer", "status"), pa.string())
 _VERDICTS = dict.fromkeys(("correct", "verdict"), pa.bool_())
 GRADED_SCHEMA = pa.unify_schemas([SCHEMA, pa.schema(_GRADES | _VERDICTS)])
+
+# Those of `describe` that have a score for each problem.
+DESCRIBED = (
+    "no_answer_rate",
+    "grader_failure_rate",
+    "truncation_rate",
+    "words_mean",
+    "tokens_mean",
+)
 
 
 @dataclass(frozen=True)
@@ -167,10 +176,13 @@ def _selection(answers: Sequence[Graded], task: "TextTask") -> Iterator[Metric]:
 
 
 def _failures(answers: Sequence[Graded]) -> Iterator[Metric]:
-    statuses = [item.grade.status for item in answers]
-    yield mean_of(GENERATOR, "no_answer_rate", [status == "no_answer" for status in statuses])
-    yield mean_of(GENERATOR, "grader_failure_rate", [status == "timeout" for status in statuses])
-    yield mean_of(GENERATOR, "truncation_rate", [item.response.truncated for item in answers])
+    faults: dict[str, Callable[[Graded], bool]] = {
+        "no_answer_rate": lambda item: item.grade.status == "no_answer",
+        "grader_failure_rate": lambda item: item.grade.status == "timeout",
+        "truncation_rate": lambda item: item.response.truncated,
+    }
+    for name, has in faults.items():
+        yield per_response(GENERATOR, name, [(item.problem.id, has(item)) for item in answers])
     responses = (item.response for item in answers)
     full = [r.overflow or overflowed(r.truncated, r.tokens) for r in responses]
     yield mean_of(GENERATOR, "overflow_rate", full)
@@ -180,15 +192,17 @@ def _style(greedy: Sequence[Graded]) -> Iterator[Metric]:
     texts = [without_tags(item.response.text) for item in greedy]
     words = [len(text.split()) for text in texts]
     summaries: dict[str, Callable[[list[int]], float]] = {
-        "mean": fmean,
         "median": median,
         "min": min,
         "max": max,
         "std": pstdev,
     }
+    problems = [item.problem.id for item in greedy]
+    yield per_response(GENERATOR, "words_mean", list(zip(problems, words, strict=True)))
     for name, summarise in summaries.items():
         yield Metric(GENERATOR, f"words_{name}", float(summarise(words)), len(words))
-    yield mean_of(GENERATOR, "tokens_mean", [item.response.tokens for item in greedy])
+    tokens = [(item.problem.id, item.response.tokens) for item in greedy]
+    yield per_response(GENERATOR, "tokens_mean", tokens)
     overlaps = [
         rouge1(item.problem.solution, text)
         for item, text in zip(greedy, texts, strict=True)

@@ -15,7 +15,7 @@ from cotrain.data.multiple_choice import has_choices, to_multiple_choice
 from cotrain.data.table import Table
 from cotrain.errors import UserError
 from cotrain.evaluation.responses import ANSWERS
-from cotrain.evaluation.scores import Metric
+from cotrain.evaluation.scores import Metric, accuracy_names
 from cotrain.grading.short_answers import f1
 from cotrain.store.parquet import Row
 from cotrain.tasks.answers.metrics import Graded, measure_verdicts
@@ -80,6 +80,14 @@ class QaTask(ReadingTask):
             row | {"f1": float(f1(row["final_answer"], problems[row["problem_id"]].answers))}
             for row in super().graded(rows, problems)
         ]
+
+    def compared_metrics(self, role: str, samples: int, judged: int | None) -> set[str]:
+        names = {"em", "f1", "retrieval_recall", "answer_recall", *accuracy_names(samples)}
+        names |= {
+            *[f"majority@{samples}"] * (samples > 1),
+            *["retry_accuracy"] * (judged is not None),
+        }
+        return {"own_f1", *(names if role == self.lead_role else ())}
 
     def metrics(self, rows: Sequence[Row], problems: Mapping[str, Problem]) -> Iterable[Metric]:
         yield from measure([row for row in rows if row["kind"] in ANSWERS], problems)
