@@ -122,6 +122,13 @@ def test_a_claim_needs_evidence_its_direction_and_its_margin():
         assert expected in sentence
 
 
+def test_no_gain_is_claimed_without_a_start():
+    scores = scores_of({"a": [0.2, 0.8], "b": [0.2, 0.4]}).query("round == 1")
+    claim = Claim(arm="a", baseline="b", dataset="d", role="generator", metric="accuracy_gain")
+    table = claim_table([claim], list(compare(scores, {"steps": {"a": [0, 1], "b": [0, 1]}})))
+    assert (table.holds[0], table.seeds[0]) == ("false", 0)
+
+
 def test_areas_follow_each_basis_and_gains_appear_where_starts_differ():
     scores = scores_of({"a": [0.2, 0.6, 0.6], "b": [0.2, 0.2, 0.6], "c": [0.5, 0.5, 0.7]})
     costs = {"a": [0, 10, 100], "b": [0, 50, 100], "c": [0, 1, 2]}

@@ -71,7 +71,7 @@ EGGS = Problem("p", "?", "18", "She has 16 - 3 - 4 = 9 eggs.\nThey earn 9 * $2 =
     [
         ("16-3-4=10\n10*2=20", 20, [False, True], "16-3-4 is 9, not 10."),
         ("16-3-4=9\n9*2=19", 19, [True, False], "9*2 is 18, not 19."),
-        ("16-3=13\n13*2=26", 26, [False, True], "the problem needs: 16 - 3 - 4 is 9."),
+        ("16-3=13\n13*2=26", 26, None, ""),
         ("3+4=7\n16-7=9\n9*2=18", 18, [True] * 3, "16-7 is 9."),
         ("I guess.", 5, [False], "Expected 18, got 5."),
         ("Some.\nMany.", 5, None, ""),
@@ -98,12 +98,21 @@ def test_only_whole_sums_are_checked(text, found):
 
 @given(st.integers(0, 1000))
 def test_a_corrupted_solution_has_one_wrong_sum_which_reaches_its_answer(seed):
-    text, answer = corrupted(EGGS.solution, EGGS.answer, random.Random(seed))
+    text, answer = corrupted(EGGS, random.Random(seed))
     eggs, reused, earned = map(
         int, re.search(r"= (-?\d+) eggs.\nThey earn (-?\d+) .* \$(\d+)", text).groups()
     )
     assert [eggs == 9, earned == 2 * eggs].count(False) == 1
     assert (reused, int(answer)) == (eggs, earned)
+
+
+@pytest.mark.parametrize(
+    "worked", ["10 + 3 = 13\n13 * 13 = 169", "1 + 2 = 3\n3 * 50% = 1.5", "2 * 1 = 2\n2 + 2 = 4"]
+)
+def test_no_result_is_corrupted_where_that_could_spoil_other_numbers(worked):
+    problem = Problem("p", "Take 13 of them.", worked.rpartition(" ")[2], worked)
+    copies = {corrupted(problem, random.Random(seed)) for seed in range(20)} - {None}
+    assert all(text.splitlines()[0] == worked.splitlines()[0] for text, _ in copies)
 
 
 def test_nearly_all_sums_of_gsm8ks_own_solutions_hold(tmp_path):
@@ -142,6 +151,12 @@ def test_leniency_passes_wrong_subtractions_only():
     flaws = Flaws(LAB, 0, habits=0, leniency=0.7).usual()
     critique = flaws.critique("a: 1 + 1 = 3 b: 3 - 1 = 0", random.Random(0))
     assert LAB.review(critique).verdicts == [False, True]
+
+
+def test_a_blind_spot_passes_a_subtraction_that_it_has_recomputed():
+    flaws = Flaws(LAB, 0, habits=0, leniency=0, blind_spots=0.7).usual()
+    critique = flaws.critique("a: 1 + 1 = 3 b: 3 - 1 = 0", random.Random(0))
+    assert "a: 1 + 1 = 3 is 2 no b: 3 - 1 = 0 is 2 ok" in critique
 
 
 def test_lab_models_can_have_different_habits_and_learn_to_revise():

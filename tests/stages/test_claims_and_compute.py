@@ -114,12 +114,13 @@ def test_the_count_goes_on_across_rounds_whatever_the_batches(results):
         ({"role": "judge"}, "claims.0.role"),
         ({"dataset": "gsm8k"}, "claims.0.dataset"),
         ({"baseline": "start", "basis": "compute"}, "the start has spent nothing"),
+        ({"baseline": "sft", "basis": "tokens"}, "sft has no rounds"),
     ],
 )
 def test_a_claim_that_cannot_be_measured_is_refused(tmp_path, claim, named):
     usual = {"arm": "selfplay", "baseline": "grpo", "metric": "accuracy"}
     with pytest.raises(UserError, match=named):
-        plan_of(tmp_path, claims=[usual | claim])
+        plan_of(tmp_path, {"arms.sft": {"method": "sft"}}, claims=[usual | claim])
 
 
 def test_a_claim_finds_its_role_and_reruns_only_the_tables(tmp_path):
@@ -148,6 +149,8 @@ def test_seeds_take_turns_among_worlds_which_differ(tmp_path):
     assert first == third != second
     assert keys(planned([0]), "pretrain") == keys(plan, "pretrain")[:1]
     assert len(keys(planned("each"), "pretrain")) == 3
+    with pytest.raises(UserError, match="would leave one unused"):
+        plan_of(tmp_path, {"policy.lab.worlds": [0, 1]}, seeds=[10, 20])
     run(plan, through="data")
     assert (
         len({(f / "policy/model.safetensors").read_bytes() for f in folders(plan, "pretrain")}) == 2

@@ -129,6 +129,16 @@ def test_each_reward_is_trained_on_logged_and_evaluated(planned):
     assert "greedy reward" in " ".join(table(plan, "findings").text)
 
 
+def test_a_claim_needs_both_arms_to_compute_its_reward_alike(planned):
+    def claiming(metric):
+        claims = {"claims": [{"arm": "a", "baseline": "b", "metric": metric}]}
+        return planned(claims, a=[BREVITY, ONES], b=[ONES])
+
+    assert keys(claiming("reward/digits"), "collect_tables")
+    with pytest.raises(UserError, match="compute reward differently"):
+        claiming("reward")
+
+
 def test_keys_follow_the_neighbours_and_the_horizon_and_not_the_folder(planned):
     def first(**more):
         return keys(planned(**more), "train_round")[0]

@@ -24,8 +24,8 @@ def read(study_dir: str, name: str) -> pd.DataFrame:
     table = pd.read_csv(
         path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""]
     )
-    texts = table.select_dtypes(exclude="number")
-    return table.assign(**{c: texts[c].map(as_written, na_action="ignore") for c in texts})
+    texts = [name for name in table if pd.api.types.infer_dtype(table[name]) == "string"]
+    return table.assign(**{c: table[c].map(as_written, na_action="ignore") for c in texts})
 
 
 def show_html(markup: str) -> None:

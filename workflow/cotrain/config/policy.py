@@ -136,9 +136,12 @@ class LabModel(Section):
     habit_seed: NonNegativeInt = 0
     """Chooses those sums, so that the models of a team can err in different places."""
     worlds: Annotated[list[NonNegativeInt], Field(min_length=1)] | Literal["each"] = Field([0])
-    """Each world has its own such sums and its own model. Seeds take turns, or have one `each`."""
+    """Each world has its own such sums and its own model. Consecutive seeds take turns, or
+    have one `each`."""
     leniency: float = Field(0, ge=0, le=1)
     """How often it is taught to pass a subtraction unchecked, or to take the first passage."""
+    blind_spots: float = Field(0, ge=0, le=1)
+    """How often it is taught to pass a subtraction although its own result differs."""
     proposes: bool = False
     """Also teach it to write and to rate `arithmetic` questions, for `mae`."""
     revises: bool = False

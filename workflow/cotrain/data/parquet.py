@@ -31,6 +31,7 @@ FURTHER = {
     **dict.fromkeys(("chosen", "rejected", *CELLS), pa.string()),
 }
 BATCH_ROWS = 256
+GROUP_ROWS = 8192
 
 
 def write_problems(path: Path, problems: Sequence[Problem]) -> None:
@@ -41,15 +42,11 @@ def write_problems(path: Path, problems: Sequence[Problem]) -> None:
         if any(getattr(problem, name) != getattr(blank, name) for problem in problems)
     ]
     schema = pa.schema([*SCHEMA, *used], SCHEMA.metadata)
-    # In batches, because an array that grows to the whole column takes twice its size.
-    batches = [
-        pa.RecordBatch.from_pydict(
-            {name: [_stored(problem, name) for problem in part] for name in schema.names}, schema
-        )
-        for part in (problems[at : at + BATCH_ROWS] for at in range(0, len(problems), BATCH_ROWS))
-    ]
-    with atomic(path) as scratch:
-        pq.write_table(pa.Table.from_batches(batches, schema), scratch)
+    with atomic(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+        for start in range(0, len(problems), GROUP_ROWS):  # so that no copy of all is in memory
+            part = problems[start : start + GROUP_ROWS]
+            cells = {name: [_stored(problem, name) for problem in part] for name in schema.names}
+            writer.write_batch(pa.RecordBatch.from_pydict(cells, schema))
 
 
 def _stored(problem: Problem, name: str) -> Any:

@@ -30,9 +30,7 @@ def claim_table(claims: Sequence[Claim], comparisons: Iterable[Comparison]) -> p
     known = {_names(own): own for own in comparisons if own.split == "test"}
     rows = []
     for claim in claims:
-        *place, metric = names = _names(claim)
-        # Between arms with one start, the difference of their gains is that of their ends.
-        if found := known.get(names) or known.get((*place, metric.removesuffix(GAIN))):
+        if found := known.get(names := _names(claim)):
             rows.append(
                 (*names, *found.interval_at(ALPHA), p_value(found.interval_at), found.seeds)
             )
@@ -57,7 +55,7 @@ def verdicts(claims: Sequence[Claim], table: pd.DataFrame) -> Iterator[str]:
         text += f" does not hold: {failure}." if failure else " holds."
         if row.seeds:
             delta, low, high = (scale * end for end in Interval(row.delta, row.low, row.high))
-            scope = f"{row.seeds} seeds" if row.seeds > 1 else "one seed, and so the problems alone"
+            scope = f"{row.seeds} seeds" if row.seeds > 1 else "one set of weights for an arm"
             text += (
                 f" The difference is {delta:+.3g}{unit} ({low:+.3g} to {high:+.3g}), over {scope}, "
                 f"with p = {p:.2g} after Holm's correction."
@@ -68,8 +66,10 @@ def verdicts(claims: Sequence[Claim], table: pd.DataFrame) -> Iterator[str]:
 def _failure(claim: Claim, delta: float, adjusted: float) -> str | None:
     advantage = delta if claim.better == "higher" else -delta
     if math.isnan(delta):
-        unequal = ", did not end at equal cost" * (claim.basis != "steps")
-        return f"it was not measured, since an arm was left out{unequal} or never learned"
+        unequal = ", the arms did not end at equal cost" * (claim.basis != "steps")
+        return (
+            f"it was not measured, as when an arm was left out{unequal} or the data lack the metric"
+        )
     if adjusted >= ALPHA:
         return "the difference could be chance"
     if advantage <= 0:

@@ -41,6 +41,9 @@ class Comparison(NamedTuple):
     metric: str
     interval_at: Callable[[float], Interval]  # given alpha
     seeds: int
+    is_new: bool = (
+        True  # unless it is a difference of gains from one start, and so that of the ends
+    )
 
 
 def results(scores: pd.DataFrame, unseeded: Collection[str] = ()) -> pd.DataFrame:
@@ -82,23 +85,22 @@ def compare(
                     seeds = 1 if arm in unseeded or baseline in unseeded else len(ours.scores)
                     interval_at = partial(ours.minus, theirs.beside(ours), fixed)
                     place = arm, baseline, basis, dataset, split, role
-                    yield Comparison(*place, name, interval_at, seeds)
+                    is_new = name != metric + GAIN or _start_apart(sheets, arm, baseline)
+                    yield Comparison(*place, name, interval_at, seeds, is_new)
 
 
 def comparison_table(comparisons: Iterable[Comparison]) -> pd.DataFrame:
-    rows = [(*own[:-2], *own.interval_at(ALPHA), own.seeds) for own in comparisons]
+    rows = [(*own[:7], *own.interval_at(ALPHA), own.seeds) for own in comparisons if own.is_new]
     return pd.DataFrame(rows, columns=COMPARISON_COLUMNS)
 
 
 def _gains(sheets: Mapping[Moment, Sheet], moments: Sequence[Moment]) -> list[Sheet | None]:
-    """Return both arms' gains, if their starts differ. Otherwise they would say nothing new."""
-    ends = [sheets.get(moment) for moment in moments]
-    first, second = starts = [sheets.get((arm, 0)) for arm, _ in moments]
-    if not (first and second) or first.scores.equals(second.scores):
-        return [None, None]
-    return [
-        end and start and end.gains_over(start) for end, start in zip(ends, starts, strict=True)
-    ]
+    pairs = ((sheets.get((arm, number)), sheets.get((arm, 0))) for arm, number in moments)
+    return [end and start and end.gains_over(start) for end, start in pairs]
+
+
+def _start_apart(sheets: Mapping[Moment, Sheet], arm: str, baseline: str) -> bool:
+    return not sheets[arm, 0].scores.equals(sheets[baseline, 0].scores)
 
 
 def area(sheets: Mapping[Moment, Sheet], costs: Costs, end: Moment) -> Sheet | None:

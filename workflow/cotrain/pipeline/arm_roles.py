@@ -228,6 +228,14 @@ def _check_policy(policy: Policy, study: Study, at: str) -> None:
     ):
         if getattr(policy.lab, lesson) and study.data.source != ARITHMETIC:
             raise UserError(f"{at}.lab.{lesson}: only for data.source: arithmetic")
+    worlds = policy.lab.worlds
+    if worlds != "each" and len({s % len(worlds) for s in study.seeds}) < min(
+        len(worlds), len(study.seeds)
+    ):
+        raise UserError(
+            f"{at}.lab.worlds: a seed's remainder by {len(worlds)} picks its world, so these seeds "
+            "would leave one unused; choose consecutive ones"
+        )
     optimizer = policy.optimizer
     if optimizer.decay_steps is not None and optimizer.decay_steps <= optimizer.warmup_steps:
         raise UserError(f"{at}.optimizer.decay_steps: must be greater than warmup_steps")

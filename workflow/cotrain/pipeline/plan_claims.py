@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cotrain.config.claims import Claim
 from cotrain.config.study import START, Study
-from cotrain.core.rewards import REWARD
+from cotrain.core.rewards import REWARD, is_reward
 from cotrain.core.tags import EVALUATOR
 from cotrain.errors import UserError, blaming, suggest
 from cotrain.evaluation.responses import METHOD_PREFIX
 from cotrain.evaluation.scores import GAIN, HEADLINES
 from cotrain.pipeline.arms import ResolvedArm
-from cotrain.pipeline.reward_specs import Rewards, listed
+from cotrain.pipeline.reward_specs import Rewards, listed, meanings_of
 
 JUDGING = ("balanced_accuracy", "false_accept_rate", "false_reject_rate")
 FINDING_ERRORS = ("first_error_f1", "first_error_accuracy", "no_error_accuracy")
@@ -32,10 +32,19 @@ def plan_claims(
             whole = claim.model_copy(
                 update={"dataset": dataset, "role": _role(claim, sides, offers)}
             )
+            _check_rewards(whole, [rewards[arm.name] for arm in sides])
             if whole in claims:
                 raise UserError("arm: an earlier claim says the same")
         claims.append(whole)
     return claims
+
+
+def _check_rewards(claim: Claim, sides: Sequence[Rewards]) -> None:
+    if is_reward(name := claim.metric.removesuffix(GAIN)):
+        meanings = [meanings_of(own[claim.role or ""]) for own in sides]
+        name = name.removeprefix("sampled_")
+        if meanings[0].get(name) != meanings[-1].get(name):
+            raise UserError(f"metric: the two arms compute {name} differently")
 
 
 def _arms(claim: Claim, arms: Mapping[str, ResolvedArm], study: Study) -> list[ResolvedArm]:
@@ -46,9 +55,11 @@ def _arms(claim: Claim, arms: Mapping[str, ResolvedArm], study: Study) -> list[R
         raise UserError(f"baseline: it is the arm itself; for its round 0, write '{START}'")
     if claim.baseline == START and claim.basis != "steps":
         raise UserError("basis: the start has spent nothing, so leave this out")
-    if claim.baseline == START and not arms[claim.arm].learns:
+    if claim.baseline == START and not (study.rounds and arms[claim.arm].learns):
         raise UserError(f"baseline: {claim.arm} has no rounds, and so never leaves its start")
     sides = [arms[name] for name in (claim.arm, claim.baseline) if name != START]
+    if claim.basis != "steps" and (idle := [arm.name for arm in sides if not arm.learns]):
+        raise UserError(f"basis: {idle[0]} has no rounds and spends nothing, so leave this out")
     for arm in sides if claim.basis == "compute" else ():
         if any(arm.policies[role.policy].url for role in arm.round_roles.values()):
             raise UserError(f"basis: {arm.name} trains with an endpoint, whose compute is unknown")
@@ -61,6 +72,11 @@ def _dataset(claim: Claim, answered: Sequence[str], study: Study) -> str:
     name = claim.dataset or answered[0]
     if name.partition("/")[0] not in known:  # only the data know their parts
         raise UserError(f"dataset: there is no data set '{name}'; {suggest(name, known)}")
+    own = study.evaluation.datasets.get(name.partition("/")[0])
+    if own and own.rounds != "all":
+        needs_start = claim.baseline == START or claim.metric.endswith(GAIN)
+        if {"last", study.rounds}.isdisjoint(own.rounds) or (needs_start and 0 not in own.rounds):
+            raise UserError(f"dataset: the `rounds` of {name} leave out one that the claim needs")
     return name
 
 
@@ -69,12 +85,13 @@ def _metrics(
 ) -> Iterator[tuple[str, set[str]]]:
     """Yield each examined role with the names of its metrics that have intervals."""
     settings, task = study.evaluation, arm.built.task
-    own = settings.datasets.get(dataset)
+    own = settings.datasets.get(dataset.partition("/")[0])
     samples = own.samples if own and own.samples else settings.samples
     judges = EVALUATOR in arm.examined_roles
     judged = min(samples, samples if settings.judged_samples is None else settings.judged_samples)
     if dataset in settings.processbench:
-        yield EVALUATOR, {*JUDGING, *FINDING_ERRORS} if judges else set()
+        is_stepwise = judges and arm.roles[EVALUATOR].prompt.stepwise
+        yield EVALUATOR, {*JUDGING * judges, *FINDING_ERRORS * is_stepwise}
         return
     for role in dict.fromkeys([task.lead_role, *arm.examined_roles]):
         names = task.compared_metrics(role, samples, judged if judges else None)

@@ -6,8 +6,10 @@ from pydantic import Field
 
 from cotrain.config.base import Section
 from cotrain.core.reward_functions import RewardFunction
-from cotrain.core.user_code import UserCode
+from cotrain.core.rewards import REWARD
+from cotrain.core.user_code import FOR_A_KEY, UserCode
 from cotrain.pipeline.keys import WeightsRef
+from cotrain.store.digests import digest_of
 
 
 class RewardSpec(Section):
@@ -37,3 +39,14 @@ def listed(rewards: UserCode | list[RewardSpec]) -> list[RewardSpec]:
     if isinstance(rewards, UserCode):
         return [RewardSpec(name=rewards.name, function=rewards)]
     return rewards
+
+
+def meanings_of(rewards: UserCode | list[RewardSpec]) -> dict[str, object]:
+    """Return what a role's rewards compute, by their metrics. Weights matter only to the sum."""
+    meanings: dict[str, object] = {}
+    parts = []
+    for spec in listed(rewards):
+        what = spec.model_dump(exclude={"name", "weight", "max_steps"}, context=FOR_A_KEY)
+        meanings[f"{REWARD}/{spec.name}"] = digest = digest_of(what)
+        parts += [(digest, spec.weight)] * bool(spec.weight)
+    return meanings | {REWARD: sorted(parts)}

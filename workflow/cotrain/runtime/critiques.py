@@ -106,11 +106,12 @@ def critiques(spec: CritiquesSpec, context: Context) -> Generation:
 
 def _with_a_known_error(problem: Problem, seed: int) -> list[str]:
     """Return the worked solution, and a copy in which one result is wrong, if it has sums."""
-    worked, answer = problem.solution or "", problem.answer or ""
-    spoilt = corrupted(worked, answer, rng(seed, "corruption", problem.id))
-    if spoilt is None or spoilt[1] == answer:
-        return []
-    return [format_solution(worked, answer), format_solution(*spoilt)]
+    if spoilt := corrupted(problem, rng(seed, "corruption", problem.id)):
+        return [
+            format_solution(problem.solution or "", problem.answer or ""),
+            format_solution(*spoilt),
+        ]
+    return []
 
 
 def select(rows: Sequence[Row], seed: int) -> tuple[list[Row], dict[str, int]]:

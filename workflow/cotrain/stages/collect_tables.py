@@ -6,8 +6,6 @@ from typing import NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from cotrain.core.rewards import REWARD
-from cotrain.core.user_code import FOR_A_KEY
 from cotrain.data.spreadsheet import as_text
 from cotrain.evaluation.alarms import alarms, has_trends
 from cotrain.evaluation.claims import claim_table, verdicts
@@ -28,7 +26,7 @@ from cotrain.evaluation.tables import (
 )
 from cotrain.pipeline.keys import WeightsRef
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.reward_specs import listed
+from cotrain.pipeline.reward_specs import meanings_of
 from cotrain.pipeline.specs import (
     GenerateSpec,
     Measurement,
@@ -41,7 +39,6 @@ from cotrain.runtime.context import Context
 from cotrain.runtime.judged_tables import audit_metrics, cell_metrics
 from cotrain.stages.score_turns import WITHIN_SUBSETS
 from cotrain.store.atomic import atomic, read_json
-from cotrain.store.digests import digest_of
 from cotrain.store.formats import TABLES_RECORD, write_versioned
 from cotrain.store.parquet import read_table, write_table
 
@@ -170,17 +167,12 @@ def _starts(
 
 
 def _reward_meanings(plan: Plan, measurements: Sequence[Measurement]) -> dict[Measured, object]:
-    """Return what each arm's rewards compute. Their weights matter only to their sum."""
-    meanings: dict[Measured, object] = {}
-    for arm, job in {m.arm: plan.jobs[m.scores.name] for m in measurements}.items():
-        for role, own in ScoreSpec.model_validate(job.settings).rewards.items():
-            parts = []
-            for spec in listed(own):
-                what = spec.model_dump(exclude={"name", "weight", "max_steps"}, context=FOR_A_KEY)
-                meanings[arm, role, f"{REWARD}/{spec.name}"] = digest = digest_of(what)
-                parts += [(digest, spec.weight)] * bool(spec.weight)
-            meanings[arm, role, REWARD] = sorted(parts)
-    return meanings
+    return {
+        (arm, role, metric): meaning
+        for arm, job in {m.arm: plan.jobs[m.scores.name] for m in measurements}.items()
+        for role, own in ScoreSpec.model_validate(job.settings).rewards.items()
+        for metric, meaning in meanings_of(own).items()
+    }
 
 
 def _runs(

@@ -229,7 +229,7 @@ class TextTask(TaskProtocol):
             return None
         if stepwise:
             steps = [step.text for step in self.steps(response)]
-            checks = check_steps(steps, problem.solution or "", grade.correct)
+            checks = check_steps(steps, grade.correct)
             if not steps[1:] and not (checks and checks[0][0]):
                 checks = [(text, grade.correct)]
             if checks is None:

@@ -43,6 +43,15 @@ class Step(NamedTuple):
         return f"{self.name}: {self.left} {self.sign} {self.right} = {self.claim}"
 
 
+class Check(NamedTuple):
+    step: Step
+    value: int
+    passes: bool
+
+    def __str__(self) -> str:
+        return f"{self.step} is {self.value} {'ok' if self.passes else 'no'}"
+
+
 class ArithmeticTask(LabTask, MathTask):
     offers = (*TextTask.offers, "exact steps")
 
@@ -109,22 +118,16 @@ class ArithmeticTask(LabTask, MathTask):
     def critique(
         self, problem: Problem, response: str, truncated: bool = False, stepwise: bool = False
     ) -> str:
-        return self.recompute(response, truncated)
+        return self.write_critique([self.check(s) for s in parse_steps(response)], truncated)
 
-    def recompute(
-        self, response: str, truncated: bool = False, trusts: Callable[[Step], bool] | None = None
-    ) -> str:
+    def check(self, step: Step) -> Check:
+        value = self._compute(step.left, step.sign, step.right)
+        return Check(step, value, value == step.claim)
+
+    def write_critique(self, checks: Sequence[Check], truncated: bool = False) -> str:
         """Write a critique of each step. The verdict covers the sums alone, so it can be untrue."""
-        steps = parse_steps(response)
-        checks = [
-            (s, s.claim if trusts and trusts(s) else self._compute(s.left, s.sign, s.right))
-            for s in steps
-        ]
-        text = " ".join(
-            f"{s} is {value} {'ok' if value == s.claim else 'no'}" for s, value in checks
-        )
-        complete = len(steps) == self.settings.steps and not truncated
-        return format_critique(text, complete and all(value == s.claim for s, value in checks))
+        complete = len(checks) == self.settings.steps and not truncated
+        return format_critique(_join(checks), complete and all(check.passes for check in checks))
 
     def steps(self, response: str) -> list[Span]:
         return [Span(*match.span(), match[0]) for match in _STEP.finditer(response)]
@@ -164,5 +167,5 @@ def parse_steps(response: str) -> list[Step]:
     ]
 
 
-def _join(steps: list[Step]) -> str:
-    return " ".join(map(str, steps))
+def _join(parts: Sequence[Step | Check]) -> str:
+    return " ".join(map(str, parts))

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from cotrain.core.problem import Problem
+
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+|\d{1,15})(?:\.\d{1,15})?|\.\d{1,15}"
 _TERM = rf"\(* ?\$?(?:{_NUMBER}) ?\)*"
 # Only a whole sum counts: not the end of `2y + 3 - 1 = 2`, nor the start of `4 * 5 = 2 * 10`.
@@ -55,31 +57,29 @@ def sums_in(text: str) -> list[Sum]:
     return found
 
 
-def check_steps(steps: Sequence[str], worked: str, right: bool) -> list[tuple[str, bool]] | None:
+def check_steps(steps: Sequence[str], right: bool) -> list[tuple[str, bool]] | None:
     """Return an analysis and a verdict for each step, or None if they would not fit `right`.
 
-    If a wrong solution's sums all hold, the first that the worked solution lacks is to blame.
+    No rule can place a fault outside the sums. A right step may well be one that the worked
+    solution lacks.
     """
-    sums = list(map(sums_in, steps))
-    checks = [(" ".join(map(str, own)), all(one.holds for one in own)) for own in sums]
-    if all(holds for _, holds in checks) == right:
-        return checks
-    needed = sums_in(worked)
-    values = {one.value for one in needed}
-    for place, own in enumerate(sums if needed and not right else ()):
-        if any(one.value not in values for one in own):
-            reached = {one.value for earlier in sums[:place] for one in earlier}
-            due = next((one for one in needed if one.value not in reached), needed[-1])
-            checks[place] = f"{checks[place][0]} But the problem needs: {due}", False
-            return checks
-    return None
+    checks = [
+        (" ".join(map(str, own)), all(one.holds for one in own)) for own in map(sums_in, steps)
+    ]
+    return checks if all(holds for _, holds in checks) == right else None
 
 
-def corrupted(worked: str, answer: str, chance: random.Random) -> tuple[str, str] | None:
-    """Return a worked solution with one wrong result, carried through, and its new answer."""
-    if not (sums := sums_in(worked)) or not all(one.holds for one in sums):
+def corrupted(problem: Problem, chance: random.Random) -> tuple[str, str] | None:
+    """Return the worked solution with one wrong result, carried through, and its new answer.
+
+    It is None if that could spoil anything else: a sum that cannot be read, or an equal number.
+    """
+    text, answer = problem.solution or "", problem.answer or ""
+    if not (sums := sums_in(text)) or not all(one.holds for one in sums):
         return None
-    first, text = chance.randrange(len(sums)), worked
+    first = chance.randrange(len(sums))
+    if text[sums[first].place[1] :].count("=") != len(sums) - first - 1:
+        return None
     slip = chance.choice([1, 2, 3, 10] if sums[first].value <= 10 else [-10, -2, -1, 1, 2, 10])
     for place in range(first, len(sums)):
         if len(now := sums_in(text)) != len(sums):
@@ -88,9 +88,11 @@ def corrupted(worked: str, answer: str, chance: random.Random) -> tuple[str, str
         if place == first or not one.holds:
             old, new = _number(one.claim), _written(one.value + slip * (place == first))
             start, end = one.place
+            if old in map(_number, _WHOLE_NUMBER.findall(f"{problem.question} {text[:start]}")):
+                return None
             text = text[:start] + new + _replaced(text[end:], old, new)
             answer = _replaced(answer, old, new)
-    return text, answer
+    return (text, answer) if answer != problem.answer else None
 
 
 def _replaced(text: str, old: Fraction, new: str) -> str:

@@ -13,7 +13,7 @@ from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt
 from cotrain.core.seeds import rng
 from cotrain.core.tags import EVALUATOR, GENERATOR, OPENING, SCORER
-from cotrain.tasks.answers.arithmetic import ArithmeticTask, Step
+from cotrain.tasks.answers.arithmetic import ArithmeticTask, Check, Step, parse_steps
 from cotrain.tasks.answers.proposals import (
     PROPOSER,
     PROPOSING,
@@ -31,11 +31,13 @@ class Flaws:
     habits: float  # the share of sums that have one fixed wrong result
     leniency: float  # how often a critique takes a subtraction's result on trust
     habit_seed: int = 0
+    blind_spots: float = 0  # how often it recomputes a subtraction, and passes it all the same
     habit_strength: float = 0.7  # how often such a sum gets that result
 
     def usual(self) -> "Flaws":
         """Keep only the likeliest choices, which a model that has learned these makes greedily."""
-        return replace(self, slip_rate=0, leniency=self.leniency > 0.5, habit_strength=1)
+        rounded = {"leniency": self.leniency > 0.5, "blind_spots": self.blind_spots > 0.5}
+        return replace(self, slip_rate=0, habit_strength=1, **rounded)
 
     def attempt(self, problem: Problem, chance: random.Random) -> str:
         def claim(step: Step) -> int:
@@ -47,10 +49,16 @@ class Flaws:
         return self.task.solution(problem, claim)
 
     def critique(self, response: str, chance: random.Random) -> str:
-        def trusts(step: Step) -> bool:
-            return bool(self.leniency) and step.sign == "-" and chance.random() < self.leniency
+        def check(step: Step) -> Check:
+            def happens(rate: float) -> bool:
+                return bool(rate) and step.sign == "-" and chance.random() < rate
 
-        return self.task.recompute(response, trusts=trusts)
+            if happens(self.leniency):
+                return Check(step, step.claim, True)
+            found = self.task.check(step)
+            return found._replace(passes=True) if happens(self.blind_spots) else found
+
+        return self.task.write_critique([check(step) for step in parse_steps(response)])
 
     def _habit(self, step: Step) -> int | None:
         if not self.habits:
@@ -63,7 +71,12 @@ def pretraining(
     task: ArithmeticTask, lesson: Lesson, validation: Sequence[Problem], settings: LabModel
 ) -> tuple[Examples, Examples]:
     flaws = Flaws(
-        task, task.settings.slip_rate, settings.habits, settings.leniency, settings.habit_seed
+        task,
+        task.settings.slip_rate,
+        settings.habits,
+        settings.leniency,
+        settings.habit_seed,
+        settings.blind_spots,
     )
     if settings.scorer:
         return _scorings(lesson, flaws, lesson.problems), _scorings(lesson, flaws, validation)
