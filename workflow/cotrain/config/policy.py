@@ -133,6 +133,8 @@ class LabModel(Section):
     """Training ends once this share of each role's validation examples is exact."""
     habits: float = Field(0, ge=0, le=1)
     """The share of sums taught with one wrong result, or of `facts` dialogues that skip a step."""
+    habit_strength: float = Field(0.7, gt=0.5, le=1)
+    """How often such a sum is taught with that result."""
     habit_seed: NonNegativeInt = 0
     """Chooses those sums, so that the models of a team can err in different places."""
     worlds: Annotated[list[NonNegativeInt], Field(min_length=1)] | Literal["each"] = Field([0])

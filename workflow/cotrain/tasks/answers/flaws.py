@@ -77,6 +77,7 @@ def pretraining(
         settings.leniency,
         settings.habit_seed,
         settings.blind_spots,
+        settings.habit_strength,
     )
     if settings.scorer:
         return _scorings(lesson, flaws, lesson.problems), _scorings(lesson, flaws, validation)
