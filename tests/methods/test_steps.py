@@ -159,6 +159,17 @@ def test_a_blind_spot_passes_a_subtraction_that_it_has_recomputed():
     assert "a: 1 + 1 = 3 is 2 no b: 3 - 1 = 0 is 2 ok" in critique
 
 
+def test_the_solutions_to_check_may_slip_where_the_taught_ones_do_not():
+    task = ArithmeticTask(LAB.settings.model_copy(update={"slip_rate": 0}))
+    renderer = SimpleNamespace(example=lambda prompt, target: target)
+    lesson = Lesson({}, renderer, task.generate(0)[:40], wanted=80)
+    taught, _ = task.pretraining(lesson, [], LabModel(checked_slip_rate=0.5))
+    steps = [step for solution in taught["generator"] for step in parse_steps(solution)]
+    verdicts = [v for critique in taught["evaluator"] for v in task.review(critique).verdicts]
+    assert all(task.check(step).passes for step in steps)
+    assert 0.35 < sum(verdicts) / len(verdicts) < 0.65
+
+
 def test_lab_models_can_have_different_habits_and_learn_to_revise():
     problems, chance = LAB.generate(0)[:40], random.Random(0)
     first, second = (Flaws(LAB, 0, 0.3, 0, habit_seed=seed).usual() for seed in (0, 1))

@@ -144,6 +144,8 @@ class LabModel(Section):
     """How often it is taught to pass a subtraction unchecked, or to take the first passage."""
     blind_spots: float = Field(0, ge=0, le=1)
     """How often it is taught to pass a subtraction although its own result differs."""
+    checked_slip_rate: float | None = Field(None, ge=0, lt=1)
+    """The `slip_rate` of the solutions that it is taught to check, if not that of the data."""
     proposes: bool = False
     """Also teach it to write and to rate `arithmetic` questions, for `mae`."""
     revises: bool = False

@@ -36,8 +36,8 @@ class Flaws:
 
     def usual(self) -> "Flaws":
         """Keep only the likeliest choices, which a model that has learned these makes greedily."""
-        rounded = {"leniency": self.leniency > 0.5, "blind_spots": self.blind_spots > 0.5}
-        return replace(self, slip_rate=0, habit_strength=1, **rounded)
+        trusts, is_blind = self.leniency > 0.5, self.blind_spots > 0.5
+        return replace(self, slip_rate=0, habit_strength=1, leniency=trusts, blind_spots=is_blind)
 
     def attempt(self, problem: Problem, chance: random.Random) -> str:
         def claim(step: Step) -> int:
@@ -81,8 +81,10 @@ def pretraining(
     )
     if settings.scorer:
         return _scorings(lesson, flaws, lesson.problems), _scorings(lesson, flaws, validation)
-    taught = _examples(lesson, lesson.problems, flaws, flaws)
-    checked = _examples(lesson, validation, flaws, flaws.usual())
+    slip_rate = settings.checked_slip_rate
+    shown = flaws if slip_rate is None else replace(flaws, slip_rate=slip_rate)
+    taught = _examples(lesson, lesson.problems, shown, flaws)
+    checked = _examples(lesson, validation, shown, flaws.usual())
     if settings.revises:
         taught["reviser"] = _revisions(lesson, flaws, lesson.problems[: (lesson.wanted or 0) // 2])
     if settings.proposes:
