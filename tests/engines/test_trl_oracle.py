@@ -69,6 +69,7 @@ def trl_batch(model_folder, tmp_path, function=reward, **settings):
         finish, (value,) = "stop" if ids[-1] in (0, 1) else "length", function([ids])
         turns.append(own := turn(ids, prompt=prompt, reward=value or 0, finish=finish))
         own.request, own.unscored = replace(own.request, max_new_tokens=17), value is None
+        own.rewards = {} if own.unscored else own.rewards
     assert len({len(t.completion.token_ids) for t in turns}) > 1
     assert {t.truncated for t in turns} == {True, False}
     return trainer, batch, turns

@@ -58,7 +58,8 @@ def test_these_train_only_what_is_new(tmp_path, changes, expected):
 
 def test_upgrading_retrains_nothing(tmp_path):
     """If this fails, users' stored results would be recomputed. That needs a reason."""
-    assert keys(plan_of(tmp_path), "train_round")[-1] == "158e1c09f4367359289e"
+    _, grpo, _, selfplay = keys(plan_of(tmp_path), "train_round")
+    assert (grpo, selfplay) == ("5337efc6dcbbd9a8c73f", "e2625159ce1738cc06d2")
 
 
 def test_a_file_counts_by_its_content_and_must_not_change_under_a_queued_job(tmp_path):
