@@ -159,14 +159,14 @@ def test_a_blind_spot_passes_a_subtraction_that_it_has_recomputed():
     assert "a: 1 + 1 = 3 is 2 no b: 3 - 1 = 0 is 2 ok" in critique
 
 
-def test_the_solutions_to_check_may_slip_where_the_taught_ones_do_not():
-    task = ArithmeticTask(LAB.settings.model_copy(update={"slip_rate": 0}))
+def test_the_solutions_to_check_can_have_slips_in_place_of_the_habits():
     renderer = SimpleNamespace(example=lambda prompt, target: target)
-    lesson = Lesson({}, renderer, task.generate(0)[:40], wanted=80)
-    taught, _ = task.pretraining(lesson, [], LabModel(checked_slip_rate=0.5))
+    lesson = Lesson({}, renderer, LAB.generate(0)[:40], wanted=80)
+    settings = LabModel(habits=1, habit_strength=1, checked_slip_rate=0.5)
+    taught, _ = LAB.pretraining(lesson, [], settings)
     steps = [step for solution in taught["generator"] for step in parse_steps(solution)]
-    verdicts = [v for critique in taught["evaluator"] for v in task.review(critique).verdicts]
-    assert all(task.check(step).passes for step in steps)
+    verdicts = [v for critique in taught["evaluator"] for v in LAB.review(critique).verdicts]
+    assert not any(LAB.check(step).passes for step in steps)
     assert 0.35 < sum(verdicts) / len(verdicts) < 0.65
 
 

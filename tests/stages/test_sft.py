@@ -61,6 +61,23 @@ def test_killed_tuning_resumes_bit_for_bit(results, monkeypatch, rule, changes):
     assert digests(plan, rule) == expected
 
 
+def test_a_cooldown_goes_on_from_pretraining_and_resumes_bit_for_bit(results, monkeypatch):
+    changes = {"policy.lab.max_steps": 3, "policy.sft": None, "compute.checkpoint_seconds": 0}
+    plain, cooled = (plan_of(results, changes | {"policy.lab.cooldown_steps": n}) for n in (0, 8))
+    for plan in (plain, cooled):
+        run(plan, through="sft")
+    first, both = (
+        pd.read_parquet(folders(plan, "pretrain")[0] / "steps.parquet") for plan in (plain, cooled)
+    )
+    assert list(both.step) == list(range(1, 12)) and both.loss.iloc[-1] < first.loss.min()
+    expected = digests(cooled, "pretrain")
+    kill_after_checkpoint(monkeypatch, 5)
+    with pytest.raises(Killed):
+        run(cooled, through="sft", rerun=keys(cooled, "pretrain"))
+    run(cooled, through="sft", rerun=keys(cooled, "pretrain"))
+    assert digests(cooled, "pretrain") == expected
+
+
 def test_long_rows_are_dropped_and_counted_and_never_cut(results):
     plan = plan_of(results, {"policy.sft.max_length": 30})
     run(plan, through="sft")

@@ -131,6 +131,8 @@ class LabModel(Section):
     max_steps: PositiveInt = 4000
     target: float = Field(0.9, gt=0, le=1)
     """Training ends once this share of each role's validation examples is exact."""
+    cooldown_steps: NonNegativeInt = 0
+    """Further updates after that, in which the rate falls to 0. They remove most stray errors."""
     habits: float = Field(0, ge=0, le=1)
     """The share of sums taught with one wrong result, or of `facts` dialogues that skip a step."""
     habit_strength: float = Field(0.7, gt=0.5, le=1)
@@ -145,7 +147,7 @@ class LabModel(Section):
     blind_spots: float = Field(0, ge=0, le=1)
     """How often it is taught to pass a subtraction although its own result differs."""
     checked_slip_rate: float | None = Field(None, ge=0, lt=1)
-    """The `slip_rate` of the solutions that it is taught to check, if not that of the data."""
+    """Teach it to check solutions that slip at this rate and have no habits, and not its own."""
     proposes: bool = False
     """Also teach it to write and to rate `arithmetic` questions, for `mae`."""
     revises: bool = False

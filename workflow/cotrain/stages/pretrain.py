@@ -33,7 +33,7 @@ def run(spec: PretrainSpec, context: Context) -> None:
         settings = settings.model_copy(update={"habit_seed": habit_seed})
     context.compute = context.compute.model_copy(update={"sharding": "none"})  # it is tiny
     policy = new_lab_model(task.vocabulary(settings), settings, spec.world)
-    needed = settings.max_steps * settings.batch_size // 2 + 1
+    needed = (settings.max_steps + settings.cooldown_steps) * settings.batch_size // 2 + 1
     validation = context.problems(spec.data / "validation.parquet")[:CHECKED_PROBLEMS]
     with open_lesson(spec, policy.renderer, context) as lesson:
         lesson = replace(lesson, problems=lesson.problems[:needed], wanted=needed)
@@ -60,6 +60,11 @@ def run(spec: PretrainSpec, context: Context) -> None:
     )
     examples = [example for of_role in taught.values() for example in of_role]
     _, losses = fine_tune(policy, examples, recipe, context, context.entry.work, good_enough)
+    if settings.cooldown_steps:
+        seed = derive_seed("cooldown", spec.world)
+        recipe = replace(recipe, steps=settings.cooldown_steps, schedule="linear", seed=seed)
+        _, more = fine_tune(policy, examples, recipe, context, context.entry.work / "cooldown")
+        losses += [row | {"step": len(losses) + row["step"]} for row in more]
     final = scores()
     if min(final.values(), default=0) < settings.target:
         log.warning("the model missed lab.target within lab.max_steps: %s", final)

@@ -82,7 +82,7 @@ def pretraining(
     if settings.scorer:
         return _scorings(lesson, flaws, lesson.problems), _scorings(lesson, flaws, validation)
     slip_rate = settings.checked_slip_rate
-    shown = flaws if slip_rate is None else replace(flaws, slip_rate=slip_rate)
+    shown = flaws if slip_rate is None else replace(flaws, slip_rate=slip_rate, habits=0)
     taught = _examples(lesson, lesson.problems, shown, flaws)
     checked = _examples(lesson, validation, shown, flaws.usual())
     if settings.revises:
