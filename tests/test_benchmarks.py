@@ -76,6 +76,23 @@ def test_step_in_study(tmp_path):
     assert figures["generated_tokens"] >= 16 * 5
 
 
+@pytest.mark.slow
+def test_where_it_pays(tmp_path):
+    small = {
+        "seeds": [0],
+        "policy.lab": {"layers": 1, "width": 32, "max_steps": 1},
+        "data.validation_size": 4,
+        "data.test_size": 4,
+        "train.steps_per_round": 20,
+        "train.problems_per_step": 1,
+        "arms.frozen.sweep": {"policies.evaluator.lab.blind_spots": [0]},
+        "arms.tango.sweep": {"policies.evaluator.lab.blind_spots": [0]},
+    }
+    figures = benchmark(tmp_path, "where_it_pays", "--lengths", "2", f"--set={json.dumps(small)}")
+    assert sorted(arm.partition("+")[0] for arm in figures["2"]) == ["frozen", "grpo", "tango"]
+    assert (tmp_path / "where-it-pays.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_dag(tmp_path):
     assert benchmark(tmp_path, "dag", "--seeds=1", "--rounds=1")["train_round"] == 20
 

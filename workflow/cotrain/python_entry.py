@@ -31,7 +31,7 @@ Script = Sequence[str] | Callable[[str], str]  # a role's turns in order, or its
 
 
 def run_study(
-    study: str | Path | Mapping[str, Any], *flags: str, **overrides: Any
+    study: str | Path | Mapping[str, Any], /, *flags: str, **overrides: Any
 ) -> dict[str, "pd.DataFrame"]:
     """Run a study as `cotrain run` would, and return its tables by name.
 

@@ -1,0 +1,60 @@
+# The task of cotraining-pays.yaml, with verifiers of three qualities. benchmarks/where_it_pays.py
+# runs this study on chains of several lengths, and draws the figure in docs/results.md.
+study: cotraining-map
+seeds: [10, 11]
+
+data:
+  source: arithmetic
+  arithmetic: {problems: 50000, steps: 8, modulus: 7, slip_rate: 0}
+  validation_size: 200
+  test_size: 500
+
+policy:
+  model: lab
+  lab:
+    habits: 1
+    habit_strength: 0.9
+    blind_spots: 0.99
+    checked_slip_rate: 0.2
+    worlds: [1]
+    target: 0.7
+    max_steps: 6000
+    cooldown_steps: 800
+  optimizer: {learning_rate: 1.0e-3, warmup_steps: 8}
+
+roles:
+  generator: {max_new_tokens: 56}
+  evaluator: {max_new_tokens: 80}
+
+train:
+  compute_budget: 1.3e+12
+  steps_per_round: 1000
+  problems_per_step: 16
+  samples: 5
+  temperature: 1.15
+  loss: {kl: 0.05, average: token}
+
+arms:
+  grpo: # At each length, the figure shows the rate that did better on validation problems.
+    method: grpo
+    options: {rewards: {right: 1, block: 0}}
+    sweep: {policy.optimizer.learning_rate: [3.0e-4, 1.0e-3]}
+  frozen:
+    method: tango
+    options: {alpha: &alpha {start: 0.5, end: null}}
+    policies: {evaluator: {frozen: true}}
+    sweep: &verifiers {policies.evaluator.lab.blind_spots: [0, 0.99, 1]}
+  tango:
+    method: tango
+    options: {alpha: *alpha, verifications: 6}
+    policies:
+      evaluator: {optimizer: {learning_rate: 1.5e-4, warmup_steps: 3}, reference: none}
+    train:
+      warmup: [{learn: [generator], steps: 18}]
+      cycle: [{learn: [generator]}, {learn: [evaluator]}]
+    sweep: *verifiers
+
+evaluation: {samples: 1, probe_problems: 0, crossplay: {problems: 0}}
+compute: {micro_batch: 64, micro_batch_tokens: 4096, sampling_batch: 256}
+resources:
+  models: {threads: 1, gpu: 0, mem_mb: 3000, runtime: 30}
