@@ -66,9 +66,7 @@ def test_cooper_rewards_by_its_scorer_which_learns_from_a_corrupted_solution():
     }
 
 
-@pytest.mark.parametrize(
-    ("answers", "corrupted"), [("88", []), ("78", [says("7.0")]), ("78", ["<think>no"])]
-)
+@pytest.mark.parametrize(("answers", "corrupted"), [("88", []), ("78", [says("7.0")] * 3)])
 def test_cooper_masks_a_pair_without_a_positive_or_a_confirmed_negative(answers, corrupted):
     play = Play("cooper").step(
         generator=map(says, answers), corrupter=corrupted, ratios=lambda t: [0]
@@ -76,13 +74,36 @@ def test_cooper_masks_a_pair_without_a_positive_or_a_confirmed_negative(answers,
     assert set(play.advantages) == set(play.of("generator"))
 
 
-def test_in_coopers_warm_up_only_the_pair_is_scored_against_the_votes_answer():
-    play = Play("cooper", 4, labels="vote", options={"negatives": "sampled"})
-    play.step(learning=["scorer"], generator=map(says, "7889"), ratios=lambda turn: [0])
+def test_coopers_corrupter_tries_again_and_a_copy_without_an_answer_is_a_negative():
+    play = Play("cooper").step(
+        learning=["scorer"],
+        generator=map(says, "77"),
+        corrupter=[says(7), says(7), "<think>no"],
+        ratios=lambda turn: [0],
+    )
+    assert [turn.parent.text for turn in play.of("scorer")] == [says(7)] * 2 + ["<think>no"] * 2
+    assert play.credit("scorer") == [2, -2, -2, 2]
+
+
+def test_coopers_scorer_learns_against_the_empty_response_that_fools_it_most():
+    log_odds = {says(7): 0, says(8): -1, "<think>": LN3}
+
+    def ratios(turn):
+        return [log_odds[turn.parent.text] * turn.text.endswith("correct")]
+
+    play = Play("cooper", 3, options={"negatives": "sampled"})
+    play.step(learning=["scorer"], generator=log_odds, ratios=ratios)
+    # The margin is -ln 3, so the slope is ¾, and the learner will divide by six turns.
+    assert play.credit("scorer") == pytest.approx([4.5, -4.5, 0, 0, -4.5, 4.5])
+
+
+def test_in_coopers_warm_up_only_one_right_solution_is_scored_against_the_votes_answer():
+    play = Play("cooper", 3, labels="vote", options={"negatives": "sampled"})
+    play.step(learning=["scorer"], generator=map(says, "788"), ratios=lambda turn: [0])
     assert [turn.parent.text for turn in play.of("scorer")] == [says(8)] * 2 + [says(7)] * 2
     assert "Reference answer: 8" in play.of("scorer")[0].request.prompt.text
     assert play.credit("scorer") == [2, -2, -2, 2]
-    assert play.credit("generator") == [None] * 4
+    assert play.credit("generator") == [None] * 3
 
 
 def test_spin_prefers_the_worked_solution_to_each_of_the_opponents():

@@ -88,6 +88,18 @@ def test_a_tango_verifier_can_judge():
     assert "Step 1: so" in play.of("evaluator")[0].request.prompt.text
 
 
+def test_a_tango_verifier_learns_to_agree_with_the_vote_and_neither_verdict_is_favoured():
+    play = Play("mae", 5, options={"judge": "verifier"}).step(
+        PROBLEMS[:1],
+        proposer=[asks("")],
+        generator=map(says, "88879"),
+        evaluator=map(verdict, ["correct", "correct", "wrong", "correct", "wrong"]),
+    )
+    assert play.rewards("evaluator") == [2, 2, 1, 1, 2]  # 8 wins the vote, although 7 is right
+    # Less the mean of the others of their class: ½, ½, -1 and -1, 1. The weights are 5/3 and 5/2.
+    assert play.credit("evaluator") == pytest.approx([5 / 6, 5 / 6, -5 / 3, -2.5, 2.5])
+
+
 def test_a_vote_can_take_the_judges_place():
     play = Play("mae", labels="vote", options={"trials": 4}).step(
         PROBLEMS[:1],

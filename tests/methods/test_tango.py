@@ -168,6 +168,12 @@ def test_with_verifier_reward_only_the_gold_answer_never_reaches_the_generator()
     assert [advantages[s][0] for s in solutions] == pytest.approx([-0.9 * HALF, 0.9 * HALF], 1e-5)
 
 
+def test_a_verifiers_approval_does_not_pay_for_a_solution_without_an_answer():
+    method = tango(2, outcome_reward="verifier")
+    solutions, _, _ = take(method, ["generator"], ["<think> a", WRONG], [says(), says()])
+    assert [solution.rewards["outcome"] for solution in solutions] == [0, 1]
+
+
 def test_exact_step_rewards_need_no_verifier():
     method = tango(1, ArithmeticTask(Arithmetic(steps=3, modulus=11)), step_rewards="exact")
     # The second step is a true sum of the wrong number, and the third carries on from it.

@@ -41,6 +41,20 @@ class Preference:
 
 
 @dataclass(frozen=True)
+class HardestPreference:
+    """Says that `chosen` beats that one of `rivals` which the model scores highest."""
+
+    chosen: Scalar
+    rivals: Sequence[Scalar]
+    p: float = 1
+
+    @property
+    def scalar(self) -> Scalar:
+        unpulled = {turn: 0.0 for rival in self.rivals for turn in rival}
+        return {**unpulled, **Preference(self.chosen, max(self.rivals, key=value)).scalar}
+
+
+@dataclass(frozen=True)
 class Target:
     """Teaches a forced turn by its negative log-likelihood, times `weight`."""
 
@@ -48,7 +62,7 @@ class Target:
     weight: float = 1
 
 
-Term = Label | Preference | Target
+Term = Label | Preference | HardestPreference | Target
 
 
 def value(scalar: Scalar) -> float:

@@ -29,7 +29,7 @@ class Method:
     own_voices: ClassVar[Mapping[str, Voice]] = {}  # of the roles that no task knows
     separate_policies: ClassVar[bool] = False  # by default, one a role and named after it
     stepwise: ClassVar[bool] = False  # whether its evaluator has to judge each step
-    credit_version: ClassVar[int] = 1  # in its rounds' keys; raise it when their results change
+    credit_version = 1  # in its rounds' keys; raise it for the options whose results change
     rewards_in_play: ClassVar[bool] = True  # unless only `credit` can give them
     needs: tuple[str, ...] = ()  # of the task's FEATURES
     tools: tuple[str, ...] = ()  # names under the study's `tools`

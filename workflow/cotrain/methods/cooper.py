@@ -5,7 +5,10 @@ Departures:
 - The scalar is a language model's log-odds of "correct" against "wrong", so that any policy can
   start as the scorer. The authors' pretrained reward model cannot be loaded.
 - A warm-up on contrastive pairs takes the place of that pretraining.
-- The negative may be one of the generator's own wrong solutions, for want of an able assistant.
+- The assistant is asked for one plausible mistake, where the authors ask for wrong reasoning
+  throughout.
+- The negative may be the highest-scored of the generator's own solutions that are not right, for
+  want of an able assistant.
 """
 
 import asyncio
@@ -16,7 +19,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import NonNegativeInt
 
 from cotrain.config.base import Section
-from cotrain.core.batches import Preference, Scalar, sigmoid, value
+from cotrain.core.batches import HardestPreference, Scalar, sigmoid, value
 from cotrain.core.credit import Advantages, by_problem, group_by, of_role, outcome_advantages
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
@@ -29,6 +32,7 @@ from cotrain.methods.solving import LABELLED, SolvingMethod
 from cotrain.tasks.answers.proposals import REFERENCE_CHECK
 
 CORRUPTER = "corrupter"
+CORRUPTION_TRIES = 3
 VERDICTS = {"<verify>correct": 1, "<verify>wrong": -1}  # each with its sign in the log-odds
 
 _CORRUPT = (
@@ -42,12 +46,13 @@ class Cooper(SolvingMethod):
 
     class Options(Section):
         negatives: Literal["corrupted", "sampled"] = "corrupted"
-        """A right solution that the role `corrupter` has spoilt, or a wrong one of the group."""
+        """A right solution that the role `corrupter` has spoilt, or the group's hardest."""
         warmup_steps: NonNegativeInt = 0
         """Steps in which only the scorer learns, before all others."""
 
     label_sources = LABELLED
     rewards_in_play = False
+    credit_version = 2
     roles = (GENERATOR, SCORER, CORRUPTER)
     own_voices: ClassVar = {
         SCORER: replace(REFERENCE_CHECK, policy=SCORER, samples=False, reference="none"),
@@ -77,27 +82,36 @@ class Cooper(SolvingMethod):
             problem = replace(problem, answer=answer)
         if not problem.answer:
             return
-        pair = []
+        taught = []  # the right solution, and then its negatives
         if right and SCORER in step.learning:
-            wrong = await self._negative(episode, problem, right, solutions)
-            pair = [right, wrong] if wrong else []
+            negatives = await self._negatives(episode, problem, right, solutions)
+            taught = [right, *negatives] if negatives else []
         if SCORER in step.learning:
-            solutions[0].notes["without_pair"] = not pair
-        shown = dict.fromkeys([*pair, *solutions] if GENERATOR in step.learning else pair)
+            solutions[0].notes["without_pair"] = not taught
+        shown = dict.fromkeys([*taught, *solutions] if GENERATOR in step.learning else taught)
         readings = await asyncio.gather(*(self._read(episode, problem, turn) for turn in shown))
-        if pair:
-            episode.losses.append(Preference(_log_odds(readings[0]), _log_odds(readings[1])))
+        if taught:
+            chosen, *rivals = map(_log_odds, readings[: len(taught)])
+            episode.losses.append(HardestPreference(chosen, rivals))
 
-    async def _negative(
+    async def _negatives(
         self, episode: Episode, problem: Problem, right: Turn, solutions: Sequence[Turn]
-    ) -> Turn | None:
-        if self.options.negatives == "corrupted":
-            fields = self.task.show(right.text)
-            solutions = await episode.ask(CORRUPTER, parent=right, fields=fields)
+    ) -> list[Turn]:
+        if self.options.negatives == "sampled":
+            return await self._not_right(episode, problem, solutions)
+        for _ in range(CORRUPTION_TRIES):
+            copies = await episode.ask(CORRUPTER, parent=right, fields=self.task.show(right.text))
+            if spoilt := await self._not_right(episode, problem, copies):
+                return spoilt
+        return []
+
+    async def _not_right(
+        self, episode: Episode, problem: Problem, solutions: Sequence[Turn]
+    ) -> list[Turn]:
+        """Return those with a wrong answer or none. One that the grader gave up on may be right."""
         grades = await asyncio.gather(*(self.task.score(episode, problem, s) for s in solutions))
-        return next(
-            (s for s, g in zip(solutions, grades, strict=True) if g.status == "wrong"), None
-        )
+        statuses = zip(solutions, (grade.status for grade in grades), strict=True)
+        return [solution for solution, status in statuses if status in ("wrong", "no_answer")]
 
     async def _read(self, episode: Episode, problem: Problem, solution: Turn) -> list[Turn]:
         fields = self.task.show(solution.text) | {"reference": problem.answer or ""}

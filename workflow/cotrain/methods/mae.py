@@ -5,6 +5,7 @@ Departures:
 - The judge is two roles, for its two prompts: `screener` rates questions, and `judge` solutions.
 - A solution without a score or a vote earns 0, but does not make its question count as hard.
 - The pool holds only proposed questions, each once. The training set fills what it lacks.
+- With `judge: verifier`, Tango's verifier judges, and learns to agree with the solutions' vote.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from cotrain.core.credit import (
     Advantages,
     Estimator,
     by_problem,
+    class_balanced,
     group_by,
     of_role,
     outcome_advantages,
@@ -28,7 +30,7 @@ from cotrain.core.problem import Problem
 from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
 from cotrain.core.seeds import rng
-from cotrain.core.tags import EVALUATOR, GENERATOR, JUDGE, last_block, quote
+from cotrain.core.tags import EVALUATOR, GENERATOR, JUDGE, last_block, parse_verdict, quote
 from cotrain.core.turns import Turn
 from cotrain.methods.base import changed
 from cotrain.methods.solving import SolvingMethod
@@ -78,6 +80,7 @@ class Mae(SolvingMethod):
         super().__init__(task, samples, options)
         self._pool: list[str] = []
         self._judge = JUDGE if options.judge == "scores" else EVALUATOR
+        self.credit_version = 2 if self._judge == EVALUATOR else 1
 
     def voices(self) -> dict[str, Voice]:
         return changed(changed(super().voices(), JUDGE, policy=None), EVALUATOR, policy=EVALUATOR)
@@ -107,7 +110,7 @@ class Mae(SolvingMethod):
         quality = difficulty = 0.0
         if question := _question(proposal):
             episode.problem = Problem(episode.problem.id, question)
-            quality = await self._rate(episode, SCREENER, proposal, {}) or 0
+            quality = read_score((await self._rate(episode, SCREENER, proposal, {})).text) or 0
         admitted = bool(question) and quality >= self.options.min_quality
         if admitted:
             trials = await self._scored(episode, self.options.trials)
@@ -130,25 +133,39 @@ class Mae(SolvingMethod):
             ]
         solutions = await episode.ask(GENERATOR, count)
         shown = (self.task.show(without_scores(solution.text)) for solution in solutions)
-        scores = await asyncio.gather(
+        ratings = await asyncio.gather(
             *(
                 self._rate(episode, self._judge, *pair)
                 for pair in zip(solutions, shown, strict=True)
             )
         )
+        if self._judge == EVALUATOR and count > 1:
+            self._reward_agreement(episode.problem, solutions, ratings)
+        scores = [read_score(rating.text) for rating in ratings]
         for solution, score in zip(solutions, scores, strict=True):
             solution.notes, solution.labelled = {"correct": (score or 0) > 0.5}, solution.completion
         return list(zip(solutions, scores, strict=True))
 
+    def _reward_agreement(
+        self, problem: Problem, solutions: Sequence[Turn], critiques: Sequence[Turn]
+    ) -> None:
+        """Reward each verdict that agrees with the vote among the solutions."""
+        parties = self.task.answer_clusters(problem, [s.completion for s in solutions])
+        for place, critique in enumerate(critiques):
+            wins = place in next(iter(parties), [])
+            agrees = parse_verdict(critique.text) is wins
+            critique.rewards["outcome"] = float(agrees)
+            critique.notes |= {"wins_vote": wins, "agrees_with_vote": agrees}
+
     async def _rate(
         self, episode: Episode, role: str, subject: Turn, fields: Mapping[str, str]
-    ) -> float | None:
+    ) -> Turn:
         (turn,) = await episode.ask(role, parent=subject, fields=fields)
         score = read_score(turn.text)
         form = max(format_reward(turn.text, tag) for tag in ("score", "verify"))
         turn.rewards = {"format": 0 if score is None else form}
         turn.notes = {"parse_failure": score is None}
-        return score
+        return turn
 
     def credit(self, turns: Sequence[Turn], step: Step) -> Advantages:
         proposed = of_role(turns, PROPOSER)
@@ -158,8 +175,12 @@ class Mae(SolvingMethod):
             turn.notes["pool_size"] = len(self._pool)
         advantages: Advantages = {}
         for own in group_by((t for t in turns if t.role in self.roles), lambda turn: turn.role):
-            estimator = self.options.estimator if own[0].role == GENERATOR else "reinforce++"
-            advantages |= outcome_advantages(own, by_problem, estimator)
+            if own[0].role == EVALUATOR:
+                voted = [critique for critique in own if "wins_vote" in critique.notes]
+                advantages |= class_balanced(voted, _wins_vote, _wins_vote, {True: 1, False: 1})
+            else:
+                estimator = self.options.estimator if own[0].role == GENERATOR else "reinforce++"
+                advantages |= outcome_advantages(own, by_problem, estimator)
         return advantages
 
     def state(self) -> dict[str, Any]:
@@ -167,6 +188,10 @@ class Mae(SolvingMethod):
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._pool = state["pool"]
+
+
+def _wins_vote(critique: Turn) -> bool:
+    return bool(critique.notes["wins_vote"])
 
 
 def _question(proposal: Turn) -> str:

@@ -1,7 +1,11 @@
 """MAGRPO: Liu et al. 2025, arXiv 2508.04652. Its agents are `generator` and `teammate-N`.
 
-Departures: the shared reward is 1 for a right joint response and otherwise 0, without partial
-credit. Evaluation takes one turn, since feedback would give away the gold answers or tests.
+Departures:
+
+- The shared reward is 1 for a right joint response and otherwise 0, without partial credit.
+- Returns are discounted, advantages are only centred, and a success branches like a failure. The
+  authors' library has since dropped the discount, standardises, and ends a branch that succeeds.
+- Evaluation takes one turn, since feedback would give away the gold answers or tests.
 """
 
 import asyncio

@@ -5,6 +5,8 @@ This follows its final code release. The paper's equations were unavailable.
 Departures:
 
 - V is read before the action and Q after it, and no gradient of theirs reaches the policy.
+- The loss has no term for the policy's own actions. The authors' settings have a weight for one,
+  `lambda_adv`.
 - Stored data also hold perturbed and failed episodes.
 - Online rounds keep the offline critic and objective, and have a real KL term on fresh turns.
 - Online, an executor's subtask earns 1 if it raised the score or the episode was won, so that

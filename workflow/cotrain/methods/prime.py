@@ -1,6 +1,9 @@
 """PRIME: Cui et al. 2025, arXiv 2502.01456. Its implicit reward model is the role `scorer`.
 
 With `train.dynamic_sampling`, the problems that its filter drops are replaced, as in the paper.
+
+Departure: the baseline is the mean of the other solutions, and a token's reward is not scaled by
+n / (n - 1) as in the authors' code.
 """
 
 import math

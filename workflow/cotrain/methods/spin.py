@@ -1,7 +1,11 @@
 """SPIN: Chen et al. 2024, arXiv 2401.01335. A round is one of its iterations.
 
-Departures: the opponent answers each batch when it is needed, and AdamW replaces RMSProp.
-Without gold, a solution that is labelled right stands in for the worked one.
+Departures:
+
+- The opponent answers each batch when it is needed. It is always the latest iteration, where the
+  authors mix in the responses of the one before.
+- AdamW replaces RMSProp, and one schedule of rates spans all iterations.
+- Without gold, a solution that is labelled right stands in for the worked one.
 """
 
 from dataclasses import replace

@@ -6,6 +6,7 @@ Departures:
   steps, so every arm can start from one generator.
 - Steps are located with the generator's own tokenizer, in the token ids that it sampled.
 - The class counts are part of the checkpoint.
+- `class_weights: equal` stands for the authors' `inverse` weights, and counts only the batch.
 - The verifier may also learn from earlier generators' solutions.
 """
 
@@ -48,6 +49,7 @@ class Tango(SolvingMethod):
     def __init__(self, task: TextTask, samples: int, options: TangoOptions) -> None:
         super().__init__(task, samples, options)
         self.needs = ("solutions", *["exact steps"] * (options.step_rewards == "exact"))
+        self.credit_version = 2 if options.outcome_reward == "verifier" else 1
         self._counts: dict[bool, float] = {}  # running means of right and of wrong solutions
         self._replay = Replay(options.replay.capacity if options.replay.share else 0)
         self._recalled: dict[str, Memory] = {}
@@ -114,8 +116,10 @@ class Tango(SolvingMethod):
         ends = [span.end for span in self.task.steps(text)]
         solution.step_rewards = step_rewards(solution, ends, verdicts)
         solution.notes["step_reward"] = sum(reward for _, reward in solution.step_rewards)
-        by_verdict = options.outcome_reward == "verifier"
-        good = parse_verdict(critique) if by_verdict else solution.notes["correct"]
+        good = solution.notes["correct"]
+        if options.outcome_reward == "verifier":  # whose approval alone would pay for silence
+            answer = self.task.answer(episode.problem, text, solution.truncated)
+            good = answer is not None and parse_verdict(critique) is True
         solution.rewards = {"outcome": float(bool(good))}
 
     async def _verify(self, episode: Episode, solution: Turn, n: int) -> list[Turn]:

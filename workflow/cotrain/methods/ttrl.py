@@ -1,7 +1,7 @@
 """TTRL: Zuo et al. 2025, arXiv 2504.16084.
 
-Departure: it trains on the training split and is tested on others, like every arm. The source
-trains on the test questions themselves.
+The source trains on the test questions themselves, as `train.questions: test` does. By default, it
+trains on the training split like every arm.
 """
 
 from typing import ClassVar
