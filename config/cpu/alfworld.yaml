@@ -8,6 +8,7 @@ data: {source: alfworld}
 environment:
   games: alfworld/games.tar.xz
   tasks: [pick_and_place_simple, look_at_obj_in_light]
+  options: {expert_searches: false} # which keeps episodes short enough for a CPU
   observation_words: 80
 
 policy:

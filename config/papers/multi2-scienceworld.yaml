@@ -77,7 +77,12 @@ arms:
     method: flat
     options: *offline
 
-evaluation: {samples: 1, temperature: 0.7, max_steps: 50, validation_problems: 100, test_problems: 300}
+evaluation:
+  samples: 1
+  temperature: 0.7
+  max_steps: 50
+  validation_problems: 100
+  test_limits: {"*/*": 15} # of each of the 30 task types
 compute:
   environments: {workers: 4, episodes_per_worker: 8}
 resources:

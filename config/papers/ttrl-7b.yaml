@@ -1,10 +1,10 @@
 # The settings of TTRL (arXiv 2504.16084). This study has not been run.
-# The paper trains and tests on the same AIME questions; here a few are held out, and AIME 2025 added.
+# As in the paper, it trains and is tested on the same AIME questions. AIME 2025 is held out.
 # The lengths and the number of steps are ours.
 study: ttrl-7b
 rounds: 8
 
-data: {source: aime24, validation_size: 3, test_size: 3}
+data: {source: aime25, validation_size: 3, test_size: 26} # which no arm trains on
 
 policy:
   model: Qwen/Qwen2.5-Math-7B
@@ -14,6 +14,7 @@ roles:
   generator: {max_new_tokens: 3072}
 
 train:
+  questions: aime24
   steps_per_round: 30
   problems_per_step: 8
   samples: 32
@@ -23,12 +24,11 @@ train:
 
 arms:
   ttrl: {method: ttrl}
-  supervised: {method: ttrl, train: {labels: gold}}
 
 evaluation:
   samples: 16
   datasets:
-    aime25: {source: aime25}
+    aime24: {source: aime24}
 
 compute: {sharding: zero3}
 resources:

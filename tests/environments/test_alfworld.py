@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -82,6 +83,8 @@ def play(world, variation, actions):
         "pick_heat_then_place_in_recep-Mug-None-CoffeeMachine-2/",
         "pick_cool_then_place_in_recep-Lettuce-None-DiningTable-18",
         "pick_two_obj_and_place-Watch-None-CoffeeTable-209",
+        "pick_clean_then_place_in_recep-Pot-None-DiningTable-26",  # two burners share a spot
+        "pick_cool_then_place_in_recep-Cup-None-Cabinet-30",  # the cup starts at the target
     ],
 )
 def test_the_expert_wins_with_its_last_action(world, task):
@@ -91,6 +94,22 @@ def test_the_expert_wins_with_its_last_action(world, task):
     assert start.goal and "task" not in start.goal + start.observation
     assert (last.score, last.done) == (1, True)
     assert all(outcome[1:] == (0, False, True) for outcome in before)
+
+
+@needs_extra
+def test_the_expert_names_no_object_before_it_has_seen_it(world):
+    variation = named(world, "pick_two_obj_and_place-TissueBox-None-DiningTable-230")
+    subtasks = world.solve(variation)
+    assert [subtask.name for subtask in subtasks[:4]] == [
+        "look for tissuebox at garbagecan 1",  # which can hold one, and is the only one of its kind
+        "look for tissuebox at coffeetable 1",
+        "look for tissuebox at coffeetable 2",
+        "take tissuebox from coffeetable 2",
+    ]
+    seen = world.reset(variation).observation
+    for action in path_of(subtasks):
+        assert all(name in seen for name in re.findall(r"\w+ \d+", action))
+        seen += world.step(action).observation
 
 
 @needs_extra
@@ -187,7 +206,7 @@ def test_folders_give_splits_and_unseen_tasks_are_only_evaluated(tmp_path, packi
 @needs_extra
 def test_the_current_grammar_is_played(tmp_path):
     write_game(tmp_path, name := f"train/{PLACE}/a")
-    with closing(AlfWorld(str(tmp_path))) as world:
+    with closing(AlfWorld(str(tmp_path), expert_searches=False)) as world:
         subtasks = world.solve(name)
         assert subtasks == [
             Subtask("take mug from shelf 1", ("go to shelf 1", "take mug 1 from shelf 1")),

@@ -92,6 +92,22 @@ def test_seen_and_unseen_tasks_are_apart_and_the_report_shows_values(finished):
     page = (finished.folder / "report" / "index.html").read_text()
     assert re.search(r"<th colspan=.3.>take \w+ from \w+</th><td>-?\d\.\d\d</td>", page)
     assert "hands back" in page
+    assert "score by task type" in page and ">unseen/wash-heat</th>" in page
+
+
+def test_every_task_type_has_its_limit_and_its_rows(started):
+    changes = {"evaluation.test_limits": {"*/*": 2, "unseen": 1}}
+    plan = house_plan(started, changes, only_arms=["sft"])
+    run(plan, through="evaluate")
+    results = pd.read_csv(plan.folder / "tables" / "results.csv")
+    rows = results.query("split == 'test' and metric == 'score'")
+    assert dict(zip(rows.dataset, rows.problems, strict=True)) == {
+        "house": 7,
+        "house/seen": 6,
+        **dict.fromkeys(["house/seen/move", "house/seen/wash", "house/seen/heat"], 2),
+        **dict.fromkeys(["house/unseen", "house/unseen/wash-heat"], 1),
+    }
+    assert "house/seen/" not in (plan.folder / "tables" / "findings.csv").read_text()
 
 
 def test_each_role_has_its_own_adapter_on_one_base(finished):

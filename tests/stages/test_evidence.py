@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from cotrain.core.tags import format_critique, parse_verdict
+from cotrain.errors import UserError
 from cotrain.tasks.answers.flaws import Flaws
 from studies import keys, plan_of, run
 
@@ -48,6 +49,59 @@ def test_each_rounds_evaluator_meets_each_rounds_generator(results):
     page = (plan.folder / "report" / "index.html").read_text()
     assert page.index("one seed only") < page.index("<table") < page.index("Cross-play")
     assert "Sweeps" in page and "stderr" not in page
+
+
+def test_all_arms_evaluators_judge_the_responses_of_one_arm(results):
+    arms = {
+        "grpo": {"method": "grpo"},
+        "frozen": TANGO | {"policies": {"evaluator": {"frozen": True}}},
+        "tango": TANGO,
+    }
+    heard = "arithmetic-by-grpo"
+    claim = {"arm": "tango", "baseline": "frozen", "metric": "balanced_accuracy", "dataset": heard}
+    changes = {"evaluation.crossplay": {"problems": 0, "responses_of": ["grpo"]}}
+    plan = plan_of(results, changes, arms=arms, rounds=1, claims=[claim])
+    run(plan, through="report")
+    last = {snapshot.arm: snapshot for snapshot in plan.snapshots}
+    graded = pd.read_parquet(
+        plan.path(last["grpo"].scores["arithmetic-test"] / "responses.parquet")
+    )
+    rows = table(plan, "metrics").query("dataset == @heard and metric == 'verdict_accuracy'")
+    assert list(rows.arm) == ["frozen", "tango"]
+    for arm, value in zip(rows.arm, rows.value, strict=True):
+        file = plan.path(last[arm].critiques[f"{heard}-test"] / "critiques-0.parquet")
+        both = pd.read_parquet(file).merge(graded, on=["problem_id", "kind", "index", "text"])
+        true = both.critique_x.map(parse_verdict) == both.correct
+        assert len(true) == 16 * 3 and value == pytest.approx(true.mean())
+    assert table(plan, "claims").delta.notna().all()
+    assert f"On {heard}, the evaluator of tango" in (plan.folder / "report/index.html").read_text()
+
+
+def test_an_arm_that_learns_from_the_test_questions_is_declared(results):
+    arm = {"method": "ttrl", "train": {"questions": "test"}}
+    plan = plan_of(results, arms={"ttrl": arm}, rounds=1)
+    run(plan, through="evaluate")
+    last = plan.snapshots[-1]
+    trained = pd.read_parquet(plan.path(last.training / "rollouts.parquet")).problem_id
+    tested = pd.read_parquet(plan.path(last.scores["arithmetic-test"] / "responses.parquet"))
+    assert trained.nunique() == 3 * 4 and set(trained) < set(tested.problem_id)
+    findings = " ".join(table(plan, "findings").text)
+    assert "ttrl trained on the test questions of arithmetic, without their answers" in findings
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"train.questions": "test"}, "arms.grpo.train.questions: .* only without their answers"),
+        ({"train.questions": "tset"}, "no test set 'tset'; did you mean 'test'"),
+        ({"evaluation.crossplay.responses_of": ["gpro"]}, "no arm 'gpro'; did you mean 'grpo'"),
+    ],
+)
+def test_test_answers_never_reach_training_and_unknown_names_are_refused(
+    tmp_path, changes, message
+):
+    with pytest.raises(UserError, match=message):
+        plan_of(tmp_path, changes)
 
 
 def test_a_further_round_repeats_no_cross_play(tmp_path):

@@ -10,6 +10,7 @@ import pandas as pd
 from IPython.display import HTML, display
 
 from cotrain.data.spreadsheet import as_written
+from cotrain.evaluation.parts import is_task_type
 from cotrain.store.formats import TABLES_RECORD, read_versioned
 from cotrain.store.parquet import read_table
 
@@ -63,7 +64,12 @@ def percentages(rows: pd.DataFrame) -> list[str]:
 
 
 def test_sets(table: pd.DataFrame) -> Any:
-    return table[table.split == "test"].groupby("dataset", sort=False)
+    """Group the test rows by data set, without those of single task types."""
+    return without_types(table[table.split == "test"]).groupby("dataset", sort=False)
+
+
+def without_types(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[[not is_task_type(name) for name in table.dataset]]
 
 
 def panels(count: int, columns: int = 4, height: float = 2.6) -> tuple[Any, list[Any]]:

@@ -145,6 +145,8 @@ class CrossPlay(Section):
     """Validation problems whose responses the other rounds' evaluators judge. 0 turns it off."""
     every: PositiveInt = 1
     """Take every nth round, and the last. The cost grows with the square of their number."""
+    responses_of: Distinct[str] | None = None
+    """Arms whose last test responses every arm's last evaluator judges too."""
 
 
 class Evaluation(Section):
@@ -166,6 +168,10 @@ class Evaluation(Section):
     """Evaluate on this many only."""
     test_problems: PositiveInt | None = None
     """The same for the test split."""
+    test_limits: dict[Annotated[str, Field(pattern=r"[^./]")], NonNegativeInt] = Field(
+        default_factory=dict
+    )
+    """The most test problems of each part that a pattern names, such as `unseen` or `"*/*"`."""
     datasets: dict[Name, TestSet] = Field(default_factory=dict)
     """Further test sets, by name."""
     processbench: dict[Name, LabelledSet] = Field(default_factory=dict)

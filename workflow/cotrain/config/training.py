@@ -58,6 +58,8 @@ class Train(Section):
     labels: Labels | None = None
     """What says that a solution is right: `gold`, `vote`, `judge`, or `none` if only your own
     rewards count. The method has a default."""
+    questions: str = "train"
+    """Or `test`, or a name under `evaluation.datasets`: learn from those, without their answers."""
     votes: int | None = Field(None, gt=0, le=MOST_SAMPLES)
     """Solutions that take part in a vote, if more than `samples`. The further ones only vote."""
     temperature: PositiveFloat = 1

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cotrain.environments.alfworld_engine import Engine
 from cotrain.environments.alfworld_games import Game, check_games, read_games
+from cotrain.environments.alfworld_search import Searcher
 from cotrain.environments.protocol import Outcome, Start, Subtask, Variation, split_at_milestones
 from cotrain.environments.task_types import choose_tasks
 from cotrain.errors import UserError, missing_extra
@@ -24,7 +25,12 @@ _VALIDATION_EVERY = 7  # of the tasks in valid_train, when it has to serve for t
 _BANNER = re.compile(r"-=.*=-")
 
 
-def check(games: str, tasks: Sequence[str] | None = None, unseen_tasks: Sequence[str] = ()) -> None:
+def check(
+    games: str,
+    tasks: Sequence[str] | None = None,
+    unseen_tasks: Sequence[str] = (),
+    expert_searches: bool = True,
+) -> None:
     if not all(map(find_spec, ("alfworld", "textworld", "fast_downward"))):
         raise missing_extra("ALFWorld", "alfworld")
     choose_tasks(TASK_TYPES, tasks, unseen_tasks)
@@ -39,9 +45,14 @@ def _source(games: str) -> Path:
 
 class AlfWorld:
     def __init__(
-        self, games: str, tasks: Sequence[str] | None = None, unseen_tasks: Sequence[str] = ()
+        self,
+        games: str,
+        tasks: Sequence[str] | None = None,
+        unseen_tasks: Sequence[str] = (),
+        expert_searches: bool = True,
     ) -> None:
         check(games, tasks, unseen_tasks)
+        self._expert_searches = expert_searches
         self._is_seen = choose_tasks(TASK_TYPES, tasks, unseen_tasks)
         self._games = read_games(_source(games))
         present = {game.task_type for game in self._games.values()}
@@ -77,9 +88,11 @@ class AlfWorld:
         return Outcome(feedback.strip(), float(won), won, "Nothing happens" not in feedback)
 
     def solve(self, variation: str) -> list[Subtask]:
-        """Return the planner's path. It knows where everything is, so it never searches."""
+        """Return a path that searches, or else the planner's, which knows where everything is."""
         self._engine.start(self._game(variation).content(), to_plan=True)
         plan = self._engine.plan()
+        if self._expert_searches:
+            return Searcher(self._engine).follow(plan)
         for length, action in enumerate(plan, 1):
             if self.step(action).done:
                 return subtasks_of(plan[:length])

@@ -46,6 +46,12 @@ class Engine:
     def commands(self) -> list[str]:
         return self._pddl.state["admissible_commands"]
 
+    def holders_of(self, kind: str) -> set[str]:
+        """Return the kinds of place that can hold a kind of object, such as `fridge` for `egg`."""
+        facts = (fact for fact in self._pddl.state["_facts"] if fact.name == "cancontain")
+        pairs = ([name.lower().removesuffix("type") for name in fact.names] for fact in facts)
+        return {holder for holder, held in pairs if held == kind}
+
     def lamp_was_used(self) -> bool:
         return any(fact.name == "istoggled" for fact in self._pddl.state["_facts"])
 

@@ -15,8 +15,8 @@ from typing import Any
 from cotrain.errors import UserError
 
 _GAME_FILE = "game.tw-pddl"
-_FOLDERS = ("train", "valid_train", "valid_seen", "valid_unseen")
-_LAYOUT = f"{{{','.join(_FOLDERS)}}}/<task>/<trial>/{_GAME_FILE}"
+FOLDERS = ("train", "valid_train", "valid_seen", "valid_unseen")
+_LAYOUT = f"{{{','.join(FOLDERS)}}}/<task>/<trial>/{_GAME_FILE}"
 _CURRENT_GRAMMAR = "move {o} to {r}"  # the older one has "put {o} in/on {r}"
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError, EOFError)
 
@@ -103,4 +103,4 @@ def _in_archive(source: Path) -> Iterator[tuple[PurePath, bytes]]:
 
 
 def _is_game(path: PurePath) -> bool:
-    return path.name == _GAME_FILE and len(path.parts) >= 4 and path.parts[-4] in _FOLDERS
+    return path.name == _GAME_FILE and len(path.parts) >= 4 and path.parts[-4] in FOLDERS

@@ -2,7 +2,16 @@
 
 from collections.abc import Sequence
 
+from cotrain.environments.alfworld_games import FOLDERS
 from cotrain.errors import UserError, suggest
+
+
+def type_of(variation: str) -> str | None:
+    """Return the task type with which a variation's name begins, or in ALFWorld its task's name."""
+    first, *rest = variation.split("/")
+    if first in FOLDERS and len(rest) == 2:
+        return rest[0].partition("-")[0]
+    return first if rest else None
 
 
 def choose_tasks(

@@ -12,6 +12,7 @@ from cotrain.core.rewards import is_reward
 from cotrain.core.tags import EVALUATOR, EXECUTOR
 from cotrain.evaluation.intervals import Interval
 from cotrain.evaluation.learning import unlearned
+from cotrain.evaluation.parts import is_task_type
 from cotrain.evaluation.scores import GAIN
 from cotrain.evaluation.tables import ON_START, answered_sets
 
@@ -43,6 +44,7 @@ class Findings:
     claims: Sequence[str] = ()  # a sentence on each
     runs: pd.DataFrame | None = None
     worlds: int = 0  # of the lab model
+    test_questions: Mapping[str, str] = field(default_factory=dict)  # by arm that trained on any
 
     def table(self) -> pd.DataFrame:
         topics = {
@@ -82,6 +84,11 @@ class Findings:
             )
             if len(once) < len(self._arms):
                 yield f"Each other arm was trained with {seeds} seeds, which its intervals cover."
+        for arm, dataset in self.test_questions.items():
+            yield (
+                f"{arm} trained on the test questions of {dataset}, without their answers, so its "
+                "results there do not show how it does on new questions."
+            )
         if 0 < self.worlds < seeds:
             shared = "one lab model" if self.worlds == 1 else f"{self.worlds} worlds of the lab"
             yield f"The seeds share {shared}, and the intervals cover no other."
@@ -122,12 +129,13 @@ class Findings:
         elif self.alarms.empty:
             yield "No run set off a warning."
 
+    def _pairs(self) -> list[tuple[str, str]]:
+        """Return the pairs of arms that get a sentence, each with its baseline first."""
+        pairs = list(combinations(arms := self._arms, 2))
+        return pairs[: len(arms) - 1] if len(arms) > MOST_ARMS_IN_ALL_PAIRS else pairs
+
     def _between_arms(self) -> Iterator[str]:
-        arms = self._arms
-        pairs = [(arm, baseline) for baseline, arm in combinations(arms, 2)]
-        if len(arms) > MOST_ARMS_IN_ALL_PAIRS:
-            pairs = pairs[: len(arms) - 1]
-        for arm, baseline in pairs:
+        for baseline, arm in self._pairs():
             (steps, tokens), (other_steps, other_tokens) = map(self._spent, (arm, baseline))
             effort = f"{steps:.0f} steps " + (
                 "each" if steps == other_steps else f"against {other_steps:.0f}"
@@ -168,6 +176,10 @@ class Findings:
 
     def _evaluators(self) -> Iterator[str]:
         answered, fixed = answered_sets(self.comparisons), {ON_START: "balanced accuracy"}
+        for baseline, arm in self._pairs():
+            for dataset, clauses in self._clauses(arm, baseline, JUDGING, "steps", "test"):
+                if dataset not in answered:
+                    yield f"On {dataset}, the evaluator of {arm} {clauses}, against {baseline}'s."
         for arm in self._arms:
             opening = f"Against its start, the evaluator of {arm}"
             for _, clauses in self._clauses(arm, START, fixed, "steps", "validation"):
@@ -191,6 +203,7 @@ class Findings:
         table = self.comparisons
         pair = table[(table.arm == arm) & (table.baseline == baseline) & (table.basis == basis)]
         chosen = pair[(pair.split == split) & pair.metric.isin(titles)]
+        chosen = chosen.loc[[not is_task_type(name) for name in chosen.dataset]]
         if titles is ACCURACIES:  # an evaluator may have rewards too
             chosen = chosen[chosen.role != EVALUATOR]
         for dataset, rows in chosen.groupby("dataset", sort=False):

@@ -47,3 +47,8 @@ class CollectSpec(Spec):
     settings: Trajectories  # without file names
     files: dict[str, Ref] = Field(default_factory=dict)  # by level
     encoding: str | None = None  # of the files
+
+    @property
+    def revision(self) -> int:
+        """Return 2 for ALFWorld, whose expert searches."""
+        return 2 if self.environment and self.environment.name == "alfworld" else 1

@@ -10,6 +10,7 @@ from cotrain.errors import UserError, blaming, suggest
 from cotrain.evaluation.responses import METHOD_PREFIX
 from cotrain.evaluation.scores import GAIN, HEADLINES
 from cotrain.pipeline.arms import ResolvedArm
+from cotrain.pipeline.plan_evaluation import responses_by
 from cotrain.pipeline.reward_specs import Rewards, listed, meanings_of
 
 JUDGING = ("balanced_accuracy", "false_accept_rate", "false_reject_rate")
@@ -66,12 +67,20 @@ def _arms(claim: Claim, arms: Mapping[str, ResolvedArm], study: Study) -> list[R
     return sides
 
 
+def _heard(main: str, study: Study) -> list[str]:
+    return [responses_by(main, arm) for arm in study.evaluation.crossplay.responses_of or ()]
+
+
 def _dataset(claim: Claim, answered: Sequence[str], study: Study) -> str:
-    known = [*answered, *study.evaluation.processbench]
+    known = [*answered, *study.evaluation.processbench, *_heard(answered[0], study)]
     known += [f"{answered[0]}-without-search"] * study.evaluation.without_search
     name = claim.dataset or answered[0]
     if name.partition("/")[0] not in known:  # only the data know their parts
         raise UserError(f"dataset: there is no data set '{name}'; {suggest(name, known)}")
+    if name in _heard(answered[0], study) and (
+        claim.baseline == START or claim.metric not in JUDGING
+    ):
+        raise UserError(f"dataset: {name} compares two arms, in {', '.join(JUDGING)}")
     own = study.evaluation.datasets.get(name.partition("/")[0])
     if own and own.rounds != "all":
         needs_start = claim.baseline == START or claim.metric.endswith(GAIN)

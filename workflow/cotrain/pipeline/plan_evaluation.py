@@ -1,8 +1,9 @@
 """The jobs that examine a run's snapshots."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 from cotrain.config.study import Evaluation
@@ -14,6 +15,7 @@ from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.specs import (
     AgentSpec,
     GenerateSpec,
+    Hearing,
     JudgeSpec,
     Measurement,
     ResponderSpec,
@@ -32,6 +34,7 @@ class EvaluationPlanner:
     labelled: Mapping[str, Ref]  # ProcessBench files
     measurements: list[Measurement] = field(default_factory=list)
     audits: list[StepAudit] = field(default_factory=list)
+    _last: list[tuple[Snapshot, ResponderSpec | None]] = field(default_factory=list)  # and judges
 
     def add(
         self,
@@ -52,11 +55,41 @@ class EvaluationPlanner:
         agent = agent and agent.model_copy(update={"critics": {}})  # no test episode is shown
         for name in (name for name in self.datasets if self._is_due(name, snapshot.round, is_last)):
             measure(name, "test", dialogue, agent)
+        if is_last:
+            self._last.append((snapshot, judge))
         if is_last or snapshot.round == 0:
             if dialogue and dialogue.toolbox.search and self.settings.without_search:
                 measure(self._main, "test", dialogue.without_search(), suffix="-without-search")
             for name in self.labelled if judges else ():
                 self._audit(snapshot, name, judge)
+
+    def hearings(self) -> Iterator[Hearing]:
+        """Have each run's last evaluator judge the chosen arms' last responses, seed by seed."""
+        solvers = [
+            s for s, _ in self._last if s.arm in (self.settings.crossplay.responses_of or ())
+        ]
+        for (judge, own), solver in product(self._last, solvers):
+            if EVALUATOR not in judge.roles or judge.seed != solver.seed:
+                continue
+            responses = solver.generations[f"{self._main}-test"] / "responses.parquet"
+            spec = JudgeSpec(
+                problems=self.datasets[self._main] / "test.parquet",
+                task=self.plan.task,
+                limit=None,
+                role=_judge(judge, self.settings),
+                samples=_judged_samples(self.settings),
+                sittings=[JudgeJob(evaluator=judge.weights(EVALUATOR), responses=responses)],
+                dialogue=own,
+            )
+            name = responses_by(self._main, solver.arm)
+            job = judge.critiques[f"{name}-test"] = self.plan.add(
+                spec, f"{_label(judge)} on {name}"
+            )
+            yield Hearing(
+                **_place(judge, name, "test"),
+                scores=solver.scores[f"{self._main}-test"],
+                critiques=job / critiques_file(0),
+            )
 
     def _is_due(self, dataset: str, round_: int, is_last: bool) -> bool:
         """Return whether a test set is evaluated now. An arm without rounds has only this one."""
@@ -91,12 +124,14 @@ class EvaluationPlanner:
             limit = settings.datasets[dataset].problems
         else:
             limit = settings.test_problems if split == "test" else settings.validation_problems
+        is_main_test = (dataset, split) == (self._main, "test")
         dataset += suffix
         label = f"{_label(snapshot)} on {dataset} {split}"
         spec = GenerateSpec(
             problems=problems,
             task=self.plan.task,
             limit=limit,
+            part_limits=tuple(settings.test_limits.items()) if is_main_test else (),
             roles={name: _role(snapshot, name, settings) for name in snapshot.roles},
             weights={name: snapshot.weights(name) for name in snapshot.roles},
             samples=settings.samples,
@@ -173,6 +208,11 @@ class EvaluationPlanner:
                 stepwise=role.prompt.stepwise,
             )
         )
+
+
+def responses_by(dataset: str, arm: str) -> str:
+    """Name an arm's responses to a data set, as the tables do when other arms judge them."""
+    return f"{dataset}-by-{arm}"
 
 
 def _role(snapshot: Snapshot, name: str, settings: Evaluation) -> Role:

@@ -10,7 +10,7 @@ from cotrain.config.study import BUILT_IN_NOTEBOOKS, Study
 from cotrain.core.play import named_fields
 from cotrain.core.tags import EVALUATOR
 from cotrain.data.catalogue import LOCAL_FOLDER
-from cotrain.errors import DamagedError, UserError
+from cotrain.errors import DamagedError, UserError, blaming, suggest
 from cotrain.installation import bundle
 from cotrain.pipeline.arms import ResolvedArm, is_label_free, resolve_arms
 from cotrain.pipeline.keys import Ref, WeightsRef
@@ -67,6 +67,10 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
     main = next(iter(datasets.values()))
     known = {arm.name: arm for arm in resolve_arms(study, task, roots)}
     arms = [arm for arm in known.values() if arm.selected]
+    for name in study.evaluation.crossplay.responses_of or ():
+        if name not in known:
+            hint = suggest(name, known)
+            raise UserError(f"evaluation.crossplay.responses_of: there is no arm '{name}'; {hint}")
     experience = None
     if environment:
         experience = plan_trajectories(plan, study, arms, environment, main, roots)
@@ -78,11 +82,13 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         start = StagePlanner(plan, roots, main, arm, seed, known, toolboxes, experience)
         responder = start.responder("respond", "judge_response", "held_out_metrics")
         last_round, judge = study.rounds if arm.learns else 0, start.responder("judge_response")
-        for snapshot in _run(start, last_round, rewards[arm.name]):
+        data = _training_questions(arm, datasets)
+        for snapshot in _run(start, data, last_round, rewards[arm.name]):
             plan.snapshots.append(snapshot)
             agent = _agent(study, start, snapshot)
             scoring = _scoring(arm, rewards[arm.name], snapshot.round)
             evaluation.add(snapshot, snapshot.round == last_round, responder, agent, judge, scoring)
+    hearings = list(evaluation.hearings())
     preparation = [
         (job.label, Ref(kind="job", name=job.key))
         for job in plan.jobs.values()
@@ -93,6 +99,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         crossplay=plan.crossplay,
         crossplay_problems=study.evaluation.crossplay.problems,
         audits=evaluation.audits,
+        hearings=hearings,
         sweeps=[(arm.name, arm.parent, *level) for arm in arms for level in arm.levels.items()],
         preparation=preparation,
         claims=plan_claims(study, known, rewards, list(datasets)),
@@ -120,7 +127,22 @@ def _check_size(study: Study) -> None:
         )
 
 
-def _run(start: StagePlanner, last_round: int, rewards: Rewards) -> Iterator[Snapshot]:
+def _training_questions(arm: ResolvedArm, datasets: Mapping[str, Ref]) -> Ref:
+    """Return the data set from which an arm's rounds take their problems."""
+    (_, main), *further = datasets.items()
+    sources, name = {**dict(further), "train": main, "test": main}, arm.train.questions
+    with blaming(f"arms.{arm.name}.train.questions: "):
+        if name not in sources:
+            raise UserError(f"there is no test set '{name}'; {suggest(name, sources)}")
+        if name != "train" and arm.learns and not arm.built.hides_gold():
+            raise UserError(
+                "an arm may learn from test questions only without their answers, "
+                "so set train.labels to vote or judge"
+            )
+    return sources[name]
+
+
+def _run(start: StagePlanner, data: Ref, last_round: int, rewards: Rewards) -> Iterator[Snapshot]:
     plan, arm, seed = start.plan, start.arm, start.seed
     policies, toolbox = _policies(arm, start.start()), start.toolboxes[arm.name]
     weights = {name: policy.start for name, policy in policies.items()}
@@ -129,7 +151,7 @@ def _run(start: StagePlanner, last_round: int, rewards: Rewards) -> Iterator[Sna
     for number in range(last_round + 1):
         if number > 0:
             spec = RoundSpec(
-                data=start.data,
+                data=data,
                 task=plan.task,
                 method=arm.method,
                 options=arm.built.keyed_options(number),

@@ -227,10 +227,18 @@ class RoundSpec(Spec):
     def revision(self) -> int:
         """Return the method's, and 1 more for user code, whose attributes and reads are kept."""
         is_users = any(find(UserCode, self)) or any(find(UserTool, self))
-        return is_users + method_class(self.method).credit_version
+        return is_users + self.build().credit_version
 
     def build(self) -> Method:
         return method_class(self.method).of(self.task.build(), self.train, self.options)
+
+    @property
+    def split(self) -> str:
+        return "train" if self.train.questions == "train" else "test"
+
+    @property
+    def problems(self) -> Ref:
+        return self.data / f"{self.split}.parquet"
 
     @property
     def schedule(self) -> Schedule:
@@ -246,7 +254,7 @@ class RoundSpec(Spec):
     def data_needs(self) -> tuple[Ref, DataNeeds]:
         pairs = "preference pairs" in method_class(self.method).needs
         graded = pairs and "grades" in self.task.build().offers
-        return self.data / "train.parquet", DataNeeds(self.roles, self.rewards, pairs, graded)
+        return self.problems, DataNeeds(self.roles, self.rewards, pairs, graded)
 
     def check_inputs(self, locate: Callable[[Ref], Path]) -> None:
         file, method = locate(self.data / "counts.json"), self.build()
@@ -258,14 +266,14 @@ class RoundSpec(Spec):
                 f"train.labels: {lacking} training problems have no answer; use vote or judge"
             )
         unworked = counts.get("without_solution") == sum(
-            counts[split] for split in ("train", "validation", "test")
+            counts.get(split, 0) for split in ("train", "validation", "test")
         )
         if has_gold and unworked and "worked solutions" in method.needs:
             raise UserError(
                 f"{self.method} needs worked solutions; name them in data.columns.solution"
             )
-        if (size := counts["train"]) < self.train.problems_per_step:
-            raise UserError(f"train.problems_per_step: there are only {size} training problems")
+        if (size := counts[self.split]) < self.train.problems_per_step:
+            raise UserError(f"train.problems_per_step: there are only {size} problems to train on")
 
     def voices(self) -> dict[str, Voice]:
         """Return the voices of its roles, and of their copies from the previous round."""
@@ -306,6 +314,7 @@ class GenerateSpec(Spec):
     problems: Ref
     task: TaskSpec
     limit: int | None
+    part_limits: tuple[tuple[str, int], ...] = ()  # which apply first, and in this order
     roles: dict[str, Role]  # each bound to a policy of its own name
     weights: dict[str, WeightsRef]
     samples: int
@@ -358,7 +367,6 @@ class JudgeSpec(Spec):
 
 class ScoreSpec(Spec):
     rule = "score_turns"
-    revision: ClassVar = 3
 
     problems: Ref
     task: TaskSpec
@@ -366,6 +374,11 @@ class ScoreSpec(Spec):
     rewards: Rewards = Field(default_factory=dict)
     steps: int = 0  # of training so far, for those rewards
     shown_columns: list[str] | None = None  # if the arm's problems come without their gold
+
+    @property
+    def revision(self) -> int:
+        """Return 4 for episodes, which have scores by task type."""
+        return 4 if "environment" in self.task.build().needs else 3
 
     def data_needs(self) -> tuple[Ref, DataNeeds]:
         return self.problems, DataNeeds(rewards=self.rewards)
@@ -391,6 +404,13 @@ class StepAudit(Place):
     stepwise: bool
 
 
+class Hearing(Place):
+    """An arm's evaluator on the responses of another arm, or of its own."""
+
+    scores: Ref  # of those responses
+    critiques: Ref
+
+
 class TablesSpec(Spec):
     rule = "collect_tables"
     revision: ClassVar = 3
@@ -401,6 +421,7 @@ class TablesSpec(Spec):
     audits: list[StepAudit]
     sweeps: list[tuple[str, str, str, str]]  # an arm, the one it came from, an axis and its level
     preparation: list[tuple[str, Ref]]  # the jobs before round 1, whose counts are reported
+    hearings: list[Hearing] = Field(default_factory=list)
     claims: list[Claim] = Field(default_factory=list)  # each with its role and data set
 
 

@@ -11,7 +11,7 @@ from cotrain.evaluation.responses import ANSWERS, overflowed
 from cotrain.evaluation.scores import Metric, mean_of
 from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.specs import StepAudit
+from cotrain.pipeline.specs import Hearing, StepAudit
 from cotrain.store.parquet import Row, read_rows
 from cotrain.tasks.text_task import TextTask
 
@@ -27,6 +27,13 @@ def cell_metrics(plan: Plan, scores: Ref, critiques: Ref | None, problems: int) 
         if row["correct"] is not None
     ]
     return list(verdict_rates(outcomes))
+
+
+def hearing_metrics(plan: Plan, hearing: Hearing) -> list[Metric]:
+    graded = read_rows(plan.path(hearing.scores / "responses.parquet"))
+    truths = {_identity(row): row["correct"] for row in graded}
+    judged = ((row, truths[_identity(row)]) for row in read_rows(plan.path(hearing.critiques)))
+    return list(verdict_rates([_judged(row, right) for row, right in judged if right is not None]))
 
 
 def audit_metrics(plan: Plan, audit: StepAudit) -> Iterator[Metric]:

@@ -52,7 +52,7 @@ def check_round(spec: RoundSpec, context: Context) -> None:
     """Check the roles of a run's first round. Later rounds have the same prompts."""
     if spec.previous is None:
         starts = {name: policy.start for name, policy in spec.policies.items()}
-        check_room(context.plan, spec.roles, starts, context.problems(spec.data / "train.parquet"))
+        check_room(context.plan, spec.roles, starts, context.problems(spec.problems))
 
 
 def check_ahead(model: WeightsRef, data: Ref, context: Context) -> None:

@@ -36,7 +36,7 @@ from cotrain.pipeline.specs import (
     TablesSpec,
 )
 from cotrain.runtime.context import Context
-from cotrain.runtime.judged_tables import audit_metrics, cell_metrics
+from cotrain.runtime.judged_tables import audit_metrics, cell_metrics, hearing_metrics
 from cotrain.stages.score_turns import WITHIN_SUBSETS
 from cotrain.store.atomic import atomic, read_json
 from cotrain.store.formats import TABLES_RECORD, write_versioned
@@ -74,6 +74,7 @@ def run(spec: TablesSpec, context: Context) -> None:
     further: list[tuple[Place, list[Metric]]] = [
         *_on_start(meetings),
         *((audit, list(audit_metrics(plan, audit))) for audit in spec.audits),
+        *((hearing, hearing_metrics(plan, hearing)) for hearing in spec.hearings),
     ]
     totals = [_read(plan, m, "metrics.parquet") for m in measurements]
     totals += [_placed(pd.DataFrame(total_rows(found)), place) for place, found in further]
@@ -102,6 +103,7 @@ def run(spec: TablesSpec, context: Context) -> None:
         *(metrics, differences, warnings, selection, trends, unseeded, starts),
         claims=list(verdicts(spec.claims, claims)),
         runs=runs,
+        test_questions=_test_questions(plan, measurements),
         worlds=len(
             {job.settings.get("world") for job in plan.jobs.values() if job.rule == "pretrain"}
         ),
@@ -190,6 +192,14 @@ def _runs(
             }
             runs.append(Run(arm, seed, learning, list(examined[arm])))
     return runs
+
+
+def _test_questions(plan: Plan, measurements: Sequence[Measurement]) -> dict[str, str]:
+    """Return the arms that trained on the questions of a test set, each with that set."""
+    rounds = {m.arm: plan.jobs[m.training.name] for m in measurements if m.training}
+    names = {arm: RoundSpec.model_validate(j.settings).train.questions for arm, j in rounds.items()}
+    main = measurements[0].dataset
+    return {arm: main if name == "test" else name for arm, name in names.items() if name != "train"}
 
 
 def _placed(table: pd.DataFrame, place: Place) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from cotrain.engines.learning.batching import micro_batches
 from cotrain.engines.learning.critic import Critic
 from cotrain.engines.learning.scorers import end_states, scorer_of
 from cotrain.engines.models import ModelLoader, count_parameters
+from cotrain.evaluation.parts import within_limits
 from cotrain.evaluation.responses import SPOKEN, planted, probes
 from cotrain.pipeline.specs import GenerateSpec
 from cotrain.runtime.context import Context
@@ -33,9 +34,10 @@ FILE = "responses.parquet"
 
 
 def run(spec: GenerateSpec, context: Context) -> None:
-    plan, problems = context.plan, context.problems(spec.problems)[: spec.limit]
+    plan, method, critics = context.plan, spec.build(), spec.agent.critics if spec.agent else {}
+    problems = context.problems(spec.problems)
+    problems = within_limits(problems, method.task.task_type_of, spec.part_limits)[: spec.limit]
     check_room(plan, spec.roles, spec.weights, problems)
-    method, critics = spec.build(), spec.agent.critics if spec.agent else {}
     probed, schema = set(problems[: spec.probe_problems]), method.task.schema.append(SPOKEN)
     valued = [problem.id for problem in problems[:VALUED_PROBLEMS] if critics]
 

@@ -60,5 +60,5 @@ def _judge(spec: JudgeSpec, sitting: JudgeJob, context: Context, evaluation: Eva
         return [response.row() for response in responses]
 
     file, schema = critiques_file(spec.sittings.index(sitting)), evaluation.method.task.schema
-    problems = context.problems(spec.problems)[: spec.limit]
+    problems = [own for own in context.problems(spec.problems) if own.id in stored][: spec.limit]
     join_files(context.output(file), in_shards(context, problems, judge, schema, file), schema)

@@ -1,6 +1,7 @@
 """Grade one snapshot's responses, and compute its metrics."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow as pa
 from cotrain.core.problem import Problem
 from cotrain.core.rewards import REWARD
 from cotrain.evaluation.audit import calibration_bins
+from cotrain.evaluation.parts import parts_of
 from cotrain.evaluation.responses import method_metrics, read_responses
 from cotrain.evaluation.scores import Metric, problem_rows, total_rows
 from cotrain.pipeline.specs import ScoreSpec
@@ -37,11 +39,11 @@ def run(spec: ScoreSpec, context: Context) -> None:
         rows = with_rewards(rows, rewards, problems, spec.steps, spec.shown_columns)
         schema = schema.append(pa.field("rewards", pa.string()))
     write_rows(context.output("responses.parquet"), rows, schema)
-    subsets = {problems[row["problem_id"]].subset for row in rows}
-    parts = {"": rows} | {  # the whole, and each part of it if it has several
-        name: [row for row in rows if problems[row["problem_id"]].subset == name]
-        for name in sorted(filter(None, subsets if len(subsets) > 1 else ()))
-    }
+    named = defaultdict(list)
+    for row in rows:
+        for name in parts_of(problems[row["problem_id"]], task.task_type_of):
+            named[name].append(row)
+    parts = {"": rows} | {name: own for name, own in sorted(named.items()) if len(own) < len(rows)}
     metrics = {name: _measure(task, part, problems) for name, part in parts.items()}
     first, *others = metrics[""]
     for headline in (first, *(metric for metric in others if metric.metric == REWARD)):

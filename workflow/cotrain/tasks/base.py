@@ -69,6 +69,10 @@ class TaskProtocol(ABC):
         """Return a method's own prompt as this task's models should see it."""
         return template
 
+    def task_type_of(self, problem: Problem) -> str | None:
+        """Return the kind of an environment's problem, which has rows of its own in the tables."""
+        return None
+
     def levels(self, roles: Collection[str]) -> dict[str, Level]:
         """Return the level of each of these roles that acts in an environment."""
         return {}

@@ -30,7 +30,7 @@ class Session:
         check_round(spec, context)
         self._spec, self._context = spec, context
         self._schedule, self._is_offline = spec.schedule, spec.is_offline()
-        self._problems = context.problems(spec.data / "train.parquet")
+        self._problems = context.problems(spec.problems)
         self._meter, rewards = Meter(), spec.rewards if context.world.leads else {}
         self._rewards = open_rewards(rewards, context.plan, self._meter)
         self._loader = ModelLoader(context.compute.sharding)

@@ -5,7 +5,9 @@ from statistics import fmean
 
 import pyarrow as pa
 
+from cotrain.core.credit import group_by
 from cotrain.core.tags import EXECUTOR
+from cotrain.environments.task_types import type_of
 from cotrain.evaluation.scores import Metric, accuracies, by_kind, mean_of, over_problems
 from cotrain.store.parquet import Row
 from cotrain.tasks.agents.trajectory import AgentStep, Trajectory
@@ -82,6 +84,9 @@ def measure(rows: Sequence[Row]) -> Iterator[Metric]:
         yield over_problems(EXECUTOR, "accuracy", won)
     yield over_problems(EXECUTOR, "success", won)
     yield over_problems(EXECUTOR, "score", {name: row["score"] for name, row in greedy.items()})
+    if len(types := group_by(greedy.values(), lambda row: type_of(row["problem_id"]))) > 1:
+        means = [fmean(row["score"] for row in own) for own in types]
+        yield mean_of(EXECUTOR, "score_over_types", means)
     for name in ("steps", "invalid_actions", "unparsed_turns"):
         yield mean_of(EXECUTOR, name, [row[name] for row in greedy.values()])
     yield mean_of(EXECUTOR, "tokens_mean", [row["tokens"] for row in greedy.values()])

@@ -16,6 +16,7 @@ from cotrain.core.segments import Level, Segment, View
 from cotrain.core.tags import EXECUTOR, GENERATOR, PLANNER
 from cotrain.core.turns import Turn
 from cotrain.environments import house
+from cotrain.environments.task_types import type_of
 from cotrain.errors import UserError
 from cotrain.evaluation.scores import Metric, accuracy_names
 from cotrain.store.parquet import Row
@@ -39,6 +40,9 @@ class AgentTask(TaskProtocol):
 
     def __init__(self, observation_words: int | None = None) -> None:
         self._words = observation_words
+
+    def task_type_of(self, problem: Problem) -> str | None:
+        return type_of(problem.id)
 
     def levels(self, roles: Collection[str]) -> dict[str, Level]:
         if PLANNER in roles and EXECUTOR in roles:
