@@ -16,7 +16,7 @@ policy:
     habit_strength: 0.9
     blind_spots: 0.99
     checked_slip_rate: 0.2
-    worlds: [1]
+    worlds: [2]
     target: 0.7
     max_steps: 6000
     cooldown_steps: 800
