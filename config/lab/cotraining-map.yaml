@@ -1,7 +1,7 @@
 # The task of cotraining-pays.yaml, with verifiers of three qualities. benchmarks/where_it_pays.py
 # runs this study on chains of several lengths, and draws the figure in docs/results.md.
 study: cotraining-map
-seeds: [10, 11]
+seeds: [20, 21]
 
 data:
   source: arithmetic
@@ -14,43 +14,52 @@ policy:
   lab:
     habits: 1
     habit_strength: 0.9
-    blind_spots: 0.99
+    blind_spots: 0.97
     checked_slip_rate: 0.2
-    worlds: [2]
+    worlds: [4]
     target: 0.7
     max_steps: 6000
     cooldown_steps: 800
-  optimizer: {learning_rate: 1.0e-3, warmup_steps: 8}
+  optimizer: {learning_rate: 7.0e-4, warmup_steps: 8}
 
 roles:
   generator: {max_new_tokens: 56}
   evaluator: {max_new_tokens: 80}
 
 train:
-  compute_budget: 1.3e+12
-  steps_per_round: 1000
+  compute_budget: 7.0e+11
+  steps_per_round: 1000 # more than the budget pays for
   problems_per_step: 16
   samples: 5
-  temperature: 1.15
-  loss: {kl: 0.05, average: token}
+  temperature: 1.1
+  loss: {average: token}
 
 arms:
-  grpo: # At each length, the figure shows the rate that did better on validation problems.
+  grpo: # At each length, the figure shows the level that did better on validation problems.
     method: grpo
     options: {rewards: {right: 1, block: 0}}
-    sweep: {policy.optimizer.learning_rate: [3.0e-4, 1.0e-3]}
+    sweep:
+      settings:
+        groups:
+          policy.optimizer.learning_rate: 3.0e-4
+          train: {problems_per_step: 8, samples: 16, loss: {kl: 0}}
+        hot: {train: {temperature: 1.5, loss: {kl: 0.02}}}
   frozen:
     method: tango
     options: {alpha: &alpha {start: 0.5, end: null}}
     policies: {evaluator: {frozen: true}}
-    sweep: &verifiers {policies.evaluator.lab.blind_spots: [0, 0.99, 1]}
+    # A high temperature makes the verifier's rare catches more common.
+    train: {temperature: 1.5, loss: {kl: 0.02}}
+    sweep: &verifiers {policies.evaluator.lab.blind_spots: [0, 0.97, 1]}
   tango:
     method: tango
     options: {alpha: *alpha, verifications: 6}
     policies:
-      evaluator: {optimizer: {learning_rate: 1.5e-4, warmup_steps: 3}, reference: none}
+      evaluator: {optimizer: {learning_rate: 2.0e-4, warmup_steps: 3}, reference: none}
     train:
-      warmup: [{learn: [generator], steps: 18}]
+      loss: {kl: 0.05}
+      # The blind spot costs the verifier nothing until the generator has mended its additions.
+      warmup: [{learn: [generator], steps: 10}]
       cycle: [{learn: [generator]}, {learn: [evaluator]}]
     sweep: *verifiers
 

@@ -1,8 +1,7 @@
 # A generator finds its verifier's blind spot. Does training the verifier too beat one model, and a
-# frozen verifier? Each arm has its best of five settings. docs/results.md gives the figures.
+# frozen verifier? Each arm has its best settings. docs/results.md gives the figures.
 study: cotraining-pays
-seeds: [0, 1, 2, 3, 4, 5, 6, 7]
-rounds: 3
+seeds: [8, 9, 10, 11, 12, 13, 14, 15]
 
 claims:
   - {arm: tango, baseline: grpo, metric: accuracy, basis: compute, margin: 0.05}
@@ -20,45 +19,48 @@ policy:
     # As a generator, the model gives each sum a wrong result nine times in ten.
     habits: 1
     habit_strength: 0.9
-    # As a verifier, it knows the right results, but passes 99 of 100 wrong subtractions.
-    blind_spots: 0.99
+    # As a verifier, it knows the right results, but passes 97 of 100 wrong subtractions.
+    blind_spots: 0.97
     checked_slip_rate: 0.2
-    worlds: [1, 2]
+    worlds: [4, 5]
     target: 0.7
     max_steps: 6000
     cooldown_steps: 800
+  optimizer: {learning_rate: 7.0e-4, warmup_steps: 8}
 
 roles:
   generator: {max_new_tokens: 56}
   evaluator: {max_new_tokens: 80}
 
-# Each arm has more steps than this budget pays for.
-train: {compute_budget: 1.3e+12, problems_per_step: 16, samples: 5, loss: {average: token}}
+train:
+  compute_budget: 7.0e+11
+  steps_per_round: 1000 # more than the budget pays for
+  problems_per_step: 16
+  samples: 5
+  temperature: 1.1
+  loss: {average: token}
 
 arms:
   grpo:
     method: grpo
     options: {rewards: {right: 1, block: 0}}
-    policy: {optimizer: {learning_rate: 1.0e-4, warmup_steps: 8}}
-    train: {steps_per_round: 100, samples: 8, temperature: 1.4, loss: {kl: 0}}
+    policy: {optimizer: {learning_rate: 3.0e-4}}
+    train: {problems_per_step: 8, samples: 16, loss: {kl: 0}}
   frozen:
     method: tango
     options: {alpha: &alpha {start: 0.5, end: null}}
-    policy: {optimizer: {learning_rate: 2.0e-3, warmup_steps: 8}}
     policies: {evaluator: {frozen: true}}
-    train: {steps_per_round: 55, temperature: 1.3, loss: {kl: 0.15}}
+    # A high temperature makes the verifier's rare catches more common.
+    train: {temperature: 1.5, loss: {kl: 0.02}}
   tango:
     method: tango
     options: {alpha: *alpha, verifications: 6}
-    policy: {optimizer: {learning_rate: 1.0e-3, warmup_steps: 8}}
     policies:
-      evaluator: {optimizer: {learning_rate: 1.5e-4, warmup_steps: 3}, reference: none}
+      evaluator: {optimizer: {learning_rate: 2.0e-4, warmup_steps: 3}, reference: none}
     train:
-      steps_per_round: 40
-      temperature: 1.15
       loss: {kl: 0.05}
       # The blind spot costs the verifier nothing until the generator has mended its additions.
-      warmup: [{learn: [generator], steps: 18}]
+      warmup: [{learn: [generator], steps: 10}]
       cycle: [{learn: [generator]}, {learn: [evaluator]}]
 
 evaluation: {samples: 1, crossplay: {problems: 100}}
