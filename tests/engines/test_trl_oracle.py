@@ -203,7 +203,7 @@ def test_dpos_loss_and_gradient_equal_dpo_trainers(model_folder, tmp_path, p):
     learner.backward(Gradient(played.gradient))
 
     assert abs(expected.item() - math.log(2)) > 0.01
-    assert played.turns[0].notes["logistic_loss"] == pytest.approx(expected.item(), abs=1e-5)
+    assert played.turns[0].notes["logistic_loss"] == pytest.approx(expected.item(), rel=1e-5)
     found = gradients(learner.policy.trainable().items())
     torch.testing.assert_close(
         found, gradients(trainer.model.named_parameters()), atol=2e-5, rtol=1e-4

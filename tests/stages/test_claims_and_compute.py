@@ -1,7 +1,10 @@
 """Claims, the count of FLOPs, its budget and the lab's worlds, in real studies."""
 
+import math
+
 import pandas as pd
 import pytest
+import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from cotrain.core.flops import Shape
@@ -13,6 +16,11 @@ from cotrain.selftest.models import save_random_model
 from cotrain.store.atomic import read_json
 from cotrain.training.session import Session
 from studies import folders, keys, plan_of, run
+
+# Torch's counter has no formula for the product that frozen weights take on some processors.
+ONEDNN = {
+    torch.ops.mkldnn._linear_pointwise: lambda x, weight, *_, **__: 2 * math.prod(x) * weight[0]
+}
 
 
 def test_a_count_by_hand():
@@ -50,7 +58,8 @@ def test_the_count_agrees_with_torchs(tmp_path, monkeypatch, arm):
     run(plan, through="data")
     job = plan.jobs[keys(plan, "train_round")[0]]
     session = Session(job.spec(), Context(plan, job.key))
-    with session.open() as training, FlopCounterMode(display=False) as counter:
+    counter = FlopCounterMode(display=False, custom_mapping=ONEDNN)
+    with session.open() as training, counter:
         training.learn(*session.play(training, 1))
     assert training.take_flops() == pytest.approx(counter.get_total_flops(), rel=0.1)
 

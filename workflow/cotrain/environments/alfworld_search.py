@@ -22,7 +22,6 @@ class Searcher:
     subtasks: list[Subtask] = field(default_factory=list)
     won: bool = False
     _sights: dict[str, str] = field(default_factory=dict)  # by place, the latest observation
-    _place: str | None = None
 
     def follow(self, plan: Sequence[str]) -> list[Subtask]:
         """Return its subtasks, or none if they do not win."""
@@ -57,10 +56,10 @@ class Searcher:
                     return thing[0], place
             if (place := next(unvisited, "")) == "":
                 return None
-            actions = [self._step(f"go to {place}", place)]
+            actions = self._go(place)
             if f"open {place}" in self.engine.commands():
                 actions.append(self._step(f"open {place}", place))
-            elif place not in self._sights[place]:  # of places at one spot, arriving shows only one
+            elif place not in self._sights.get(place, ""):  # arriving shows one place of a spot
                 actions.append(self._step(f"examine {place}", place))
             self.subtasks.append(Subtask(f"look for {kind} at {place}", tuple(actions)))
 
@@ -73,12 +72,17 @@ class Searcher:
         return [" ".join(place) for place in places]
 
     def _do(self, name: str, place: str, action: str) -> None:
-        actions = [self._step(f"go to {place}", place)] if place != self._place else []
+        actions = self._go(place)
         if action not in (commands := self.engine.commands()) and f"open {place}" in commands:
             actions.append(self._step(f"open {place}", place))
         self.won = self.engine.step(action)[1]
         self.subtasks.append(Subtask(name, (*actions, action)))
 
+    def _go(self, place: str) -> list[str]:
+        """Go to a place, unless the agent already stands at its spot."""
+        action = f"go to {place}"
+        return [self._step(action, place)] if action in self.engine.commands() else []
+
     def _step(self, action: str, place: str) -> str:
-        self._sights[place], self._place = self.engine.step(action)[0], place
+        self._sights[place] = self.engine.step(action)[0]
         return action
