@@ -1,5 +1,5 @@
 # Without gold answers, does a verifier that learns from votes teach a pretrained model more than
-# the votes themselves, at equal compute? docs/results.md gives the figures.
+# the votes themselves, at equal compute? It has not been tuned, or run in full.
 study: xquad-verifier
 seeds: [0, 1, 2]
 

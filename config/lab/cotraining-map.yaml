@@ -1,5 +1,5 @@
 # The task of cotraining-pays.yaml, with verifiers of three qualities. benchmarks/where_it_pays.py
-# runs this study on chains of several lengths, and draws the figure in docs/results.md.
+# runs this study on chains of several lengths, and draws the results. It has not run in full.
 study: cotraining-map
 seeds: [20, 21]
 
