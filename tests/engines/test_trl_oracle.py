@@ -183,6 +183,8 @@ def test_dpos_loss_and_gradient_equal_dpo_trainers(model_folder, tmp_path, p):
     dataset = Dataset.from_list(PAIRS + swapped)
     trainer = DPOTrainer(str(model_folder), args=arguments, train_dataset=dataset)
     moved_off_its_start(trainer.model)
+    for model in (trainer.model, trainer.ref_model):  # so that the oracle adds no rounding
+        model.double()
     rows = list(trainer.train_dataset)
     given, reverse = (
         trainer.compute_loss(trainer.model, trainer.data_collator(part))
@@ -203,8 +205,8 @@ def test_dpos_loss_and_gradient_equal_dpo_trainers(model_folder, tmp_path, p):
     learner.backward(Gradient(played.gradient))
 
     assert abs(expected.item() - math.log(2)) > 0.01
-    assert played.turns[0].notes["logistic_loss"] == pytest.approx(expected.item(), rel=1e-5)
+    assert played.turns[0].notes["logistic_loss"] == pytest.approx(expected.item(), abs=1e-5)
     found = gradients(learner.policy.trainable().items())
     torch.testing.assert_close(
-        found, gradients(trainer.model.named_parameters()), atol=2e-5, rtol=1e-4
+        found, gradients(trainer.model.float().named_parameters()), atol=2e-5, rtol=1e-4
     )
