@@ -1,5 +1,5 @@
 # Without gold answers, does a verifier that learns from votes teach a pretrained model more than
-# the votes themselves, at equal compute? It has not been tuned, or run in full.
+# the votes themselves, at equal compute? Neither arm was tuned: the rate is that of xquad.yaml.
 study: xquad-verifier
 seeds: [0, 1, 2]
 
@@ -32,7 +32,7 @@ roles:
 
 train:
   labels: vote
-  compute_budget: 4.0e+13
+  compute_budget: 3.0e+13
   steps_per_round: 200
   problems_per_step: 4
   samples: 8
