@@ -44,7 +44,12 @@ arms:
     method: tango
     options: {outcome_reward: verifier, class_weights: equal, warmup_steps: 10, alpha: {start: 0}}
 
-evaluation: {samples: 1, judged_samples: 0, probe_problems: 0, crossplay: {problems: 0}}
+evaluation:
+  samples: 1
+  judged_samples: 0
+  validation_problems: 16
+  probe_problems: 0
+  crossplay: {problems: 0}
 compute: {gradient_checkpointing: false}
 resources:
   models: {threads: 1, gpu: 1, mem_mb: 8000, runtime: 60}
