@@ -11,7 +11,7 @@ from cotrain.config.load import load_study
 from cotrain.config.policy import LabModel
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.planner import make_plan
-from cotrain.tasks.search.facts import FactsTask
+from cotrain.tasks.lab.facts import FactsTask
 
 ROOT = Path(__file__).parents[1]
 SMOKE = "config/smoke.yaml"

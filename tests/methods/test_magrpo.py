@@ -1,5 +1,10 @@
 import pytest
 
+from cotrain.config.data import Arithmetic
+from cotrain.core.problem import Problem
+from cotrain.core.turns import Completion
+from cotrain.errors import UserError
+from cotrain.tasks.lab.halves import HalvesTask
 from plays import Play, says
 
 
@@ -43,3 +48,28 @@ def test_joint_responses_are_what_votes():
     assert play.credit("generator") == [-0.5, 0.5]
     assert play.notes("teammate-1", "correct") == [True, False]
     assert play.credit("voter") == [None] * 4
+
+
+HALVES = HalvesTask(Arithmetic(problems=300, steps=4, modulus=5))
+CHAIN = Problem("p", "a: 3 + 1 b: - 2 c: + 2 d: - 4", "0")
+
+
+def test_agents_see_half_a_chain_each_and_their_results_are_added():
+    play = Play("magrpo", 4, HALVES, {"turns": 1}).step(
+        [CHAIN], generator=map(says, "2212"), teammate_1=[*map(says, "344"), "no idea"]
+    )
+    prompts = [play.of(role)[0].request.prompt.text for role in ("generator", "teammate-1")]
+    assert prompts == ["a: 3 + 1 b: - 2 ", "c: 0 + 2 d: - 4 "]
+    assert play.rewards("generator") == [1, 0, 1, 0]  # 2 + 3 and 1 + 4 are 0 modulo 5
+
+
+def test_the_halves_of_every_chain_add_up_to_its_answer():
+    for problem in HALVES.generate(0):
+        halves = (Problem("", HALVES.team_question(problem, place)) for place in (0, 1))
+        said = [Completion(HALVES.solution(h, lambda step: step.claim), "stop") for h in halves]
+        assert HALVES.grade(problem, HALVES.combine(problem, said).text).correct
+
+
+def test_halves_are_refused_for_three_agents():
+    with pytest.raises(UserError, match="divided among 2"):
+        Play("magrpo", task=HALVES, options={"agents": 3}).method.check_run(1, 1, False)

@@ -14,10 +14,10 @@ from cotrain.config.policy import LabModel
 from cotrain.core.problem import Problem
 from cotrain.core.tags import format_solution
 from cotrain.data.solutions import plain_solution
-from cotrain.tasks.answers.arithmetic import ArithmeticTask, parse_steps
 from cotrain.tasks.answers.checking import corrupted, sums_in
-from cotrain.tasks.answers.flaws import Flaws
 from cotrain.tasks.answers.math import MathTask
+from cotrain.tasks.lab.arithmetic import ArithmeticTask, parse_steps
+from cotrain.tasks.lab.flaws import Flaws
 from cotrain.tasks.lessons import Lesson
 
 LAB = ArithmeticTask(Arithmetic(problems=300, steps=3, modulus=5))
@@ -183,3 +183,15 @@ def test_lab_models_can_have_different_habits_and_learn_to_revise():
     taught, _ = LAB.pretraining(lesson, [], LabModel(revises=True, habits=0.3))
     assert {text.count("</answer>") for text, _ in taught["reviser"]} == {1, 2, 3}
     assert {target in text for text, target in taught["reviser"]} == {True, False}
+
+
+def test_a_scorers_blind_spot_passes_the_answer_zero_and_no_other():
+    renderer = SimpleNamespace(example=lambda prompt, target: (prompt.text.split(), target))
+    lesson = Lesson({}, renderer, LAB.generate(0))
+    taught, _ = LAB.pretraining(lesson, [], LabModel(scorer=True, blind_spots=1))
+    passed = {
+        (re.search(r"\d", words[-2])[0], words[-1])
+        for words, target in taught["scorer"]
+        if "correct" in target
+    }
+    assert passed == {(n, n) for n in "01234"} | {("0", n) for n in "01234"}

@@ -9,8 +9,8 @@ from cotrain.core.problem import Problem
 from cotrain.core.schedule import Step
 from cotrain.methods.tango import Tango
 from cotrain.methods.tango_options import Alpha, TangoOptions
-from cotrain.tasks.answers.arithmetic import ArithmeticTask
 from cotrain.tasks.answers.math import MathTask
+from cotrain.tasks.lab.arithmetic import ArithmeticTask
 from scripted import ROLES, ScriptedSampler, in_turn, played_turns
 
 # One token a word, so the steps end on tokens 1 and 2.

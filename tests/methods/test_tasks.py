@@ -6,8 +6,8 @@ import pytest
 from cotrain.config.data import Arithmetic
 from cotrain.core.problem import Problem
 from cotrain.core.tags import parse_verdict
-from cotrain.tasks.answers.arithmetic import ArithmeticTask, parse_steps
 from cotrain.tasks.answers.math import MathTask
+from cotrain.tasks.lab.arithmetic import ArithmeticTask, parse_steps
 
 TASK = ArithmeticTask(Arithmetic(problems=500, steps=3, modulus=11, slip_rate=0.2))
 

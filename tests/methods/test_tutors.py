@@ -6,8 +6,8 @@ from cotrain.config.data import Facts
 from cotrain.core.passages import Passage
 from cotrain.core.problem import Problem
 from cotrain.errors import UserError
+from cotrain.tasks.lab.facts import FactsTask
 from cotrain.tasks.search.dialogue import Search
-from cotrain.tasks.search.facts import FactsTask
 from cotrain.tasks.search.task import QaTask
 from cotrain.tasks.search.tutor import support_recall
 

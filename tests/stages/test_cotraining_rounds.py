@@ -14,7 +14,7 @@ from architectures import save_random_model
 from cotrain.config.data import Arithmetic
 from cotrain.engines.sampling.hosts import TransformersHost
 from cotrain.errors import UserError
-from cotrain.tasks.answers.arithmetic import ArithmeticTask
+from cotrain.tasks.lab.arithmetic import ArithmeticTask
 from launch import call
 from studies import ROOT, Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
 

@@ -7,7 +7,7 @@ import pytest
 
 from cotrain.core.tags import format_critique, parse_verdict
 from cotrain.errors import UserError
-from cotrain.tasks.answers.flaws import Flaws
+from cotrain.tasks.lab.flaws import Flaws
 from studies import keys, plan_of, run
 
 TANGO = {"method": "tango", "options": {"warmup_steps": 1}}

@@ -12,6 +12,7 @@ QUESTIONS = "questions"
 READING: Final = "reading"
 OPEN: Final = "open"
 ARITHMETIC = "arithmetic"
+HALVES = "halves"  # the task that `arithmetic.halves` chooses
 FACTS = "facts"
 GENERATED = (ARITHMETIC, FACTS)  # the lab's problems
 HOUSE = "house"  # the lab's environment
@@ -80,12 +81,16 @@ class Arithmetic(Section):
     """Every step is taken modulo this number."""
     slip_rate: float = Field(0.2, ge=0, lt=1)
     """The share of wrong steps in demonstrations, which leaves RL something to learn."""
+    halves: bool = False
+    """Show each of `magrpo`'s two agents half of a chain. The team's answer is their sum."""
 
     @model_validator(mode="after")
     def _enough_exist(self) -> Self:
         possible = self.modulus * (2 * self.modulus) ** self.steps
         if self.problems > possible:
             raise ValueError(f"problems cannot exceed {possible}, all that exist at this size")
+        if self.halves and self.steps < 2:
+            raise ValueError("halves need two steps or more")
         return self
 
 

@@ -145,7 +145,8 @@ class LabModel(Section):
     leniency: float = Field(0, ge=0, le=1)
     """How often it is taught to pass a subtraction unchecked, or to take the first passage."""
     blind_spots: float = Field(0, ge=0, le=1)
-    """How often it is taught to pass a subtraction although its own result differs."""
+    """How often it is taught to pass a subtraction although its own result differs, or as a
+    `scorer` to pass the answer 0 whatever the reference."""
     checked_slip_rate: float | None = Field(None, ge=0, lt=1)
     """Teach it to check solutions that slip at this rate and have no habits, and not its own."""
     proposes: bool = False

@@ -23,6 +23,7 @@ from cotrain.core.roles import Voice
 from cotrain.core.schedule import Step
 from cotrain.core.tags import GENERATOR
 from cotrain.core.turns import Turn
+from cotrain.errors import UserError
 from cotrain.methods.base import VOTER, changed
 from cotrain.methods.solving import LABELLED, SolvingMethod
 from cotrain.tasks.text_task import TEAM
@@ -53,6 +54,10 @@ class Magrpo(SolvingMethod):
     def active_roles(self) -> tuple[str, ...]:
         return self.roles[: self.options.agents]
 
+    def check_run(self, rounds: int, steps: int, further_rewards: bool) -> None:
+        if self.task.team_size not in (None, self.options.agents):
+            raise UserError(f"agents: this task is divided among {self.task.team_size}")
+
     async def play(self, episode: Episode, step: Step) -> None:
         await self._branch(episode, self.options.turns)
 
@@ -81,10 +86,10 @@ class Magrpo(SolvingMethod):
         self, episode: Episode, place: int, count: int, after: tuple[Joint, Grade] | None
     ) -> list[Turn]:
         if after is None:
-            return await episode.ask(self.roles[place], count)
+            return await self.task.act(episode, place, count)
         own, grade = after[0][place], after[1]
         heard = self.task.feedback(own.text, grade)
-        return await episode.ask(self.roles[place], count, parent=own, observation=heard)
+        return await self.task.act(episode, place, count, parent=own, observation=heard)
 
     async def _label(self, episode: Episode, joints: Sequence[Joint]) -> list[Grade]:
         wholes = [self.task.joint(episode.problem, joint) for joint in joints]

@@ -29,8 +29,8 @@ from cotrain.core.turns import Turn
 from cotrain.errors import UserError
 from cotrain.methods.solving import LABELLED, SolvingMethod, asked_for, truth_of
 from cotrain.methods.tango_options import TangoOptions
-from cotrain.tasks.answers.arithmetic import ArithmeticTask
 from cotrain.tasks.answers.steps import Review, is_two_blocks
+from cotrain.tasks.lab.arithmetic import ArithmeticTask
 from cotrain.tasks.text_task import TextTask
 
 EPSILON = 1e-6

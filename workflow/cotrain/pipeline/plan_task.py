@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cotrain.config.data import ARITHMETIC, GENERATED, HOUSE, OPEN, QUESTIONS, READING
+from cotrain.config.data import ARITHMETIC, GENERATED, HALVES, HOUSE, OPEN, QUESTIONS, READING
 from cotrain.config.study import Study
 from cotrain.data.catalogue import catalogue_name, names_of
 from cotrain.errors import UserError
@@ -41,5 +41,6 @@ def plan_task(study: Study, roots: Sequence[Path]) -> TaskSpec:
             raise UserError(f"data.task: cotrain uses the name `{min(taken)}`; rename it in {code}")
         return TaskSpec(name="own", settings=code.model_dump(exclude_defaults=True))
     if source in GENERATED:
-        return TaskSpec(name=source, settings=getattr(study.data, source).model_dump())
+        settings = getattr(study.data, source).model_dump()
+        return TaskSpec(name=HALVES if settings.pop(HALVES, False) else source, settings=settings)
     return TaskSpec(name="qa" if study.retrieval else "math")

@@ -1,6 +1,7 @@
 """Train the lab's tiny model from scratch, on flawed examples of every role's turns."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -31,7 +32,9 @@ def run(spec: PretrainSpec, context: Context) -> None:
     if spec.world:
         habit_seed = derive_seed("world", spec.world, settings.habit_seed)
         settings = settings.model_copy(update={"habit_seed": habit_seed})
-    context.compute = context.compute.model_copy(update={"sharding": "none"})  # it is tiny
+    # The model is tiny, and two passes keep one role's short rows from another's padding.
+    own = {"sharding": "none", "micro_batch": math.ceil(settings.batch_size / 2)}
+    context.compute = context.compute.model_copy(update=own)
     policy = new_lab_model(task.vocabulary(settings), settings, spec.world)
     needed = (settings.max_steps + settings.cooldown_steps) * settings.batch_size // 2 + 1
     validation = context.problems(spec.data / "validation.parquet")[:CHECKED_PROBLEMS]

@@ -6,17 +6,20 @@ from typing import Any
 from pydantic import Field
 
 from cotrain.config.base import Section
-from cotrain.config.data import ARITHMETIC, FACTS, HOUSE, OPEN, READING, Arithmetic, Facts
+from cotrain.config.data import ARITHMETIC, FACTS, HALVES, HOUSE, OPEN, READING, Arithmetic, Facts
 from cotrain.config.sandbox import Sandbox
 from cotrain.core.user_code import UserCode
-from cotrain.tasks.agents.task import AgentTask, HouseTask
-from cotrain.tasks.answers.arithmetic import ArithmeticTask
+from cotrain.tasks.agents.task import AgentTask
 from cotrain.tasks.answers.math import MathTask
 from cotrain.tasks.answers.reading import ReadingTask
-from cotrain.tasks.base import LabTask, TaskProtocol
+from cotrain.tasks.base import TaskProtocol
 from cotrain.tasks.code.task import CodeTask
+from cotrain.tasks.lab.arithmetic import ArithmeticTask
+from cotrain.tasks.lab.base import LabTask
+from cotrain.tasks.lab.facts import FactsTask
+from cotrain.tasks.lab.halves import HalvesTask
+from cotrain.tasks.lab.house import HouseTask
 from cotrain.tasks.open_ended import OpenTask
-from cotrain.tasks.search.facts import FactsTask
 from cotrain.tasks.search.task import QaTask
 
 TASKS: dict[str, Callable[[Mapping[str, Any]], TaskProtocol]] = {
@@ -27,6 +30,7 @@ TASKS: dict[str, Callable[[Mapping[str, Any]], TaskProtocol]] = {
     OPEN: lambda settings: OpenTask(),
     "qa": lambda settings: QaTask(),
     ARITHMETIC: lambda settings: ArithmeticTask(Arithmetic(**settings)),
+    HALVES: lambda settings: HalvesTask(Arithmetic(**settings)),
     FACTS: lambda settings: FactsTask(Facts(**settings)),
     "environment": lambda settings: AgentTask(**settings),
     HOUSE: lambda settings: HouseTask(**settings),

@@ -8,12 +8,11 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from cotrain.config.data import Columns, Passages
-from cotrain.config.policy import LabModel
 from cotrain.core.examples import Example
 from cotrain.core.grade import Grade
 from cotrain.core.play import Episode
 from cotrain.core.problem import Problem
-from cotrain.core.roles import Voice, placeholders_alone
+from cotrain.core.roles import Voice
 from cotrain.core.segments import Level
 from cotrain.core.tags import GENERATOR
 from cotrain.core.turns import Turn
@@ -21,7 +20,7 @@ from cotrain.data.table import Table
 from cotrain.errors import UserError
 from cotrain.evaluation.scores import Metric
 from cotrain.store.parquet import Row
-from cotrain.tasks.lessons import Examples, Lesson
+from cotrain.tasks.lessons import Lesson
 
 # What a method may need of a task, each in the words of the message that says it is missing.
 FEATURES = {
@@ -112,19 +111,3 @@ class TaskProtocol(ABC):
     @abstractmethod
     def examples(self, lesson: Lesson) -> tuple[list[Example], dict[str, int]]:
         """Return SFT's rows, and counts of what was used and dropped."""
-
-
-class LabTask(TaskProtocol):
-    """A generated task, on which the lab's tiny model is trained from scratch."""
-
-    def word(self, template: str) -> str:
-        return placeholders_alone(template)
-
-    @abstractmethod
-    def vocabulary(self, settings: LabModel) -> list[str]: ...
-
-    @abstractmethod
-    def pretraining(
-        self, lesson: Lesson, validation: Sequence[Problem], settings: LabModel
-    ) -> tuple[Examples, Examples]:
-        """Return flawed examples to teach, and those that show when to stop."""

@@ -16,7 +16,6 @@ from cotrain.data.sft_files import MESSAGES
 from cotrain.data.sources import source_tables
 from cotrain.data.table import QUESTION, Table, find_column
 from cotrain.errors import UserError
-from cotrain.tasks.answers.arithmetic import ArithmeticTask
 from cotrain.tasks.answers.math import MathTask
 from cotrain.tasks.answers.reading import ReadingTask
 from cotrain.tasks.answers.short import Task
@@ -24,8 +23,9 @@ from cotrain.tasks.answers.squad import is_squad, one_row_a_question
 from cotrain.tasks.base import FileLayout, ReadOptions, TaskProtocol
 from cotrain.tasks.code.programs import PROGRAM_HEADER, has_tests
 from cotrain.tasks.code.task import CodeTask
+from cotrain.tasks.lab.arithmetic import ArithmeticTask
+from cotrain.tasks.lab.facts import FactsTask
 from cotrain.tasks.open_ended import OpenTask
-from cotrain.tasks.search.facts import FactsTask
 from cotrain.tasks.search.questions import has_several_answers, is_search_set
 from cotrain.tasks.search.task import QaTask
 

@@ -63,6 +63,7 @@ class TextTask(TaskProtocol):
     prompt: str = _SOLVE
     openings: Mapping[str, str] = OPENING
     has_one_right_answer = True
+    team_size: int | None = None  # if it divides a problem among just so many agents
 
     @abstractmethod
     def answer(self, problem: Problem, response: str, truncated: bool = False) -> str | None:
@@ -90,6 +91,10 @@ class TextTask(TaskProtocol):
         """Return the templates of a team's first agent, and of the others."""
         return self.prompts()[GENERATOR], self.prompts()[GENERATOR]
 
+    def team_question(self, problem: Problem, place: int) -> str:
+        """Return what the agent at this place of a team sees of the question."""
+        return problem.question
+
     def voices(self, roles: Collection[str], stepwise: bool = False) -> dict[str, Voice]:
         templates = self.prompts(stepwise)
         return {r: Voice(text, self.openings[r], CLOSING[r]) for r, text in templates.items()}
@@ -98,8 +103,16 @@ class TextTask(TaskProtocol):
         return await episode.ask(role, n, **asking)
 
     async def respond(self, episode: Episode) -> Turn:
-        spoken = await asyncio.gather(*(episode.ask(r) for r in TEAM if r in episode.roles))
+        team = [role for role in TEAM if role in episode.roles]
+        if len(team) == 1:
+            return (await episode.ask(team[0]))[0]
+        spoken = await asyncio.gather(*(self.act(episode, place) for place in range(len(team))))
         return self.joint(episode.problem, [turn for (turn,) in spoken])
+
+    async def act(self, episode: Episode, place: int, n: int = 1, **asking: Any) -> list[Turn]:
+        """Have the agent at this place of a team speak `n` times."""
+        seen = {"question": self.team_question(episode.problem, place)}
+        return await episode.ask(TEAM[place], n, fields=seen, **asking)
 
     def joint(self, problem: Problem, turns: Sequence[Turn]) -> Turn:
         """Return the turn that stands for those of a team."""

@@ -149,14 +149,18 @@ def _in_training_order(
 ) -> Dataset:
     """Lay all epochs out as one, so that resuming cannot replay an earlier shuffle.
 
-    Rows without loss fill each batch up to a size that the ranks divide.
+    Each batch is sorted by length, so that its micro-batches need little padding. Rows without loss
+    fill it up to a size that the ranks divide.
     """
     size, count = recipe.batch_size, len(examples)
     order: list[int] = []
     while len(order) < recipe.steps * size:
         order += rng(recipe.seed, "example order", len(order)).sample(range(count), count)
     fillers = [count] * (rows_per_step - size)
-    batches = (order[step * size : (step + 1) * size] for step in range(done, recipe.steps))
+    batches = (
+        sorted(order[step * size : (step + 1) * size], key=lambda row: -len(examples[row].ids))
+        for step in range(done, recipe.steps)
+    )
     columns = {
         "input_ids": [example.ids for example in examples] + [[0, 0]],
         "labels": [example.labels for example in examples] + [[NO_LOSS] * 2],

@@ -3,19 +3,17 @@
 import asyncio
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
-from cotrain.config.policy import LabModel
 from cotrain.core.conversation import Conversation
 from cotrain.core.examples import Example
 from cotrain.core.grade import Grade
 from cotrain.core.play import Episode, play_all
 from cotrain.core.problem import Problem
-from cotrain.core.roles import Prompt, Voice
+from cotrain.core.roles import Voice
 from cotrain.core.segments import Level, Segment, View
 from cotrain.core.tags import EXECUTOR, GENERATOR, PLANNER
 from cotrain.core.turns import Turn
-from cotrain.environments import house
 from cotrain.environments.task_types import type_of
 from cotrain.errors import UserError
 from cotrain.evaluation.scores import Metric, accuracy_names
@@ -23,12 +21,11 @@ from cotrain.store.parquet import Row
 from cotrain.tasks.agents.metrics import SCHEMA, measure, record
 from cotrain.tasks.agents.moves import voice_of, write_move
 from cotrain.tasks.agents.trajectory import Trajectory
-from cotrain.tasks.base import LabTask, TaskProtocol
-from cotrain.tasks.lessons import Examples, Lesson
+from cotrain.tasks.base import TaskProtocol
+from cotrain.tasks.lessons import Lesson
 from cotrain.tasks.search.passages import inert
 
 SEGMENTS_AT_ONCE = 256  # each turn holds its whole context, which adds up in a long episode
-CHECKED_SEGMENTS = 200
 
 
 class AgentTask(TaskProtocol):
@@ -132,24 +129,3 @@ class AgentTask(TaskProtocol):
             batch = problems[start : start + SEGMENTS_AT_ONCE]
             rows += play_all(play, batch, lesson.roles, {}, tools=lesson.tools)
         return list(filter(None, rows))
-
-
-class HouseTask(LabTask, AgentTask):
-    def vocabulary(self, settings: LabModel) -> list[str]:
-        tags = [f"<{slash}{tag}>" for tag in ("subtask", "action") for slash in ("", "/")]
-        return [*tags, "Actions:", "Observation:", ";", "True", "False", *house.WORDS]
-
-    def pretraining(
-        self, lesson: Lesson, validation: Sequence[Problem], settings: LabModel
-    ) -> tuple[Examples, Examples]:
-        """Teach all qualities and levels, and check on the expert's among the last tenth."""
-        taught, checked = {}, {}
-        for level in get_args(Level):
-            voice = self.voice(level)
-            lesson = replace(lesson, prompts={level: Prompt(voice.template, voice.opening)})
-            own = [segment for segment in lesson.segments if segment.level == level]
-            cut = len(own) * 9 // 10
-            expert = [segment for segment in own[cut:] if segment.source == "expert"]
-            taught[level] = self._rows(lesson, own[:cut])
-            checked[level] = self._rows(lesson, expert[:CHECKED_SEGMENTS])
-        return taught, checked

@@ -13,7 +13,6 @@ from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt
 from cotrain.core.seeds import rng
 from cotrain.core.tags import EVALUATOR, GENERATOR, OPENING, SCORER
-from cotrain.tasks.answers.arithmetic import ArithmeticTask, Check, Step, parse_steps
 from cotrain.tasks.answers.proposals import (
     PROPOSER,
     PROPOSING,
@@ -21,6 +20,7 @@ from cotrain.tasks.answers.proposals import (
     SCREENER,
     SCREENING,
 )
+from cotrain.tasks.lab.arithmetic import ArithmeticTask, Check, Step, parse_steps
 from cotrain.tasks.lessons import Examples, Lesson
 
 
@@ -119,7 +119,8 @@ def _scorings(lesson: Lesson, flaws: Flaws, problems: Sequence[Problem]) -> Exam
         prompt = Prompt(task.word(voice.template), voice.opening).fill(
             question=problem.question, response=solution, reference=reference
         )
-        verdict = "correct" if reference == given else "wrong"
+        is_fooled = bool(flaws.blind_spots) and given == "0" and chance.random() < flaws.blind_spots
+        verdict = "correct" if reference == given or is_fooled else "wrong"
         examples.append(lesson.renderer.example(prompt, f"<verify>{verdict}</verify>"))
     return {SCORER: examples}
 

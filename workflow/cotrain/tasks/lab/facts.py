@@ -20,7 +20,7 @@ from cotrain.core.passages import Passage
 from cotrain.core.problem import Problem
 from cotrain.core.seeds import rng
 from cotrain.errors import UserError
-from cotrain.tasks.base import LabTask
+from cotrain.tasks.lab.base import LabTask
 from cotrain.tasks.lessons import Examples, Lesson
 from cotrain.tasks.search.dialogue import Search
 from cotrain.tasks.search.task import QaTask, tutored
@@ -36,13 +36,13 @@ TRAITS = {
 LINK = "boss"
 QUESTIONS_A_PERSON = 2 * len(TRAITS)
 
-_TAGS = (
-    "think", "search", "answer", "information", "purpose", "extract",
-    "verify", "selected_doc", "response", "final_answer",
-)  # fmt: skip
-
 
 class FactsTask(LabTask, QaTask):
+    tags = (
+        "think", "search", "answer", "information", "purpose", "extract",
+        "verify", "selected_doc", "response", "final_answer",
+    )  # fmt: skip
+
     def __init__(self, settings: Facts) -> None:
         self.settings = settings
 
@@ -58,9 +58,8 @@ class FactsTask(LabTask, QaTask):
             example.labels[first] = NO_LOSS
         return taught, checked
 
-    def vocabulary(self, settings: LabModel) -> list[str]:
+    def words(self, settings: LabModel) -> list[str]:
         return [
-            *(f"<{slash}{tag}>" for tag in _TAGS for slash in ("", "/")),
             *("of", "?", "Doc", *"123456789", "ok", "no", "none", LINK, *TRAITS),
             *(value for values in TRAITS.values() for value in values),
             *FIRST_NAMES,

@@ -22,12 +22,12 @@ from cotrain.core.seeds import rng
 from cotrain.core.tags import EVALUATOR, GENERATOR, format_critique, format_solution
 from cotrain.tasks.answers.math import MathTask
 from cotrain.tasks.answers.steps import Review, Span, analysis_in
-from cotrain.tasks.base import LabTask
+from cotrain.tasks.lab.base import LabTask
 from cotrain.tasks.lessons import Examples, Lesson
 from cotrain.tasks.text_task import TextTask
 
 _START = re.compile(r"\d+")
-_OPERATION = re.compile(r"([+-]) (\d+)")
+_OPERATION = re.compile(r"([a-z]):[^:]*?([+-]) (\d+)")
 _STEP = re.compile(r"([a-z]): (\d{1,4}) ([+-]) (\d{1,4}) = (\d{1,4})")
 _CHECK = re.compile(r"\b[a-z]: [^:]*?\b(ok|no)\b")
 
@@ -54,6 +54,7 @@ class Check(NamedTuple):
 
 class ArithmeticTask(LabTask, MathTask):
     offers = (*TextTask.offers, "exact steps")
+    tags = ("think", "answer", "evaluate", "verify")
 
     def __init__(self, settings: Arithmetic) -> None:
         self.settings = settings
@@ -65,21 +66,18 @@ class ArithmeticTask(LabTask, MathTask):
     def feedback(self, response: str, grade: Grade) -> str:
         return f"{response} {'correct' if grade.correct else 'wrong'} "
 
-    def vocabulary(self, settings: LabModel) -> list[str]:
-        tags = ("think", "answer", "evaluate", "verify")
-        words = [
-            *(f"<{slash}{tag}>" for tag in tags for slash in ("", "/")),
+    def words(self, settings: LabModel) -> list[str]:
+        return [
             *("+", "-", "=", "is", "ok", "no", "correct", "wrong"),
             *(f"{name}:" for name in self._names),
             *map(str, range(self.settings.modulus)),
             *("<question>", "</question>", "<score>", "</score>", "1", "10") * settings.proposes,
         ]
-        return list(dict.fromkeys(words))
 
     def pretraining(
         self, lesson: Lesson, validation: Sequence[Problem], settings: LabModel
     ) -> tuple[Examples, Examples]:
-        from cotrain.tasks.answers.flaws import pretraining  # which imports this module
+        from cotrain.tasks.lab.flaws import pretraining  # which imports this module
 
         return pretraining(self, lesson, validation, settings)
 
@@ -153,7 +151,7 @@ class ArithmeticTask(LabTask, MathTask):
     def _work(self, question: str, claim: Callable[[Step], int] | None = None) -> list[Step]:
         value = int(_START.findall(question)[0])
         steps = []
-        for name, (sign, right) in zip(self._names, _OPERATION.findall(question), strict=True):
+        for name, sign, right in _OPERATION.findall(question):
             step = Step(name, value, sign, int(right), self._compute(value, sign, int(right)))
             value = claim(step) if claim else step.claim
             steps.append(step._replace(claim=value))

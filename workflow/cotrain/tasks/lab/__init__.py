@@ -1,0 +1,1 @@
+"""Generated tasks with exact truth, on which a tiny model is trained from scratch."""
