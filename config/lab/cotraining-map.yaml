@@ -1,11 +1,11 @@
 # The task of cotraining-pays.yaml, with verifiers of three qualities. benchmarks/where_it_pays.py
-# runs this study on chains of several lengths, and draws the results. It has not run in full.
+# runs this study on chains of several lengths, and draws the results.
 study: cotraining-map
-seeds: [20, 21]
+seeds: [24, 28]
 
 data:
   source: arithmetic
-  arithmetic: {problems: 50000, steps: 8, modulus: 7, slip_rate: 0}
+  arithmetic: {problems: 30000, steps: 8, modulus: 5, slip_rate: 0}
   validation_size: 200
   test_size: 500
 
@@ -16,10 +16,10 @@ policy:
     habit_strength: 0.9
     blind_spots: 0.97
     checked_slip_rate: 0.2
-    worlds: [4]
+    worlds: [6]
     target: 0.7
     max_steps: 6000
-    cooldown_steps: 800
+    cooldown_steps: 600
   optimizer: {learning_rate: 7.0e-4, warmup_steps: 8}
 
 roles:
@@ -27,7 +27,7 @@ roles:
   evaluator: {max_new_tokens: 80}
 
 train:
-  compute_budget: 7.0e+11
+  compute_budget: 8.0e+11
   steps_per_round: 1000 # more than the budget pays for
   problems_per_step: 16
   samples: 5
@@ -43,13 +43,13 @@ arms:
         groups:
           policy.optimizer.learning_rate: 3.0e-4
           train: {problems_per_step: 8, samples: 16, loss: {kl: 0}}
-        hot: {train: {temperature: 1.5, loss: {kl: 0.02}}}
+        hot: {train: {temperature: 1.5, loss: {kl: 0.05}}}
   frozen:
     method: tango
     options: {alpha: &alpha {start: 0.5, end: null}}
     policies: {evaluator: {frozen: true}}
     # A high temperature makes the verifier's rare catches more common.
-    train: {temperature: 1.5, loss: {kl: 0.02}}
+    train: {temperature: 1.5, loss: {kl: 0.05}}
     sweep: &verifiers {policies.evaluator.lab.blind_spots: [0, 0.97, 1]}
   tango:
     method: tango
@@ -57,10 +57,10 @@ arms:
     policies:
       evaluator: {optimizer: {learning_rate: 2.0e-4, warmup_steps: 3}, reference: none}
     train:
-      loss: {kl: 0.05}
+      loss: {kl: 0.1} # It keeps right subtractions within reach while nothing rewards them.
       # The blind spot costs the verifier nothing until the generator has mended its additions.
-      warmup: [{learn: [generator], steps: 10}]
-      cycle: [{learn: [generator]}, {learn: [evaluator]}]
+      warmup: [{learn: [generator], steps: 8}, {learn: [generator, evaluator], steps: 24}]
+      cycle: [{learn: [generator], steps: 5}, {learn: [evaluator]}]
     sweep: *verifiers
 
 evaluation: {samples: 1, probe_problems: 0, crossplay: {problems: 0}}

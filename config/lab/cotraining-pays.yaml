@@ -1,7 +1,7 @@
 # A generator finds its verifier's blind spot. Does training the verifier too beat one model, and a
 # frozen verifier? Each arm has its best settings. docs/results.md gives the figures.
 study: cotraining-pays
-seeds: [8, 9, 10, 11, 12, 13, 14, 15]
+seeds: [24, 25, 26, 27, 28, 29, 30, 31]
 
 claims:
   - {arm: tango, baseline: grpo, metric: accuracy, basis: compute, margin: 0.05}
@@ -9,7 +9,7 @@ claims:
 
 data:
   source: arithmetic
-  arithmetic: {problems: 50000, steps: 8, modulus: 7, slip_rate: 0}
+  arithmetic: {problems: 30000, steps: 8, modulus: 5, slip_rate: 0}
   validation_size: 200
   test_size: 500
 
@@ -22,10 +22,10 @@ policy:
     # As a verifier, it knows the right results, but passes 97 of 100 wrong subtractions.
     blind_spots: 0.97
     checked_slip_rate: 0.2
-    worlds: [4, 5]
+    worlds: [6, 7, 8, 9]
     target: 0.7
     max_steps: 6000
-    cooldown_steps: 800
+    cooldown_steps: 600
   optimizer: {learning_rate: 7.0e-4, warmup_steps: 8}
 
 roles:
@@ -33,7 +33,7 @@ roles:
   evaluator: {max_new_tokens: 80}
 
 train:
-  compute_budget: 7.0e+11
+  compute_budget: 8.0e+11
   steps_per_round: 1000 # more than the budget pays for
   problems_per_step: 16
   samples: 5
@@ -51,17 +51,17 @@ arms:
     options: {alpha: &alpha {start: 0.5, end: null}}
     policies: {evaluator: {frozen: true}}
     # A high temperature makes the verifier's rare catches more common.
-    train: {temperature: 1.5, loss: {kl: 0.02}}
+    train: {temperature: 1.5, loss: {kl: 0.05}}
   tango:
     method: tango
     options: {alpha: *alpha, verifications: 6}
     policies:
       evaluator: {optimizer: {learning_rate: 2.0e-4, warmup_steps: 3}, reference: none}
     train:
-      loss: {kl: 0.05}
+      loss: {kl: 0.1} # It keeps right subtractions within reach while nothing rewards them.
       # The blind spot costs the verifier nothing until the generator has mended its additions.
-      warmup: [{learn: [generator], steps: 10}]
-      cycle: [{learn: [generator]}, {learn: [evaluator]}]
+      warmup: [{learn: [generator], steps: 8}, {learn: [generator, evaluator], steps: 24}]
+      cycle: [{learn: [generator], steps: 5}, {learn: [evaluator]}]
 
 evaluation: {samples: 1, crossplay: {problems: 100}}
 compute: {micro_batch: 64, micro_batch_tokens: 4096, sampling_batch: 256}
