@@ -63,7 +63,7 @@ arms:
       cycle: [{learn: [generator], steps: 5}, {learn: [evaluator]}]
     sweep: *verifiers
 
-evaluation: {samples: 1, probe_problems: 0, crossplay: {problems: 0}}
+evaluation: {samples: 1, judged_samples: 0, probe_problems: 0, crossplay: {problems: 0}}
 compute: {micro_batch: 64, micro_batch_tokens: 4096, sampling_batch: 256}
 resources:
   models: {threads: 1, gpu: 0, mem_mb: 3000, runtime: 30}

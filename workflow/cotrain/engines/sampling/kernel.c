@@ -144,7 +144,8 @@ static inline __attribute__((always_inline)) void read_spans(float *query, const
   score = scores;
   for (const Span *span = spans; span < spans + 2; span++)
     for (const float *value = span->values; value < span->values + span->count * width; value += width) {
-      for (long i = 0; i < width; i++) read[i] += *score * value[i];
+      for (long i = 0; i < whole; i++) ((vector *)read)[i] += *score * ((const vector *)value)[i];
+      for (long i = whole * LANES; i < width; i++) read[i] += *score * value[i];
       total += *score++;
     }
   for (long i = 0; i < width; i++) query[i] = read[i] / total;
@@ -179,6 +180,7 @@ static void attend(const Layer *layer, long window, long written, float epsilon,
         rotated(query, (float *)step->query.data + start, layer->query_norm.data, epsilon, cos, sin, width);
         if (width == 64) read_spans(query, spans, 64);  // a known width keeps a head in registers
         else if (width == 32) read_spans(query, spans, 32);
+        else if (width == 16) read_spans(query, spans, 16);
         else read_spans(query, spans, width);
         for (long i = 0; i < width; i++) ((float *)step->query.data)[start + i * GROUP] = query[i];
       }
