@@ -5,7 +5,7 @@ from cotrain.core.roles import Prompt, Role
 from cotrain.core.turns import Completion
 from cotrain.environments.calls import ENVIRONMENT, Reply
 from cotrain.environments.house import House
-from cotrain.tasks.agents.task import HouseTask
+from cotrain.tasks.lab.house import HouseTask
 
 TASK = HouseTask()
 

@@ -17,7 +17,8 @@ from cotrain.methods.multi2 import Flat, Multi2
 from cotrain.runtime.responses import EvaluationRun
 from cotrain.tasks.agents.metrics import measure
 from cotrain.tasks.agents.moves import read_move, write_move
-from cotrain.tasks.agents.task import AgentTask, HouseTask
+from cotrain.tasks.agents.task import AgentTask
+from cotrain.tasks.lab.house import HouseTask
 from houses import TASK, Houses, Speaker, roles_of, tools_of, variation
 from scripted import played_turns
 
