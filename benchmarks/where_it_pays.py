@@ -66,7 +66,7 @@ def draw(runs: pd.DataFrame, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lengths", type=int, nargs="+", default=[3, 5, 8])
+    parser.add_argument("--lengths", type=int, nargs="+", default=[3, 8])
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--set", type=json.loads, default={}, help="changes to the study, as JSON")
     parser.add_argument("--figure", type=Path, default=Path("where-it-pays.png"))
