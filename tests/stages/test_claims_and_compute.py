@@ -76,14 +76,14 @@ def test_arms_with_one_budget_are_compared_there_and_their_claims_are_decided(re
         {"arm": "grpo", "baseline": "start", "metric": "truncation_rate", "better": "lower"},
     ]
     changes = {
-        "train.steps_per_round": 200,
+        "train.steps_per_round": 500,
         "train.problems_per_step": 1,
-        "train.compute_budget": 4e8,
+        "train.compute_budget": 1e9,  # so that even a step with updates costs under 5% of it
     }
     run(plan := plan_of(results, changes, claims=claims, rounds=1), through="evaluate")
     counts = [read_json(folder / "counts.json") for folder in folders(plan, "train_round")]
-    assert all(4e8 <= own["flops"] < 1.05 * 4e8 for own in counts)
-    assert 200 > counts[0]["step"] > 2 * counts[1]["step"]
+    assert all(1e9 <= own["flops"] < 1.05 * 1e9 for own in counts)
+    assert 500 > counts[0]["step"] > 2 * counts[1]["step"]
 
     def table(name):
         return pd.read_csv(plan.folder / "tables" / f"{name}.csv", dtype={"holds": str})
