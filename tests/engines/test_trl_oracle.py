@@ -207,6 +207,8 @@ def test_dpos_loss_and_gradient_equal_dpo_trainers(model_folder, tmp_path, p):
     assert abs(expected.item() - math.log(2)) > 0.01
     assert played.turns[0].notes["logistic_loss"] == pytest.approx(expected.item(), abs=1e-5)
     found = gradients(learner.policy.trainable().items())
-    torch.testing.assert_close(
-        found, gradients(trainer.model.float().named_parameters()), atol=2e-5, rtol=1e-4
-    )
+    wanted = gradients(trainer.model.float().named_parameters())
+    # The two responses' gradients mostly cancel, so rounding goes by a matrix's largest entry.
+    units = {name: gradient.abs().max() for name, gradient in wanted.items()}
+    found, wanted = ({name: own[name] / units[name] for name in own} for own in (found, wanted))
+    torch.testing.assert_close(found, wanted, atol=2e-5, rtol=1e-4)
