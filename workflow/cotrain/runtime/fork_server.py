@@ -115,7 +115,8 @@ def _supervise(job: int, request: socket.socket) -> None:
 
     def end_with_script() -> None:
         request.recv(1)
-        os.kill(job, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # a script also ends once it has the job's status
+            os.kill(job, signal.SIGKILL)
 
     threading.Thread(target=end_with_script, daemon=True).start()
     status = os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])
