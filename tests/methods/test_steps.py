@@ -185,6 +185,16 @@ def test_lab_models_can_have_different_habits_and_learn_to_revise():
     assert {target in text for text, target in taught["reviser"]} == {True, False}
 
 
+def test_a_model_without_critiques_is_taught_the_same_solutions_and_nothing_else():
+    renderer = SimpleNamespace(example=lambda prompt, target: (prompt.text, target))
+    lesson = Lesson({}, renderer, problems := LAB.generate(0)[:40])
+    both, alone = (
+        LAB.pretraining(lesson, problems, LabModel(habits=0.3, critiques=critiques))
+        for critiques in (True, False)
+    )
+    assert alone == tuple({"generator": examples["generator"]} for examples in both)
+
+
 def test_a_scorers_blind_spot_passes_the_answer_zero_and_no_other():
     renderer = SimpleNamespace(example=lambda prompt, target: (prompt.text.split(), target))
     lesson = Lesson({}, renderer, LAB.generate(0))

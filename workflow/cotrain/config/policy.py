@@ -149,6 +149,8 @@ class LabModel(Section):
     `scorer` to pass the answer 0 whatever the reference."""
     checked_slip_rate: float | None = Field(None, ge=0, lt=1)
     """Teach it to check solutions that slip at this rate and have no habits, and not its own."""
+    critiques: bool = True
+    """Teach it to check `arithmetic` solutions. That is most of the cost of pretraining."""
     proposes: bool = False
     """Also teach it to write and to rate `arithmetic` questions, for `mae`."""
     revises: bool = False

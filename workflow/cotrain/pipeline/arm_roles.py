@@ -27,6 +27,8 @@ LAB_SOURCES = (*GENERATED, HOUSE)
 
 S = TypeVar("S", bound=Section)
 
+ARITHMETIC_LESSONS = {"critiques", "proposes", "revises", "scorer", "habit_seed"}
+
 
 def layered(section: type[S], *layers: S | None) -> S:
     """Merge settings, where each layer overrides only the keys that its author wrote."""
@@ -223,10 +225,8 @@ def _check_policy(policy: Policy, study: Study, at: str) -> None:
         raise UserError(f"{at}.{setting}: it is for an endpoint, so it needs a `url`")
     if policy.model == LAB_MODEL and study.data.source not in LAB_SOURCES:
         raise UserError(f"{at}.model: the lab model needs data.source: {' or '.join(LAB_SOURCES)}")
-    for lesson in (
-        ("proposes", "revises", "scorer", "habit_seed") if policy.model == LAB_MODEL else ()
-    ):
-        if getattr(policy.lab, lesson) and study.data.source != ARITHMETIC:
+    if policy.model == LAB_MODEL and study.data.source != ARITHMETIC:
+        for lesson in policy.lab.model_dump(exclude_defaults=True, include=ARITHMETIC_LESSONS):
             raise UserError(f"{at}.lab.{lesson}: only for data.source: arithmetic")
     worlds = policy.lab.worlds
     if worlds != "each" and len({s % len(worlds) for s in study.seeds}) < min(

@@ -83,8 +83,9 @@ def pretraining(
         return _scorings(lesson, flaws, lesson.problems), _scorings(lesson, flaws, validation)
     slip_rate = settings.checked_slip_rate
     shown = flaws if slip_rate is None else replace(flaws, slip_rate=slip_rate, habits=0)
-    taught = _examples(lesson, lesson.problems, shown, flaws)
-    checked = _examples(lesson, validation, shown, flaws.usual())
+    roles = (GENERATOR, EVALUATOR) if settings.critiques else (GENERATOR,)
+    taught = _examples(lesson, lesson.problems, roles, shown, flaws)
+    checked = _examples(lesson, validation, roles, shown, flaws.usual())
     if settings.revises:
         taught["reviser"] = _revisions(lesson, flaws, lesson.problems[: (lesson.wanted or 0) // 2])
     if settings.proposes:
@@ -126,11 +127,11 @@ def _scorings(lesson: Lesson, flaws: Flaws, problems: Sequence[Problem]) -> Exam
 
 
 def _examples(
-    lesson: Lesson, problems: Sequence[Problem], shown: Flaws, written: Flaws
+    lesson: Lesson, problems: Sequence[Problem], roles: Sequence[str], shown: Flaws, written: Flaws
 ) -> Examples:
     """Return solutions and critiques with the flaws `written`, of solutions with those `shown`."""
     prompts = {role: Prompt(text, OPENING[role]) for role, text in shown.task.prompts().items()}
-    examples: Examples = {GENERATOR: [], EVALUATOR: []}
+    examples: Examples = {role: [] for role in roles}
     chance = rng("pretraining slips")
     for problem in problems:
         judged = shown.attempt(problem, chance)
@@ -138,9 +139,9 @@ def _examples(
             GENERATOR: written.attempt(problem, chance),
             EVALUATOR: written.critique(judged, chance),
         }
-        for role, target in targets.items():
+        for role in roles:
             prompt = prompts[role].fill(question=problem.question, response=judged)
-            examples[role].append(lesson.renderer.example(prompt, target))
+            examples[role].append(lesson.renderer.example(prompt, targets[role]))
     return examples
 
 
