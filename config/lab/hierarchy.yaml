@@ -1,7 +1,9 @@
 # Offline RL against imitation, on mostly careless trajectories. docs/agents.md describes the world.
 study: hierarchy
-seeds: [0, 1, 2]
-rounds: 2
+seeds: [40, 41, 42, 43, 44, 45, 46, 47]
+
+claims:
+  - {arm: multi2, baseline: imitation, metric: success}
 
 data: {source: house}
 environment:
@@ -13,7 +15,7 @@ policy:
   model: lab
   lab: {target: 0.15}
   lora: {rank: 8, alpha: 16}
-  sft: {trajectories: all, steps: 100, batch_size: 32, learning_rate: 3.0e-3, per_seed: true}
+  sft: {trajectories: all, steps: 100, batch_size: 32, learning_rate: 3.0e-3}
   optimizer: {learning_rate: 1.0e-3}
 
 roles:
@@ -40,7 +42,7 @@ arms:
     method: flat
     options: *offline
 
-evaluation: {samples: 1, max_steps: 16, validation_problems: 128, test_problems: 384}
+evaluation: {samples: 0, max_steps: 16, validation_problems: 64, test_problems: 192}
 compute:
   micro_batch: 32
   micro_batch_tokens: 4096
