@@ -15,6 +15,7 @@ policy:
 
 roles:
   generator: {prompt: "Task: {question}\n", max_new_tokens: 96}
+  evaluator: {prompt: "Task: {question}\nProgram: {response}\n", max_new_tokens: 72}
 
 train: {steps_per_round: 6, problems_per_step: 4, samples: 6, temperature: 0.7, loss: {kl: 0}}
 
@@ -22,8 +23,20 @@ arms:
   grpo:
     method: grpo
     options: {rewards: {right: 1, block: 0}}
+  selfplay: # A second adapter learns to say whether a program passes, without running it.
+    method: selfplay-1to1
+    roles: {generator: {policy: solver}, evaluator: {policy: judge}}
+    policies:
+      solver: {}
+      judge:
+        sft: {data: evaluator, steps: 20, max_length: 384, critiques: {problems: 64, samples: 4}}
 
-evaluation: {samples: 1, temperature: 0.7}
+evaluation:
+  samples: 1
+  temperature: 0.7
+  judged_samples: 0
+  probe_problems: 4
+  crossplay: {problems: 0}
 compute: {micro_batch: 2, micro_batch_tokens: 1024, gradient_checkpointing: false}
 resources:
   models: {threads: 1, gpu: 0, mem_mb: 6000, runtime: 60}
