@@ -1,15 +1,18 @@
-# Three ways to answer questions by searching. docs/search.md describes the task.
+# A second role filters what a search finds, and starts by mostly taking the first passage unread.
+# Does it pay to train it too? docs/search.md describes the task, and docs/results.md has the figures.
 study: search
-seeds: [0, 1, 2]
-rounds: 2
+seeds: [40, 41, 42, 43, 44, 45, 46, 47]
 
-data: {source: facts, validation_size: 200, test_size: 400}
+claims:
+  - {arm: arr, baseline: arr-frozen, metric: accuracy}
+  - {arm: mars, baseline: mars-frozen, metric: accuracy}
+
+data: {source: facts, validation_size: 200, test_size: 200}
 
 policy:
   model: lab
-  # The model is mostly taught to forget the boss, and at times to take the first passage unread.
-  lab: {habits: 0.6, leniency: 0.2, target: 0.95}
-  optimizer: {learning_rate: 2.0e-4}
+  lab: {leniency: 0.6, target: 0.97, cooldown_steps: 200}
+  optimizer: {learning_rate: 4.0e-4}
 
 roles:
   reasoner: {max_new_tokens: 16}
@@ -21,20 +24,24 @@ train:
   steps_per_round: 30
   problems_per_step: 16
   samples: 5
-  loss: {kl: 0.001, average: token}
+  loss: {kl: 0, average: token}
 
 arms:
-  search-r1:
+  search-r1: # One model reads everything.
     method: search-r1
     options: {search_turns: 2}
-  arr:
+  arr: &arr
     method: arr
     options: {search_turns: 2}
-  mars:
+  arr-frozen: {<<: *arr, policies: {verifier: {frozen: true}}}
+  mars: &mars
     method: mars
-    options: {search_turns: 2, top_k: 3, bin_tokens: 24} # a search fills two bins
+    options: {search_turns: 2, top_k: 3}
+  mars-frozen: # The reader plays, and its turns are not trained on.
+    <<: *mars
+    train: {cycle: [{learn: [reasoner]}]}
 
-evaluation: {samples: 1, without_search: true}
+evaluation: {samples: 1}
 compute: {micro_batch: 64, micro_batch_tokens: 4096, sampling_batch: 256}
 resources:
   models: {threads: 1, gpu: 0, mem_mb: 3000, runtime: 30}
