@@ -144,6 +144,7 @@ def test_every_seed_is_shown_and_collapses_are_marked():
     curves = {
         "a": [[0.2, 0.9, 0.8], [0.2, 0.9, 0.22], [0.2, 0.5, 0.7]],
         "flat": [[0.2, 0.2, 0.21], [0.2, 0.2, 0.19], [0.2, 0.2, 0.0]],
+        "high": [[0.6, 0.9, 1.0], [1.0, 1.0, 1.0], [1.0, 0.9, 0.7]],  # two start at the ceiling
     }
     positions = pd.DataFrame(
         {"arm": arm, "seed": seed, "round": n, "step": n, "generated_tokens": 0, "flops": 7 * n}
@@ -152,7 +153,7 @@ def test_every_seed_is_shown_and_collapses_are_marked():
         for n in range(3)
     )
     table = run_table(scores_of(curves), positions)
-    assert list(table.collapsed) == ["false", "true", "false", "false", "false", "true"]
+    assert list(table.collapsed) == ["false", "true", "false", *["false", "false", "true"] * 2]
     first = table.iloc[0]
     assert (first.end, first.best_round, first.best, first.flops) == (0.8, 1, 0.9, 14)
     assert first.area == pytest.approx((0.55 + 0.85) / 2)

@@ -38,17 +38,19 @@ def _seeds(measured: pd.DataFrame, steps: pd.Series) -> Iterator[dict[str, objec
         return
     test, curves = means.loc["test"], means.loc["validation", "mean"]
     first, last = test["mean"].columns[[0, -1]]
-    gains = test["mean", last] - test["mean", first]
+    starts, ends = test["mean", first], test["mean", last]
+    gains = ends - starts
     for seed in gains.dropna().index.intersection(curves.dropna().index):
         curve, spent = curves.loc[seed], steps[seed]
         noise = STANDARD_ERRORS * math.hypot(test["sem", first][seed], test["sem", last][seed])
         usual = max(gains.quantile(0.75), 0)
-        stayed = gains[seed] < LEAST_SHARE * usual and usual - gains[seed] > noise
+        room = max(ends.quantile(0.75) - starts[seed], 0)  # a run may start where others end
+        stayed = gains[seed] < LEAST_SHARE * usual and min(usual, room) - gains[seed] > noise
         strips = (spent.diff() * curve.rolling(2).mean()).sum()
         yield {
             "seed": seed,
-            "start": test["mean", first][seed],
-            "end": test["mean", last][seed],
+            "start": starts[seed],
+            "end": ends[seed],
             "area": strips / spent.iloc[-1] if spent.iloc[-1] else curve.iloc[0],
             "best_round": curve.idxmax(),
             "best": curve.max(),

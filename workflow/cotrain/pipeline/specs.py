@@ -413,7 +413,7 @@ class Hearing(Place):
 
 class TablesSpec(Spec):
     rule = "collect_tables"
-    revision: ClassVar = 3
+    revision: ClassVar = 4
 
     measurements: list[Measurement]
     crossplay: list[CrossPlay]
