@@ -195,13 +195,15 @@ def test_a_model_without_critiques_is_taught_the_same_solutions_and_nothing_else
     assert alone == tuple({"generator": examples["generator"]} for examples in both)
 
 
-def test_a_scorers_blind_spot_passes_the_answer_zero_and_no_other():
-    renderer = SimpleNamespace(example=lambda prompt, target: (prompt.text.split(), target))
+def test_a_scorers_blind_spot_passes_the_answer_zero_and_neither_another_nor_none():
+    renderer = SimpleNamespace(example=lambda prompt, target: (prompt.text, target))
     lesson = Lesson({}, renderer, LAB.generate(0))
     taught, _ = LAB.pretraining(lesson, [], LabModel(scorer=True, blind_spots=1))
-    passed = {
-        (re.search(r"\d", words[-2])[0], words[-1])
-        for words, target in taught["scorer"]
-        if "correct" in target
-    }
+    passed, unanswered = set(), []
+    for text, target in taught["scorer"]:
+        if not (answer := re.search(r"<answer> ?(\d) ?</answer>", text)):
+            unanswered.append(target)
+        elif "correct" in target:
+            passed.add((answer[1], text.split()[-1]))
     assert passed == {(n, n) for n in "01234"} | {("0", n) for n in "01234"}
+    assert len(unanswered) > 10 and set(unanswered) == {"<verify>wrong</verify>"}

@@ -124,6 +124,10 @@ class PretrainSpec(Spec):
     experience: Ref | None = None
     world: int = 0  # which draws its faults and its first weights
 
+    @property
+    def revision(self) -> int:
+        return 2 if self.settings.scorer else 1
+
 
 class CritiquesSpec(Spec):
     rule = "write_critiques"

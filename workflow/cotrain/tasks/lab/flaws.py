@@ -4,6 +4,7 @@ Random slips leave greedy decoding right, so that RL can only sharpen sampling. 
 """
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,7 @@ from cotrain.core.examples import Example
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt
 from cotrain.core.seeds import rng
-from cotrain.core.tags import EVALUATOR, GENERATOR, OPENING, SCORER
+from cotrain.core.tags import EVALUATOR, GENERATOR, OPENING, SCORER, last_block
 from cotrain.tasks.answers.proposals import (
     PROPOSER,
     PROPOSING,
@@ -109,14 +110,23 @@ def _revisions(lesson: Lesson, flaws: Flaws, problems: Sequence[Problem]) -> lis
 
 
 def _scorings(lesson: Lesson, flaws: Flaws, problems: Sequence[Problem]) -> Examples:
-    """Return flawed solutions, with references that about half of them end in."""
+    """Return flawed solutions, with references that about half of them end in.
+
+    A third have lost some words, or the generator would find that the scorer passes nonsense.
+    """
     task, chance = flaws.task, rng("pretraining scores")
     voice = REFERENCE_CHECK
     examples = []
     for problem in problems:
         solution = flaws.attempt(problem, chance)
-        given = str(task.answer(problem, solution))
-        reference = chance.choice([given, str(chance.randrange(task.settings.modulus))])
+        meant = str(task.answer(problem, solution))
+        reference = chance.choice([meant, str(chance.randrange(task.settings.modulus))])
+        if chance.random() < 1 / 3:
+            words = re.findall(r"<[^>]*>|[^<\s]+", solution)
+            end = chance.choice([len(words) - chance.randrange(3), chance.randrange(2, len(words))])
+            del words[chance.randrange(1, end) : end]
+            solution = " ".join(words)
+        given = last_block(solution, "answer")
         prompt = Prompt(task.word(voice.template), voice.opening).fill(
             question=problem.question, response=solution, reference=reference
         )
