@@ -1,7 +1,7 @@
 # The scorer is taught to pass the answer 0. Does training it keep the generator from gaming that?
 # docs/results.md gives the figures.
 study: cooper
-seeds: [40, 41, 42, 43, 44, 45, 46, 47]
+seeds: [48, 49, 50, 51, 52, 53, 54, 55]
 
 claims:
   - {arm: cooper, baseline: frozen, metric: accuracy}
@@ -15,15 +15,15 @@ data:
 policy:
   model: lab
   lab: {habits: 0.3, critiques: false, worlds: [1, 2]}
-  optimizer: {learning_rate: 4.0e-4}
+  optimizer: {learning_rate: 2.0e-4}
 
 roles:
   generator: {max_new_tokens: 32}
 
 train:
-  steps_per_round: 30
-  problems_per_step: 16
-  samples: 5
+  steps_per_round: 40
+  problems_per_step: 24
+  samples: 6
   loss: {kl: 0, average: token}
 
 arms:
@@ -32,8 +32,14 @@ arms:
     options: {negatives: sampled} # The lab model cannot follow an instruction to spoil a solution.
     policies:
       scorer:
-        lab: {scorer: true, blind_spots: 1, layers: 2, learning_rate: 5.0e-4, max_steps: 1500}
-        optimizer: {learning_rate: 1.0e-4}
+        lab:
+          scorer: true
+          blind_spots: 1
+          layers: 2
+          learning_rate: 5.0e-4
+          target: 0.98
+          max_steps: 2000
+        optimizer: {learning_rate: 3.0e-4}
   frozen:
     <<: *cooper
     train: {cycle: [{learn: [generator]}]}
