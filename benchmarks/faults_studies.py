@@ -63,17 +63,21 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
         "config/lab/search.yaml",
         {
             "data": {"facts": {"people": PEOPLE}, "validation_size": 8, "test_size": 8},
+            "rounds": 2,
             "policy.lab.max_steps": 150,
+            "policy.lab.cooldown_steps": 0,
             "retrieval.method": "dense",
             "train.problems_per_step": 4,
-            "evaluation.without_search": False,
+            "arms.mars.options.bin_tokens": 24,
+            "only_arms": ["search-r1", "arr", "mars"],
         },
     ),
     "agents": (
         "config/lab/hierarchy.yaml",
         {
             "environment.trajectories": {"variations": 72, "failed": 1},  # two shards
-            "policy.sft": {"steps": 4, "batch_size": 4, "per_seed": False},
+            "rounds": 2,
+            "policy.sft": {"steps": 4, "batch_size": 4},
             "train.problems_per_step": 3,
             "evaluation": {"validation_problems": 4, "test_problems": 8, "max_steps": 6},
             "arms.multi2.options": {"segments": 6, "critic_warmup": 1, "planner_learns": True},

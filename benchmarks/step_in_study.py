@@ -14,7 +14,7 @@ from cotrain.pipeline.planner import make_plan
 from cotrain.progress import last_reading
 from cotrain.store.atomic import read_json
 
-# Changes to config/lab/tango.yaml. The generator learns from the first step.
+# Changes to config/lab/tango-sweeps.yaml. The generator learns from the first step.
 ALWAYS = {"arms": {"tango": {"method": "tango", "options": {"warmup_steps": 0}}}}
 WORKLOADS: dict[str, dict[str, Any]] = {
     "tango": {
@@ -40,7 +40,7 @@ def main() -> None:
     sections = dict.fromkeys(name for name in changes if "." not in name)  # replaced whole
     with tempfile.TemporaryDirectory() as results:
         overrides = {"results_dir": results, "seeds": [0], "rounds": 1}
-        study = bundle() / "config" / "lab" / "tango.yaml"
+        study = bundle() / "config" / "lab" / "tango-sweeps.yaml"
         plan = make_plan(load_study([study], overrides | sections | {"set": changes}))
         job = next(job for job in plan.jobs.values() if job.rule == "train_round")
         peak, entry = run(plan, job, given.threads)["peak_mib"], plan.entry(job.key)

@@ -33,6 +33,7 @@ arms:
     train: {steps_per_round: 40, token_budget: 13440}
   sft:
     method: sft
+    roles: {evaluator: null}
     policy: {sft: {steps: 30, batch_size: 16, learning_rate: 4.0e-4, per_seed: true}}
 
 evaluation: {samples: 1, probe_problems: 0, crossplay: {problems: 0}}

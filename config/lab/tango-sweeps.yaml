@@ -1,4 +1,4 @@
-# Tango's settings, one at a time, around the arm of tango.yaml, whose lab model this shares.
+# Tango's settings, one at a time. The model has wrong habits, and mostly trusts subtractions.
 # Run one sweep with, for example, `--config only_arms=grpo,alpha`.
 study: tango-sweeps
 seeds: [0, 1, 2]

@@ -41,7 +41,7 @@ def earlier(plan, graph):
 
 @pytest.mark.parametrize("together", [1, 3])
 @pytest.mark.parametrize(
-    "study", ["smoke", "lab/tango", "lab/methods", "lab/hierarchy", "lab/teams"]
+    "study", ["smoke", "lab/tango", "lab/selfplay", "lab/spin", "lab/hierarchy", "lab/teams"]
 )
 def test_every_job_runs_once_and_after_its_inputs(tmp_path, study, together):
     changes = {"results_dir": str(tmp_path), "seeds": [0, 1], "rounds": 4}

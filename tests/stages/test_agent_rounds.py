@@ -22,9 +22,10 @@ TINY = {
     "environment.trajectories": {"variations": 24, "failed": 1, "planner_slips": 0.3},
     "policy.lab": {"layers": 1, "width": 32, "batch_size": 8, "max_steps": 150, "target": 1},
     "policy.lab.learning_rate": 1e-2,
-    "policy.sft": {"steps": 2, "batch_size": 4, "per_seed": False},
+    "policy.sft": {"steps": 2, "batch_size": 4},
     "train": {"steps_per_round": 3, "problems_per_step": 3},
     "evaluation": {"validation_problems": 4, "test_problems": 16, "max_steps": 6},
+    "evaluation.samples": 1,
     "arms.multi2.options": {"segments": 6, "critic_warmup": 1, "planner_learns": True},
     "arms.multi2.options.online": {"after_rounds": 1, "max_steps": 6, "keep_unrewarded": 0.5},
     "arms.flat.options": {"segments": 4, "critic_warmup": 0},
@@ -55,7 +56,7 @@ class Corridor:
 
 
 def overrides(results, changes=None, **top_level):
-    usual = {"results_dir": str(results), "seeds": [0], "only_arms": ARMS}
+    usual = {"results_dir": str(results), "seeds": [0], "rounds": 2, "only_arms": ARMS}
     return usual | top_level | {"set": TINY | (changes or {})}
 
 

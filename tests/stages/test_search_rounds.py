@@ -21,14 +21,18 @@ TINY = {
     "data": {"source": "facts", "facts": {"people": 60}, "validation_size": 8, "test_size": 8},
     "policy.lab": {"layers": 1, "width": 32, "batch_size": 8, "max_steps": 150},
     "policy.lab.learning_rate": 1e-2,
+    "policy.lab.cooldown_steps": 0,
     "train.steps_per_round": 3,
     "train.problems_per_step": 6,
+    "arms.mars.options.bin_tokens": 24,  # so that a search fills two bins
+    "evaluation.without_search": True,
     "compute.checkpoint_seconds": 0,
 }
+ARMS = ["search-r1", "arr", "mars"]
 
 
 def search_plan(results, changes=None, **top_level):
-    overrides = {"results_dir": str(results), "seeds": [0], "rounds": 1, **top_level}
+    overrides = {"results_dir": str(results), "seeds": [0], "only_arms": ARMS, **top_level}
     study = load_study(
         [ROOT / "config/lab/search.yaml"], overrides | {"set": TINY | (changes or {})}
     )

@@ -8,15 +8,11 @@ from cotrain.config.load import load_study
 from cotrain.pipeline.planner import make_plan
 from studies import ROOT, folders, run
 
-pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU; see make test-gpu"),
-]
-
 SMALL = {
     "policy.lab.layers": 2,
     "policy.lab.width": 64,
     "policy.lab.max_steps": 400,
+    "policy.lab.cooldown_steps": 0,
     "train.steps_per_round": 4,
     "evaluation.validation_problems": 16,
     "evaluation.test_problems": 16,
@@ -28,12 +24,13 @@ SUMS = {
 }
 HOUSE = {"environment.trajectories.variations": 20, "policy.sft.steps": 20}
 ARMS = {
-    ("methods", "prime"): SUMS,
-    ("methods", "cooper"): SUMS | {"arms.cooper.policies.scorer.lab.max_steps": 100},
-    ("methods", "spin"): SUMS,
-    ("methods", "magrpo"): SUMS,
-    ("label-free", "ttrl"): SUMS,
-    ("label-free", "mae"): SUMS,
+    ("prime", "prime"): SUMS,
+    ("cooper", "cooper"): SUMS | {"arms.cooper.policies.scorer.lab.max_steps": 100},
+    ("spin", "spin"): SUMS,
+    ("magrpo", "magrpo"): SUMS,
+    ("ttrl", "ttrl"): SUMS,
+    ("mae", "mae"): SUMS,
+    ("teams", "debate"): SUMS,
     ("tango", "tango"): SUMS | {"arms.tango.options.warmup_steps": 1},
     ("search", "search-r1"): {},
     ("search", "arr"): {},
@@ -42,11 +39,24 @@ ARMS = {
 }
 
 
+def shrunk_plan(results, study, arm):
+    overrides = {"results_dir": str(results), "only_arms": [arm], "seeds": [0], "rounds": 2}
+    overrides["set"] = SMALL | ARMS[study, arm]
+    files = [ROOT / "config" / "lab" / f"{study}.yaml"]
+    return make_plan(load_study(files, overrides), files)
+
+
+@pytest.mark.parametrize(("study", "arm"), ARMS)
+def test_a_shrunk_arm_can_be_planned_without_a_gpu(tmp_path, study, arm):
+    jobs = shrunk_plan(tmp_path, study, arm).jobs.values()
+    assert sum(job.rule == "train_round" for job in jobs) == 2
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU; see make test-gpu")
 @pytest.mark.parametrize(("study", "arm"), ARMS)
 def test_an_arm_trains_and_is_evaluated_on_cuda(tmp_path, study, arm):
-    overrides = {"results_dir": str(tmp_path), "only_arms": [arm], "seeds": [0], "rounds": 2}
-    overrides["set"] = SMALL | ARMS[study, arm]
-    plan = make_plan(load_study([ROOT / "config" / "lab" / f"{study}.yaml"], overrides))
+    plan = shrunk_plan(tmp_path, study, arm)
     run(plan, through="evaluate")
 
     steps = pd.read_csv(plan.folder / "tables" / "training.csv")
