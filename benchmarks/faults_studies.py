@@ -68,6 +68,7 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
             "policy.lab.cooldown_steps": 0,
             "retrieval.method": "dense",
             "train.problems_per_step": 4,
+            "train.loss.kl": 0.001,
             "arms.mars.options.bin_tokens": 24,
             "only_arms": ["search-r1", "arr", "mars"],
         },

@@ -24,6 +24,7 @@ TINY = {
     "policy.lab.cooldown_steps": 0,
     "train.steps_per_round": 3,
     "train.problems_per_step": 6,
+    "train.loss.kl": 0.001,  # so that a step updates even if all its rewards are equal
     "arms.mars.options.bin_tokens": 24,  # so that a search fills two bins
     "evaluation.without_search": True,
     "compute.checkpoint_seconds": 0,
@@ -283,7 +284,7 @@ def test_a_tool_is_an_input_of_the_arms_that_call_it(tmp_path):
 )
 def test_mistakes_show_before_any_job(tmp_path, changes, message):
     with pytest.raises(UserError, match=re.escape(message)):
-        search_plan(tmp_path, changes)
+        search_plan(tmp_path, changes, only_arms=None)
 
 
 @pytest.mark.parametrize(
