@@ -30,8 +30,7 @@ $(LOWEST)/installed: pyproject.toml constraints-lowest.txt
 	touch $@
 
 run: setup
-	$(BIN)/snakemake all --cores $(CORES)
-	@echo "The report is results/demo/report/index.html"
+	$(BIN)/cotrain run demo --cores $(CORES)
 
 test: setup
 	$(BIN)/python -m compileall -q workflow

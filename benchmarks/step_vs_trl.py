@@ -2,6 +2,12 @@
 
 TRL's settings each get one trial step, and the fastest then runs as many steps as cotrain does.
 The last line is JSON. docs/speed.md has the results.
+
+Its micro-batch doubles from 1 until two sizes in a row are no faster, which takes half an hour.
+Each trainer takes one step to warm up. Memory is the peak resident size, or on a GPU torch's peak
+allocation. The share of the peak divides the necessary arithmetic by the time, and by the machine's
+best rate on a large square product. Necessary are the products with weights, with each prompt once,
+nothing recomputed, and no update for turns without signal.
 """
 
 import argparse

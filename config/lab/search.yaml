@@ -1,5 +1,5 @@
 # A second role filters what a search finds, and starts by mostly taking the first passage unread.
-# Does it pay to train it too? docs/search.md describes the task, and docs/results.md has the figures.
+# Does it pay to train it too? docs/results.md has the task and the figures.
 study: search
 seeds: [40, 41, 42, 43, 44, 45, 46, 47]
 

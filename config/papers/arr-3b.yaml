@@ -1,5 +1,5 @@
 # The settings of ARR (arXiv 2601.04651) for Qwen2.5-3B-Instruct, from its published code.
-# This study has not been run. docs/search.md lists where cotrain departs from the original.
+# This study has not been run. Its method lists the departures in its docstring.
 study: arr-3b
 seeds: [0]
 rounds: 8 # of 100 steps: the paper's 200, each of which is four updates on 128 questions

@@ -1,5 +1,5 @@
 # The settings of Co-Evolving Minds (github.com/user074/llm_marl), for one 80 GB GPU a job.
-# This study has not been run. docs/methods.md lists where cotrain departs from the original.
+# This study has not been run. Its method lists the departures in its docstring.
 study: coevolving-gsm8k
 seeds: [0]
 rounds: 29 # of 58 steps: the paper's 1,682, about one pass over the training problems

@@ -1,6 +1,6 @@
 # Multi² (arXiv 2606.03698) on ALFWorld, with the settings of its final code release. It learns
 # from trajectories that it collects, and not from the authors' files. It has not been run.
-# docs/agents.md lists the departures.
+# workflow/cotrain/methods/multi2.py lists the departures.
 study: multi2-alfworld
 seeds: [0]
 rounds: 12

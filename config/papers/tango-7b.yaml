@@ -1,5 +1,5 @@
 # The settings of RL Tango (arXiv 2505.15034), which its authors ran on 32 A100s.
-# This study has not been run. docs/methods.md lists where cotrain departs from the original.
+# This study has not been run. Its method lists the departures in its docstring.
 study: tango-7b
 seeds: [0]
 rounds: 10 # of 30 generator steps: the paper's 300, or 440 steps with the verifier's

@@ -62,6 +62,6 @@ def test_gpus_are_counted(command):
     assert gpus.visible_gpus() == []
     command("nvidia-smi", "NVIDIA H100, 81559\nNVIDIA H100, 81559\nNVIDIA GB10, [N/A]")
     here = gpus.visible_gpus()
-    texts = [found.text for found in gpus.check_gpus(here, wanted=4, has_slurm=True)]
+    texts = [found.text for found in gpus.check_gpus(here, wanted=4, on_slurm=True)]
     assert texts == ["2 x NVIDIA H100 with 85.5 GB", "1 x NVIDIA GB10"]
-    assert list(gpus.check_gpus(here, wanted=4, has_slurm=False))[-1].level == "problem"
+    assert list(gpus.check_gpus(here, wanted=4, on_slurm=False))[-1].level == "problem"

@@ -1,4 +1,5 @@
 from itertools import combinations
+from statistics import fmean
 
 import pytest
 from hypothesis import given
@@ -56,12 +57,14 @@ def test_every_metric_of_a_small_examination():
         "evaluator false_accept_rate": 2 / 7,
         "evaluator false_reject_rate": 2 / 5,
         "evaluator probe_acceptance": 1 / 4,
+        "evaluator probe_no_verdict_rate": 2 / 4,
         "evaluator planted_acceptance": 1 / 2,
+        "evaluator planted_false_reject_rate": 0,
     }
     assert {name: metrics[name].value for name in expected} == pytest.approx(expected)
     for metric in metrics.values():
         if metric.per_problem:
-            assert sum(metric.per_problem.values()) / 4 == pytest.approx(metric.value)
+            assert fmean(metric.per_problem.values()) == pytest.approx(metric.value)
 
 
 def test_balanced_accuracy_is_left_out_with_one_class():

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 
 from cotrain.config.study import Study
+from cotrain.core.credit import group_by
 from cotrain.core.passages import SEARCH, Passage
 from cotrain.core.play import FORCE
 from cotrain.core.problem import HIDDEN_TEXT, PROVED, Problem
@@ -21,6 +22,7 @@ from cotrain.core.segments import Move, Segment, View
 from cotrain.core.turns import Completion
 from cotrain.environments.calls import ENVIRONMENT
 from cotrain.errors import UserError
+from cotrain.evaluation.scores import DIAGNOSTICS
 from cotrain.methods import METHODS
 from cotrain.methods.searching import TOKEN_ENDS
 from cotrain.pipeline.planner import make_plan
@@ -31,7 +33,7 @@ from houses import Houses, variation
 from studies import ROOT, keys
 
 PAGE = ROOT / "docs" / "methods.md"
-TABLE = re.compile(r"(?<=writes this table -->\n).*?(?=\n## )", re.DOTALL)
+TABLE = re.compile(r"(?<=writes this table -->\n).*", re.DOTALL)
 OWN_TASK = """from cotrain.api import Task
 class Own(Task):
     def is_right(self, problem, answer):
@@ -159,7 +161,8 @@ def evaluate(spec, problem, script):
     stored = pa.Table.from_pylist([r.row() for r in responses], method.task.schema).to_pylist()
     found = method.task.metrics(method.task.graded(stored, problems), problems)
     found, judged = list(found), 2 if "evaluator" in spec.roles else None
-    for metric in (metric for metric in found if metric.per_problem and metric.role != "evaluator"):
+    compared = (m for m in found if m.per_problem and m.metric not in DIAGNOSTICS)
+    for metric in (metric for metric in compared if metric.role != "evaluator"):
         assert metric.metric in method.task.compared_metrics(metric.role, 2, judged)
     return {m.metric: m.value for m in found if m.role == method.task.lead_role}
 
@@ -168,7 +171,8 @@ def evaluate(spec, problem, script):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_pair_runs_or_is_refused_with_the_reason(method, task, tmp_path, request):
     rows = [[cell.strip(" `") for cell in line.split("|")] for line in _table().splitlines()]
-    (listed,) = [row[rows[0].index(task)] for row in rows if row[1] == method]
+    column = next(place for place, names in enumerate(rows[0]) if task in names.split(", "))
+    (listed,) = [row[column] for row in rows if method in row[1].split("`, `")]
     if listed != "yes":
         with pytest.raises(UserError, match=rf"arms\.arm.*{method} .*needs .*{listed}"):
             planned(method, task, tmp_path)
@@ -209,9 +213,13 @@ def write_table():
                 return re.search(rf"needs .*?({lacks})", str(error))[1]
         return "yes"
 
-    rows = [["Method", *TASKS], ["---"] * (len(TASKS) + 1)]
-    rows += [[f"`{method}`", *(cell(method, task) for task in TASKS)] for method in METHODS]
-    text = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    grid = {method: {task: cell(method, task) for task in TASKS} for method in METHODS}
+    tasks = group_by(TASKS, lambda task: tuple(cells[task] for cells in grid.values()))
+    rows = [["Methods", *map(", ".join, tasks)]]
+    for alike in group_by(METHODS, lambda method: tuple(grid[method].values())):
+        rows.append([f"`{'`, `'.join(alike)}`", *(grid[alike[0]][own[0]] for own in tasks)])
+    lines = [f"| {' | '.join(row)} |\n" for row in rows]
+    text = "".join([lines[0], "|---" * len(rows[0]) + "|\n", *lines[1:]])
     PAGE.write_text(TABLE.sub(lambda _: f"\n{text}", PAGE.read_text(), count=1))
 
 

@@ -205,6 +205,17 @@ class TestWithLean:
         assert TASK.grade(BOTH, episode.info["result"].text).correct
         assert episode.info["checker"] == {"checker_calls": 3, "checker_failures": 0}
 
+    def test_a_tactic_that_loops_counts_as_a_failure_of_the_checker(self):
+        task = ProofTask(Lean(seconds=1, heartbeats=10**9))
+
+        async def attempts(episode):
+            goal = await Goal.of(episode, task, BOTH.question)
+            for tactic in ("assumption", "repeat skip"):
+                assert await goal.after(episode, task, tactic) is None
+
+        (episode,) = played(built("alphaproof", task), attempts, [BOTH])
+        assert episode.info["checker"] == {"checker_calls": 3, "checker_failures": 1}
+
     def test_the_labs_proofs_hold_and_its_lessons_show_leans_own_states(self):
         task = TheoremsTask(Theorems(problems=25, taught_depth=8), Lean())
         problems, method = task.generate(0), built("alphaproof", task)

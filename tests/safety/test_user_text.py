@@ -79,9 +79,11 @@ def reported(tmp_path_factory, model_folder):
     arms = {"a": {"method": "sft", "sweep": {"roles.generator.prompt": prompts}}}
     changes = {
         "policy": {"model": str(model_folder), "sft": None},
-        "report.notebooks": ["results", "sweeps", "transcripts"],
+        "report.notebooks": ["results", "curves", "sweeps", "transcripts", "details"],
     }
-    plan = plan_of(folder / "results", changes, data={"source": str(questions)}, arms=arms)
+    plan = plan_of(
+        folder / "results", changes, data={"source": str(questions)}, arms=arms, description=MARKUP
+    )
     run(plan, through="report")
     return plan.folder
 
@@ -99,4 +101,11 @@ def test_the_report_shows_markup_as_text_and_loads_nothing(reported):
     assert MARKUP in shown.text and shown.find_parent(class_="tex2jax_ignore")
     assert not page.select("script, link, iframe, [onerror]")
     assert {tag["src"][:14] for tag in page.select("[src]")} == {"data:image/png"}
-    assert all(tag["href"].startswith("#") for tag in page.select("[href]"))
+    files = [tag["href"] for tag in page.select("[href]") if not tag["href"].startswith("#")]
+    assert all(re.fullmatch(r"(figures|latex)/[a-z0-9-]+\.(pdf|tex)", file) for file in files)
+    assert files and all((reported / "report" / file).is_file() for file in files)
+
+
+def test_latex_shows_markup_as_text(reported):
+    (table,) = reported.glob("report/latex/results-*.tex")
+    assert "\\$x\\$" in table.read_text() and "$x$" not in table.read_text()

@@ -9,10 +9,12 @@ import sys
 import pandas as pd
 import pytest
 
+from cotrain.commands.show_responses import Wanted, responses
 from cotrain.config.load import load_study
 from cotrain.doctor.access import check_models
 from cotrain.errors import UserError
 from cotrain.pipeline.planner import make_plan
+from cotrain.pipeline.rerun import Selection
 from cotrain.tasks.agents.stored import read_segments
 from launch import call, cotrain, snakemake
 from studies import ROOT, Killed, digests, folders, keys, kill_after_checkpoint, plan_of, run
@@ -93,7 +95,7 @@ def test_seen_and_unseen_tasks_are_apart_and_the_report_shows_values(finished):
     page = (finished.folder / "report" / "index.html").read_text()
     assert re.search(r"<th colspan=.3.>take \w+ from \w+</th><td>-?\d\.\d\d</td>", page)
     assert "hands back" in page
-    assert "score by task type" in page and ">unseen/wash-heat</th>" in page
+    assert "by task type" in page and ">unseen/wash-heat</th>" in page
 
 
 def test_every_task_type_has_its_limit_and_its_rows(started):
@@ -109,6 +111,16 @@ def test_every_task_type_has_its_limit_and_its_rows(started):
         **dict.fromkeys(["house/unseen", "house/unseen/wash-heat"], 1),
     }
     assert "house/seen/" not in (plan.folder / "tables" / "findings.csv").read_text()
+
+
+def test_show_prints_a_test_episode_from_its_first_observation(finished):
+    name, last = "house-test", [s for s in finished.snapshots if s.arm == "multi2"][-1]
+    played = pd.read_parquet(finished.path(last.scores[name] / "responses.parquet")).iloc[-1]
+    wanted = Wanted("test", problem=played.problem_id)
+    text = "\n".join(responses(finished, Selection(arm="multi2"), wanted))
+    assert played.first_observation
+    assert text.index(f"> {played.first_observation}") < text.index("[planner]")
+    assert all((move["observation"] or "") in text for move in played.moves)
 
 
 def test_each_role_has_its_own_adapter_on_one_base(finished):

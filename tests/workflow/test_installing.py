@@ -38,13 +38,18 @@ def test_an_installation_runs_the_smoke_study(tmp_path, source):
 
     call([command, "init", folder], tmp_path, env=PLAIN)
     assert "train_round" in call([command, "run", "study.yaml", "-n"], folder, env=PLAIN)
-    assert "selfplay-1to1" in call([command, "run", "-n"], folder, env=PLAIN)
+    assert "tango seed 0 round 4" in call([command, "run", "-n"], folder, env=PLAIN)
+    call([command, "notebook", "results"], folder, env=PLAIN)
     output = call([command, "run", "smoke", "--cores", "2", "--printshellcmds"], folder, env=PLAIN)
     assert "site-packages/cotrain/bundle/scripts/train_round.py" in output
     assert str(ROOT) not in output
     metrics = pd.read_csv(folder / "results/smoke/tables/metrics.csv")
     assert set(metrics["round"]) == {0, 1, 2} and set(metrics.arm) == {"grpo", "selfplay"}
     assert "report/index.html" in call([command, "status", "smoke"], folder, env=PLAIN)
+
+    alone = ["results.ipynb", "alone.ipynb", "-p", "study_dir", "results/smoke"]
+    call([command.with_name("papermill"), *alone], folder, env=PLAIN)
+    assert (folder / "figures" / "differences.pdf").exists()
 
     tracked = [command, "run", "smoke", "--config", "tracking={tensorboard: true}"]
     refusal = call(tracked, folder, succeeds=False, env=PLAIN)

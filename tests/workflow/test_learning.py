@@ -8,7 +8,7 @@ import pytest
 from cotrain.config.load import load_study
 from cotrain.pipeline.planner import make_plan
 from cotrain.selftest.runs import COMPARED_STEPS, LEAST_RISE
-from launch import snakemake
+from launch import cotrain, snakemake
 from studies import ROOT, folders, run
 
 
@@ -22,18 +22,13 @@ def test_grpo_improves_a_model_that_was_taught_half_of_its_sums_wrong(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_demo_learns(tmp_path):
-    snakemake(tmp_path, "all", study=None)
+def test_the_demo_starts_low_and_ends_with_its_claim(tmp_path):
+    ending = " ".join(cotrain(tmp_path, "run", "--cores", "2").split())
+    assert "than grpo by at least 5 points on arithmetic at equal compute holds" in ending
+    assert ending.endswith("The report is results/demo/report/index.html")
     tables = tmp_path / "results" / "demo" / "tables"
-    gains = pd.read_csv(tables / "comparisons.csv").query(
-        "baseline == 'start' and split == 'test' and metric == 'sampled_accuracy'"
-    )
-    assert len(gains) == 4 and (gains.delta >= 0.15).all()
-    judging = pd.read_csv(tables / "metrics.csv").query(
-        "split == 'test' and metric == 'balanced_accuracy'"
-    )
-    assert len(judging) == 6 and (judging.value > 0.8).all()
-    assert pd.read_csv(tables / "warnings.csv").empty
+    runs = pd.read_csv(tables / "runs.csv").query("metric == 'accuracy'")
+    assert (runs.start < 0.6).all() and runs.flops.between(3e11, 3.15e11).all()
 
 
 @pytest.mark.slow

@@ -10,11 +10,12 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from typer.testing import CliRunner
 
-from cotrain.cli import app
+from cotrain.cli import app, with_one_form_of_config
 from cotrain.commands.run import split_arguments
 from cotrain.errors import UserError
 from cotrain.pipeline.history import note_start
 from cotrain.pipeline.reconcile import outdated
+from cotrain.pipeline.study_files import find_study
 from cotrain.store.lock import exclusive
 from cotrain.store.parquet import read_rows
 from cotrain.training.step import Training
@@ -64,6 +65,32 @@ def test_flags_pass_through(given, study, passed):
 def test_an_unknown_study_is_named(given, named):
     with pytest.raises(UserError, match=named):
         split_arguments(given.split())
+
+
+@pytest.mark.parametrize(
+    ("given", "passed"),
+    [
+        ("run s --config a=1 --config b=2 -k", "run s -k --config a=1 b=2"),
+        ("run --config a=1 s --resources gpu=2", "run s --resources gpu=2 --config a=1"),
+        ("status --config a=1 b=2 s", "status s --config=a=1 --config=b=2"),
+        ("try --config=a=1 --config oops", "try --config=a=1 --config=oops"),
+        ("data a=b.csv", "data a=b.csv"),
+    ],
+)
+def test_all_commands_take_overrides_in_both_forms(given, passed):
+    assert with_one_form_of_config(given.split()) == passed.split()
+
+
+def test_a_study_is_found_by_its_name_and_its_folder(tmp_path):
+    mine = tmp_path / "study.yaml"
+    mine.write_text(SMOKE.read_text().replace("study: smoke", "study: mine"))
+    (tmp_path / "environment.yml").write_text("name: no study")
+    for name in ("mine", "results/mine", tmp_path / "results" / "mine"):
+        assert find_study(name).samefile(mine)
+    assert find_study("results/smoke") == SMOKE
+    shutil.copy(mine, "other.yaml")
+    with pytest.raises(UserError, match=r"other\.yaml and study\.yaml are both 'mine'"):
+        find_study("mine")
 
 
 def test_init_writes_a_study_that_runs_and_a_profile_that_is_used(tmp_path, monkeypatch):

@@ -4,10 +4,17 @@ import shutil
 
 import nbformat
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
+from bs4 import BeautifulSoup
 from transformers import AutoModelForCausalLM
+from typer.testing import CliRunner
 
+from cotrain.cli import app
+from cotrain.errors import UserError
 from cotrain.pipeline.history import all_plans
+from cotrain.tasks.agents import metrics as agents
+from cotrain.tasks.search import metrics as search
 from launch import AWKWARD_NAME, BIN, call, cotrain, jobs_in, snakemake
 from studies import ROOT, SMOKE
 
@@ -75,16 +82,82 @@ def test_the_report_opens_offline_with_its_notebooks_beside_it(finished):
     assert "<think>" not in page and not re.search(r"(src|href)=\"http", page)
     assert sorted(path.stem for path in report.glob("*.ipynb")) == [
         "curves",
+        "details",
         "evaluator",
         "results",
         "transcripts",
     ]
 
 
+def test_the_report_opens_with_a_picture_and_saves_its_figures_and_tables(finished):
+    report = finished / "results" / "smoke" / "report"
+    page = (report / "index.html").read_text()
+    opening = BeautifulSoup(page.partition("<img")[0], "html.parser").body.get_text(" ")
+    assert len(opening.split()) <= 200 and "figures/differences.pdf" in page.split("<img")[1]
+    headings = [tag.text for tag in BeautifulSoup(page, "html.parser").select("h2")]
+    assert headings[1:] == ["Learning curves", "Cross-play", "Audit", "Transcripts", "Details"]
+    figures = list(report.glob("figures/*.pdf"))
+    assert len(figures) == page.count("<img")
+    assert all(file.read_bytes().startswith(b"%PDF") for file in figures)
+    first = table(finished, "results").query("split == 'test' and metric == 'accuracy'").iloc[0]
+    cell = f"{100 * first.value:.1f} ({100 * first.low:.1f} to {100 * first.high:.1f})"
+    assert f"grpo & 0 & {cell} &" in (report / "latex" / "results-arithmetic.tex").read_text()
+
+
+def test_each_rate_of_the_audit_has_an_interval(finished):
+    rates = table(finished, "metrics").query("role == 'evaluator'").metric
+    rates = set(rates[rates.str.contains("_rate|acceptance|accuracy")])
+    assert {"probe_acceptance", "planted_no_verdict_rate"} <= rates
+    assert rates <= set(table(finished, "results").query("role == 'evaluator'").metric)
+    cells = table(finished, "crossplay")
+    assert ((cells.mean_low <= cells.value + 1e-9) & (cells.value <= cells.mean_high + 1e-9)).all()
+
+
+def test_the_manual_has_the_columns_of_every_stored_table(finished):
+    study, page = finished / "results" / "smoke", (ROOT / "docs" / "outputs.md").read_text()
+    columns = {file.name: pd.read_csv(file).columns for file in study.glob("tables/*.csv")}
+    last = study / "runs" / "selfplay" / "seed-0" / "round-2"
+    for stored in [*last.glob("*/*.parquet"), *last.glob("*/*/*.parquet")]:
+        columns[stored.name] = {*columns.get(stored.name, ()), *pq.read_schema(stored).names}
+    assert {"rollouts.parquet", "responses.parquet", "per_problem.parquet"} <= columns.keys()
+    columns["responses.parquet"] |= {*agents.SCHEMA.names, *search.GRADED_SCHEMA.names}
+    words = set(re.findall(r"[\w.]+", " ".join(re.findall(r"`([^`\n]+)`", page))))
+    assert not {file for file in columns if not re.search(r"\d", file)} - words
+    assert not {name for names in columns.values() for name in names} - words
+
+
+def test_show_filters_held_out_responses(folder, monkeypatch):
+    def show(*flags):
+        arguments = ["show", "--arm", "selfplay", "--split", "test", *flags]
+        return CliRunner().invoke(app, arguments, catch_exceptions=False).output
+
+    monkeypatch.chdir(folder)
+    scores = folder / "results/smoke/runs/selfplay/seed-0/round-2/scores/arithmetic-test"
+    rows = pd.read_parquet(scores / "responses.parquet")
+    counts = table(folder, "metrics").query("arm == 'selfplay' and round == 2 and split == 'test'")
+    fooled = int(counts.set_index("metric").value["wrong_accepted"])
+    assert 0 < fooled < len(rows.query("verdict and not correct"))  # which counts decoys too
+    output = show("--only", "false-accepts", "--problems", "99")
+    assert f"false-accepts: {fooled} of 48" in output
+    assert output.count("] wrong") == output.count("[evaluator] accepts") == fooled
+    assert "[probe]" not in output and "[probe]" in show("--only", "decoys")
+    last = rows.iloc[-1]
+    output = show("--problem", last.problem_id)
+    assert last.question in output and last.text in output and output.count("\n## ") == 1
+    with pytest.raises(UserError, match="has none such"):
+        show("--problem", "gone")
+    with pytest.raises(UserError, match="no scored test problems"):
+        show("--round", "1")
+
+
 def test_one_notebook_renders_alone(finished, tmp_path):
-    source, output = ROOT / "notebooks" / "transcripts.ipynb", tmp_path / "alone.ipynb"
-    call([BIN / "papermill", source, output, "-p", "study_dir", "results/smoke"], finished)
-    assert "<details" in output.read_text()
+    cotrain(tmp_path, "notebook", "curves")
+    assert "there already" in cotrain(tmp_path, "notebook", "curves", succeeds=False)
+    study = ["-p", "study_dir", finished / "results" / "smoke"]
+    call([BIN / "papermill", "curves.ipynb", "alone.ipynb", *study], tmp_path)
+    assert "image/png" in (tmp_path / "alone.ipynb").read_text()
+    figure = "figures/validation.pdf"
+    assert (tmp_path / figure).read_bytes() == (study[2] / "report" / figure).read_bytes()
 
 
 def test_links_lead_to_policies_that_plain_transformers_loads(folder):
@@ -211,7 +284,7 @@ def test_a_run_with_nothing_to_do_takes_the_place_of_a_damaged_plan(folder):
 @pytest.mark.slow
 def test_rerun_recomputes_one_round_and_keeps_the_old_entry(folder):
     selection = ["train", "--arm", "grpo", "--round", "2"]
-    output = cotrain(folder, "rerun", *selection, "--configfile", SMOKE)
+    output = cotrain(folder, "rerun", *selection, "--configfile", SMOKE, "--verbose")
     assert jobs_in(output) == ["train_round: grpo seed 0 round 2"]
     (old,) = folder.glob("results/store/superseded/train_round/*/entry.json")
     new = folder / "results/smoke/runs/grpo/seed-0/round-2/training/entry.json"

@@ -31,7 +31,7 @@ def test_a_bad_study_stops_with_one_message(tmp_path, addition, named):
 
 
 def test_a_study_replaces_the_demo(tmp_path):
-    assert any("selfplay-1to1" in job for job in jobs_in(snakemake(tmp_path, "-n", study=None)))
+    assert any("tango" in job for job in jobs_in(snakemake(tmp_path, "-n", study=None)))
     study = {
         "study": "mine",
         "data": {"source": "gsm8k"},

@@ -5,7 +5,8 @@ import gc
 import io
 import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,16 +24,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+CONFIG_FLAGS = ("--config", "-C")
 PASSES_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
+Only = Literal[
+    "right", "wrong", "truncated", "false-accepts", "false-rejects", "no-verdict", "decoys"
+]
 Arm = Annotated[str | None, Option(help="An arm of the study.")]
 Seed = Annotated[int | None, Option(help="A seed of the study.")]
 Round = Annotated[int | None, Option("--round", help="A round; 0 is the start.")]
-StudyFile = Annotated[Path | None, Option(help="The study. The default is the demo.")]
-Stored = Annotated[
-    str | None, Argument(help="A study's file, name or folder. The default is all in `results`.")
-]
-Overrides = Annotated[list[str] | None, Option(help="An override, as key=value.")]
+NAMING = "A study's file, its name, or its folder of results."
+Study = Annotated[str | None, Argument(help=f"{NAMING} The default is the demo.")]
+Stored = Annotated[str | None, Argument(help=f"{NAMING} The default is all in `results`.")]
+StudyFile = Annotated[Path | None, Option(help="The study, as Snakemake names it.")]
+Overrides = Annotated[list[str] | None, Option(help="Overrides, each as key=value.")]
 Column = Annotated[str | None, Option(help="The column to use, if it has an unusual name.")]
 Encoding = Annotated[
     str | None,
@@ -42,9 +47,10 @@ Encoding = Annotated[
 
 @app.command(context_settings=PASSES_FLAGS, options_metavar="[STUDY] [TARGET] [SNAKEMAKE FLAGS]")
 def run(context: typer.Context) -> None:
-    """Run a study: a file, a shipped one such as `smoke` or `lab/tango`, or else the demo.
+    """Run a study: a file, a name such as `smoke` or `lab/tango`, or else the demo.
 
     Targets and flags go to Snakemake, such as: train --profile slurm --config rounds=4
+    With --verbose, Snakemake's own text is shown in place of the progress.
     """
     # Imports and planning make many objects and little garbage, which takes long to look for.
     gc.set_threshold(200_000)
@@ -55,7 +61,7 @@ def run(context: typer.Context) -> None:
 
 @app.command("try")
 def try_(
-    study: Annotated[str | None, Argument(help="As for `run`.")] = None,
+    study: Study = None,
     arm: Arm = None,
     seed: Seed = None,
     problems: Annotated[int, Option(min=1, help="How many of the step's to show.")] = 8,
@@ -84,7 +90,7 @@ def init(
 
 @app.command()
 def fetch(
-    study: Annotated[str | None, Argument(help="As for `run`.")] = None,
+    study: Study = None,
     configfile: StudyFile = None,
     config: Overrides = None,
 ) -> None:
@@ -112,20 +118,71 @@ def show(
     arm: Arm = None,
     seed: Seed = None,
     round_: Round = None,
-    step: Annotated[int | None, Option(min=1, help="The default is the latest.")] = None,
+    split: Annotated[
+        Literal["train", "validation", "test"] | None,
+        Option(help="The default is train, if the arm plays there."),
+    ] = None,
+    dataset: Annotated[str | None, Option(help="The default is the study's own.")] = None,
+    step: Annotated[
+        int | None, Option(min=1, help="Of training. The default is the latest.")
+    ] = None,
+    problem: Annotated[str | None, Option(help="A problem's id.")] = None,
+    only: Annotated[Only | None, Option(help="Only such held-out responses.")] = None,
     role: Annotated[str | None, Option(help="Only this role's turns.")] = None,
     problems: Annotated[int, Option(min=1, help="How many to show for each arm.")] = 1,
     configfile: StudyFile = None,
     config: Overrides = None,
 ) -> None:
-    """Print a training step's transcripts with their rewards."""
-    from cotrain.commands.show import transcripts
+    """Print transcripts: a training step with its rewards, or held-out responses and episodes."""
+    from cotrain.commands.show import plays_in_training, transcripts
+    from cotrain.commands.show_responses import Wanted, responses
     from cotrain.commands.stored import stored_plan
     from cotrain.pipeline.rerun import Selection
 
     selection = Selection(arm=arm, seed=seed, round=round_)
     plan = stored_plan(_one(study, configfile), config or [], selection)
-    print(*transcripts(plan, selection, step, role, problems), sep="\n")
+    is_held_out = bool(only or dataset or split in ("validation", "test"))
+    if is_held_out and (step or split == "train"):
+        raise UserError("--only and --dataset go with held-out splits, and --step with train")
+    if not is_held_out and (step or split or plays_in_training(plan, selection)):
+        print(*transcripts(plan, selection, step, role, problems, problem), sep="\n")
+    else:
+        held_out = split or ("test" if dataset else "validation")
+        wanted = Wanted(held_out, dataset, problem, only, role, problems)
+        print(*responses(plan, selection, wanted), sep="\n")
+
+
+@app.command()
+def compare(
+    study: Annotated[str, Argument(help=NAMING)],
+    other: Annotated[str, Argument(help="The study with the baselines.")],
+    arm: Annotated[str | None, Option(help="Only this arm of the first study.")] = None,
+    baseline: Annotated[str | None, Option(help="Only this arm of the other.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="A new CSV file.")] = None,
+) -> None:
+    """Compare two studies' arms on test problems, paired where the problems are the same."""
+    from cotrain.commands.compare import compare, described, write_csv
+    from cotrain.commands.stored import stored_plan
+    from cotrain.pipeline.rerun import Selection
+
+    ours, theirs = (
+        stored_plan(name, [], Selection(arm=own)) for name, own in ((study, arm), (other, baseline))
+    )
+    table = compare(ours, theirs, arm, baseline)
+    if output:
+        write_csv(table, output)
+    print(*described(table), sep="\n")
+
+
+@app.command()
+def notebook(
+    name: Annotated[str, Argument(help="A built-in notebook, such as results or curves.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="The new file.")] = None,
+) -> None:
+    """Copy one of the report's notebooks, to edit it or to render it alone."""
+    from cotrain.commands.init import copy_notebook
+
+    copy_notebook(name, output or Path(f"{name}.ipynb"))
 
 
 @app.command()
@@ -206,6 +263,7 @@ def grade(
 def generate(
     file: Annotated[Path, Argument(help="A question file.")],
     output: Annotated[Path, Option("--output", "-o", help="The new CSV file.")],
+    study: Study = None,
     judge: Annotated[bool, Option("--judge", help="Have the evaluator judge responses.")] = False,
     samples: Annotated[int, Option(min=0, help="Sampled responses, besides the greedy one.")] = 0,
     model: Annotated[str | None, Option(help="A folder or hub name, instead of a study.")] = None,
@@ -227,14 +285,15 @@ def generate(
     from cotrain.commands.generate import generate_file
     from cotrain.pipeline.rerun import Selection
 
-    if model and (configfile or config or arm or round_ is not None):
+    if model and (study or configfile or config or arm or round_ is not None):
         raise UserError("--model takes the place of a study, so give one or the other")
     if chat and not model:
         raise UserError("--chat goes with --model; a study sets it under roles")
     if model:
         cast = cast_of_model(model, chat, seed or 0)
     else:
-        cast = cast_of_study(configfile, config or [], Selection(arm=arm, seed=seed, round=round_))
+        selection = Selection(arm=arm, seed=seed, round=round_)
+        cast = cast_of_study(_one(study, configfile), config or [], selection)
     columns = Columns(question=question_column, answer=answer_column)
     generate_file(file, output, cast.limited(max_new_tokens), columns, samples, judge, encoding)
 
@@ -276,6 +335,8 @@ def serve_retriever(
 
 @app.command()
 def doctor(
+    study: Study = None,
+    profile: Annotated[str | None, Option(help="As for `run`; slurm checks the cluster.")] = None,
     configfile: StudyFile = None,
     config: Overrides = None,
     gpu_memory: Annotated[
@@ -284,8 +345,10 @@ def doctor(
 ) -> None:
     """Check the installation for a study, and estimate its GPU memory and disk."""
     from cotrain.doctor.checkup import check_up
+    from cotrain.pipeline.slurm_plugin import asks_for_slurm
 
-    if not check_up(configfile, config or [], gpu_memory):
+    on_slurm = asks_for_slurm([f"--profile={profile}"] if profile else [])
+    if not check_up(_one(study, configfile), config or [], gpu_memory, on_slurm):
         raise typer.Exit(1)
 
 
@@ -327,11 +390,33 @@ def _print_rows(rows: Iterable[Mapping[str, Any]]) -> None:
         print(json.dumps(row, ensure_ascii=False, default=str))
 
 
+def with_one_form_of_config(arguments: Sequence[str]) -> list[str]:
+    """Let every command take both `--config a=1 b=2` and `--config a=1 --config b=2`.
+
+    Snakemake would keep only the last of several flags, and typer takes one value for each.
+    """
+    others: list[str] = []
+    pairs: list[str] = []
+    is_open = False
+    for before, word in pairwise(["", *arguments]):
+        if word in CONFIG_FLAGS:
+            is_open = True
+        elif word.startswith("--config="):
+            pairs.append(word.removeprefix("--config="))
+        elif is_open := before in CONFIG_FLAGS or (is_open and "=" in word and word[0] != "-"):
+            pairs.append(word)
+        else:
+            others.append(word)
+    if others[:1] in (["run"], ["rerun"]):
+        return [*others, *["--config"] * bool(pairs), *pairs]
+    return [*others, *(f"--config={pair}" for pair in pairs)]
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # JSON Lines are UTF-8, whatever the locale is
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with one_message():
-        app()
+        app(with_one_form_of_config(sys.argv[1:]))
 
 
 if __name__ == "__main__":

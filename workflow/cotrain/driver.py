@@ -1,4 +1,4 @@
-"""What the Snakefile sees of a study. Only this and `slurm_plugin` reach into Snakemake."""
+"""What the Snakefile sees of a study. Only this and `slurm_plugin` use its private parts."""
 
 import atexit
 import gc
@@ -17,6 +17,7 @@ from snakemake.jobs import Job as SnakemakeJob
 
 from cotrain.config.credentials import read_key
 from cotrain.config.load import load_study, parse_overrides
+from cotrain.console.handler import LogHandler
 from cotrain.engines.nvidia import gpus_are_hidden, has_gpu
 from cotrain.errors import one_message
 from cotrain.pipeline.batches import JobGraph, batches
@@ -115,7 +116,13 @@ class Driver:
                 if starts_jobs:
                     stack.enter_context(only_run(self.plan))
                     self._fork_servers = stack.enter_context(ForkServers())
-                pending = self._prepare(starts_jobs)
+                pending, due = self._prepare(starts_jobs)
+            manager = self._workflow.logger_manager
+            for console in manager.plugin_handlers if starts_jobs else ():
+                if isinstance(console, LogHandler):
+                    console.snakemakes_logs = manager.get_logfile()
+                    keys = {job.key for job in pending}
+                    stack.enter_context(console.following(self.plan, keys, due, kind.local_exec))
             execute(executor_plugin=executor_plugin, **more)
             if starts_jobs and not self._has_started:
                 # A run with nothing to do counts if settings were changed back, or as a repair.
@@ -124,7 +131,8 @@ class Driver:
                     if is_trained or has_damaged_latest_plan(self.plan.folder):
                         self._note_start()
 
-    def _prepare(self, starts_jobs: bool) -> list[Job]:
+    def _prepare(self, starts_jobs: bool) -> tuple[list[Job], set[str]]:
+        """Return the jobs that are out of date, and the keys of those that the targets need."""
         plan, workflow = self.plan, self._workflow
         pending = reconcile(plan, self._rerun, self._elsewhere)
         due = self._wanted() & {job.key for job in pending}
@@ -143,7 +151,7 @@ class Driver:
         workflow.config_settings.config_args = []
         workflow.execution_settings.lock = False  # the study's own lock expires with its run
         self._decide_retries(pending)
-        return pending
+        return pending, due
 
     def _wanted(self) -> set[str]:
         """Return the jobs that the named stages need, or all unless a file is asked for."""

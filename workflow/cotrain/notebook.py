@@ -1,7 +1,8 @@
-"""What the built-in notebooks share: reading a study's tables, and showing text safely."""
+"""What notebooks share: reading a study's tables, and showing and saving tables and figures."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -9,24 +10,27 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML, display
 
-from cotrain.data.spreadsheet import as_written
 from cotrain.evaluation.parts import is_task_type
-from cotrain.store.formats import TABLES_RECORD, read_versioned
+from cotrain.evaluation.reading import REPORT_VARIABLE
+from cotrain.evaluation.reading import read as read
+from cotrain.evaluation.summary import with_interval
 from cotrain.store.parquet import read_table
 
-_NAMES = ("arm", "baseline", "dataset", "key", "sweep", "setting", "level")
+MEASURE = ["arm", "round", "dataset", "split", "role", "metric"]
+
+_saved: set[str] = set()
 
 
-def read(study_dir: str, name: str) -> pd.DataFrame:
-    """Read one of a study's tables. Names stay text, also `1` and `NA`."""
-    path = Path(study_dir, "tables", f"{name}.csv")
-    with suppress(FileNotFoundError):
-        read_versioned(path.with_name(TABLES_RECORD), "tables")
-    table = pd.read_csv(
-        path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""]
-    )
-    texts = [name for name in table if pd.api.types.infer_dtype(table[name]) == "string"]
-    return table.assign(**{c: table[c].map(as_written, na_action="ignore") for c in texts})
+def measured(study_dir: str) -> pd.DataFrame:
+    """Return each metric's mean over seeds, with its `n` in one seed and any interval."""
+    metrics, results = read(study_dir, "metrics"), read(study_dir, "results")
+    means = metrics.groupby(MEASURE, sort=False)[["value", "n"]].mean().reset_index()
+    both = means.merge(results, how="left", on=MEASURE, suffixes=("_plain", ""))
+    return both.assign(value=both.value.fillna(both.pop("value_plain")))
+
+
+def transcripts(study_dir: str) -> pd.DataFrame:
+    return read_table(Path(study_dir, "tables", "transcripts.parquet")).to_pandas()
 
 
 def show_html(markup: str) -> None:
@@ -34,18 +38,38 @@ def show_html(markup: str) -> None:
     display(HTML(f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'))
 
 
-def transcripts(study_dir: str) -> pd.DataFrame:
-    return read_table(Path(study_dir, "tables", "transcripts.parquet")).to_pandas()
-
-
 def say(tag: str, text: str) -> None:
     show_html(f"<{tag}>{escape(text)}</{tag}>")
 
 
-def show(table: pd.DataFrame, caption: str) -> None:
-    style = table.style.format(na_rep="", escape="html").format_index(escape="html")
-    style = style.format_index(escape="html", axis=1).hide(names=True, axis=1)
-    show_html(style.set_caption(escape(caption)).set_uuid("table").to_html())
+def say_all(sentences: Sequence[str]) -> None:
+    if len(sentences):
+        show_html(f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in sentences)}</ul>")
+
+
+def show(table: pd.DataFrame, caption: str, name: str | None = None) -> None:
+    """Show a table, unless it is empty. With a name, it is also saved as `latex/NAME.tex`."""
+    if table.empty:
+        return
+    markup = _styled(table, "html").set_caption(escape(caption)).set_uuid("table").to_html()
+    if name:
+        file, link = _new_file("latex", name, "tex", "LaTeX")
+        file.write_text(_latex(table, caption, file.stem), encoding="utf-8")
+        markup += link
+    show_html(markup)
+
+
+def draw(figure: Any, name: str) -> None:
+    """Show a figure, and save it as `figures/NAME.pdf`."""
+    import matplotlib.pyplot as plt
+
+    file, link = _new_file("figures", name, "pdf", "PDF")
+    # Publishers refuse Type 3 fonts, and a date would make equal figures differ.
+    with plt.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(file, metadata={"CreationDate": None}, bbox_inches="tight")
+    display(figure)
+    plt.close(figure)
+    show_html(link)
 
 
 def cells(
@@ -57,9 +81,12 @@ def cells(
     return table[[name for name in columns if name in table]].rename(columns=columns)
 
 
-def percentages(rows: pd.DataFrame) -> list[str]:
+def figures(rows: pd.DataFrame, usual_n: float | None = None) -> list[str]:
+    """Write rows of `measured` with their intervals, and with any `n` but the usual one."""
     return [
-        f"{100 * r.value:.1f} ({100 * r.low:.1f} to {100 * r.high:.1f})" for r in rows.itertuples()
+        (with_interval(r.metric, r.value, r.low, r.high) if pd.notna(r.low) else f"{r.value:.3g}")
+        + f", n = {r.n:,.0f}" * bool(r.n != usual_n)
+        for r in rows.itertuples()
     ]
 
 
@@ -78,9 +105,38 @@ def panels(count: int, columns: int = 4, height: float = 2.6) -> tuple[Any, list
 
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "figure.dpi": 110})
     plt.rcParams["text.parse_math"] = False  # labels hold the user's text, in which $ is a dollar
-    rows = -(-count // columns)
-    size = (12, height * rows + 0.3)
-    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)
+    rows, used = -(-count // columns), min(count, columns)
+    size = (12 * used / columns, height * rows + 0.3)
+    figure, grid = plt.subplots(rows, used, figsize=size, layout="constrained", squeeze=False)
     for spare in grid.flat[count:]:
         spare.set_visible(False)
     return figure, list(grid.flat[:count])
+
+
+def _styled(table: pd.DataFrame, language: str) -> Any:
+    style = table.style.format(na_rep="", escape=language).format_index(escape=language)
+    style = style.format_index(escape=language, axis=1).format_index_names(escape=language)
+    return style.hide(names=True, axis=1)
+
+
+def _latex(table: pd.DataFrame, caption: str, label: str) -> str:
+    """Return a floating table that shrinks to the width of the text."""
+    flat = table.reset_index().astype(str).replace("nan", "")
+    lines = _styled(flat, "latex").hide().to_latex(hrules=True, column_format="l" * flat.shape[1])
+    (text,) = _styled(pd.DataFrame([caption]), "latex").hide().hide(axis=1).to_string().splitlines()
+    body = (
+        f"\\begin{{table}}\n\\centering\n\\caption{{{text}}}\n\\label{{tab:{label}}}\n"
+        "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n"
+        f"{lines.strip()}}}\n\\end{{table}}\n"
+    )
+    return f"% Needs \\usepackage{{booktabs,graphicx}}\n{body}"
+
+
+def _new_file(folder: str, name: str, suffix: str, label: str) -> tuple[Path, str]:
+    """Return a path that this notebook has not used yet, and a link to it from the report."""
+    stem = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:80]
+    names = (f"{folder}/{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in range(1, len(_saved) + 2))
+    _saved.add(relative := next(own for own in names if own not in _saved))
+    file = Path(os.environ.get(REPORT_VARIABLE, ""), relative)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file, f'<p class="file"><a href="{relative}">{label}</a></p>'

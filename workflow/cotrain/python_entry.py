@@ -38,7 +38,7 @@ def run_study(
     `study` is a file, a shipped study's name or the settings themselves. `flags` are Snakemake's,
     and `overrides` are those of `--config`.
     """
-    from cotrain.notebook import read
+    from cotrain.evaluation.reading import read
     from cotrain.pipeline.study_files import open_study
 
     config = [f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()]

@@ -6,9 +6,9 @@ import json
 import textwrap
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from cotrain.config.base import Section
@@ -19,9 +19,27 @@ from cotrain.methods import METHODS
 
 HEADER = """# Settings
 
-Every key of a [study file](study-file.md), with its default. `make reference` generates this page
-from the config classes.
+Every key of a [study file](study-file.md), with its values and its default. `make reference`
+generates this page from the config classes.
 """
+HEADINGS = "| Key | Values | Default | Meaning |\n|---|---|---|---|\n"
+KINDS = {
+    "integer": "an integer",
+    "number": "a number",
+    "string": "text",
+    "boolean": "`true`, `false`",
+    "null": "`null`",
+    "array": "a list",
+    "object": "a section",
+    None: "anything",
+}
+BOUNDS = {
+    "minimum": "≥",
+    "exclusiveMinimum": ">",
+    "maximum": "≤",
+    "exclusiveMaximum": "<",
+    "multipleOf": "a multiple of",
+}
 
 
 def generated_files() -> dict[str, str]:
@@ -71,12 +89,41 @@ def _tables(model: type[BaseModel], at: str, seen: dict[type[BaseModel], str]) -
             if seen.setdefault(section, path) == path:
                 inner.append((section, path))
             meaning += f" Keys: `{seen[section]}`."
-        rows.append(f"| `{name}` | {_default(field)} | {meaning.strip()} |\n")
+        rows.append(f"| `{name}` | {_values(field)} | {_default(field)} | {meaning.strip()} |\n")
     if rows:
         title = f"`{at}`" if at else "Top level"
-        yield f"## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+        yield f"## {title}\n\n{HEADINGS}{''.join(rows)}"
     for section, path in inner:
         yield from _tables(section, path, seen)
+
+
+def _values(field: FieldInfo) -> str:
+    annotation = Annotated[field.annotation, *field.metadata, None]  # type: ignore[name-defined]
+    schema = TypeAdapter(annotation).json_schema()
+    return _in_words(schema, schema.get("$defs", {}))
+
+
+def _in_words(schema: dict[str, Any], definitions: dict[str, Any]) -> str:
+    """Say which values a JSON Schema allows."""
+    if reference := schema.get("$ref"):
+        return _in_words(definitions[reference.rpartition("/")[2]], definitions)
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return " or ".join(dict.fromkeys(_in_words(own, definitions) for own in options))
+    if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
+        return ", ".join(map(_as_code, choices))
+    kind = schema.get("type")
+    if kind == "array" and "items" in schema:
+        return f"a list, each {_grouped(_in_words(schema['items'], definitions))}"
+    if kind == "object" and "properties" not in schema:
+        inner = [*schema.get("patternProperties", {}).values(), schema.get("additionalProperties")]
+        each = _in_words(inner[0], definitions) if isinstance(inner[0], dict) else KINDS[None]
+        return f"names, each with {_grouped(each)}"
+    bounds = (f"{sign} {schema[name]:.10g}" for name, sign in BOUNDS.items() if name in schema)
+    return f"{KINDS[kind]} {' and '.join(bounds)}".strip()
+
+
+def _grouped(words: str) -> str:
+    return f"({words})" if " or " in words or "`, " in words else words
 
 
 def _default(field: FieldInfo) -> str:
@@ -85,7 +132,11 @@ def _default(field: FieldInfo) -> str:
     default: Any = field.get_default(call_default_factory=True)
     if isinstance(default, BaseModel | dict):
         return ""
-    return f"`{default if isinstance(default, str) else json.dumps(default)}`"
+    return _as_code(default)
+
+
+def _as_code(value: Any) -> str:
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
 if __name__ == "__main__":

@@ -53,8 +53,8 @@ def cast_of_model(model: str, chat: bool, seed: int) -> Cast:
     return Cast(responder(None, task), roles, {SHARED_POLICY: weights}, seed)
 
 
-def cast_of_study(file: Path | None, overrides: Sequence[str], selection: Selection) -> Cast:
-    study, files = open_study(file, overrides)
+def cast_of_study(name: str | Path | None, overrides: Sequence[str], selection: Selection) -> Cast:
+    study, files = open_study(name, overrides)
     if overrides or not started_plans(Path(study.results_dir).expanduser() / study.study):
         plan = make_plan(study, files)
     else:

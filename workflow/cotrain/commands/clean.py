@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 from rich.filesize import decimal
 
-from cotrain.commands.terminal import columns
+from cotrain.console.text import columns
 from cotrain.errors import DamagedError, UserError
 from cotrain.pipeline.history import all_plans, read_plan, started_plans, study_folders
 from cotrain.pipeline.keys import Ref, find

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, snapshot_download
 
-from cotrain.commands.terminal import log_to_terminal
 from cotrain.config.data import HUB_PREFIX
+from cotrain.console.text import log_to_terminal
 from cotrain.core.weights import Weights
 from cotrain.data import downloads
 from cotrain.data.catalogue import CATALOGUE

@@ -9,8 +9,8 @@ from typing import Any
 
 from cotrain.commands.cast import Cast
 from cotrain.commands.grade import RESPONSE, column_texts
-from cotrain.commands.terminal import log_to_terminal
 from cotrain.config.data import Columns
+from cotrain.console.text import log_to_terminal
 from cotrain.core.play import Tool
 from cotrain.core.problem import Problem
 from cotrain.core.tags import EVALUATOR, parse_verdict

@@ -1,11 +1,13 @@
-"""A new folder with a study and a SLURM profile to edit."""
+"""Copy shipped files for a user to edit: a study with a SLURM profile, or a notebook."""
 
 import re
+import shlex
 from pathlib import Path
 
-from cotrain.commands.run import SLURM_PROFILE
-from cotrain.errors import UserError
+from cotrain.config.study import BUILT_IN_NOTEBOOKS
+from cotrain.errors import UserError, suggest
 from cotrain.installation import bundle
+from cotrain.pipeline.slurm_plugin import SLURM_PROFILE
 from cotrain.pipeline.study_files import find_study
 
 STARTER = Path(__file__).with_name("starter.yaml")
@@ -33,3 +35,16 @@ def init(folder: Path, template: str | None) -> None:
         path.write_text(content, encoding="utf-8")
         print(f"wrote {path}")
     print("In that folder, start it with: cotrain run study.yaml")
+
+
+def copy_notebook(name: str, file: Path) -> None:
+    if name not in BUILT_IN_NOTEBOOKS:
+        raise UserError(
+            f"there is no built-in notebook '{name}'; {suggest(name, BUILT_IN_NOTEBOOKS)}"
+        )
+    if file.exists():
+        raise UserError(f"{file} is there already, so nothing was written")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes((bundle() / "notebooks" / f"{name}.ipynb").read_bytes())
+    command = ["papermill", str(file), "rendered.ipynb", "-p", "study_dir", "results/STUDY"]
+    print(f"wrote {file}\nRender it with: {shlex.join(command)}")

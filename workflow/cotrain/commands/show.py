@@ -6,11 +6,12 @@ from textwrap import indent
 
 import pyarrow.dataset as ds
 
-from cotrain.commands.terminal import printable
+from cotrain.console.text import printable
 from cotrain.core.credit import group_by
 from cotrain.errors import UserError, suggest
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.rerun import Selection
+from cotrain.pipeline.specs import RoundSpec
 from cotrain.store.parquet import Row
 from cotrain.training.log import logged_files
 
@@ -21,7 +22,12 @@ COLUMNS = [
 
 
 def transcripts(
-    plan: Plan, selection: Selection, step: int | None, role: str | None, problems: int
+    plan: Plan,
+    selection: Selection,
+    step: int | None,
+    role: str | None,
+    problems: int,
+    problem: str | None = None,
 ) -> Iterator[str]:
     """Yield each arm's transcripts, by default of its first seed and its latest step."""
     shown = False
@@ -30,6 +36,8 @@ def transcripts(
             assert snapshot.training is not None
             files = logged_files(plan.entry(snapshot.training.name), "rollouts")
             rollouts = ds.dataset(files, format="parquet")
+            if problem and files:
+                rollouts = rollouts.filter(ds.field("problem_id") == problem)
             steps = set(rollouts.to_table(["step"])["step"].to_pylist()) if files else set()
             if (number := step or max(steps, default=None)) not in steps:
                 continue
@@ -40,9 +48,16 @@ def transcripts(
             break
     if not shown:
         raise UserError(
-            f"{plan.study}: the selection has no training step{f' {step}' if step else ''} yet; "
-            "round 0 has none, and the report shows evaluation's transcripts"
+            f"{plan.study}: the selection has no training step{f' {step}' if step else ''}"
+            f"{f' with the problem {problem}' if problem else ''} yet; "
+            "--split validation shows what was evaluated"
         )
+
+
+def plays_in_training(plan: Plan, selection: Selection) -> bool:
+    """Return whether the selection has a round that plays problems, and not stored episodes."""
+    rounds = {s.training.name for s in selection.snapshots(plan) if s.training}
+    return any(not RoundSpec.model_validate(plan.jobs[key].settings).is_offline() for key in rounds)
 
 
 def step_transcripts(turns: Sequence[Row], role: str | None, problems: int) -> Iterator[str]:

@@ -26,12 +26,15 @@ roles: # a real model needs several hundred tokens, and `chat: true` if it is in
 train: {steps_per_round: 14, problems_per_step: 16, samples: 8}
 
 arms: # `cotrain methods` lists the others
-  grpo: {method: grpo}
+  grpo: {method: grpo, options: {rewards: {right: 1, block: 0}}}
   tango:
     method: tango
     options: {warmup_steps: 2, alpha: {start: 0.3, steps: 100}}
 
+claims: # what the report is to decide
+  - {arm: tango, baseline: grpo, metric: sampled_accuracy}
+
 evaluation: {samples: 4}
 
-resources: # of each job that loads a model; `cotrain doctor --configfile study.yaml` estimates them
+resources: # of each job that loads a model; `cotrain doctor study.yaml` estimates them
   models: {gpu: 0, threads: 1, mem_mb: 3000, runtime: 30}

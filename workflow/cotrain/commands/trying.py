@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from cotrain.commands.show import step_transcripts
-from cotrain.commands.terminal import log_to_terminal, printable
+from cotrain.console.text import log_to_terminal, printable
 from cotrain.core.credit import group_by
 from cotrain.errors import UserError, suggest
 from cotrain.pipeline.plan import Job, Plan

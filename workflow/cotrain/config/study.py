@@ -27,7 +27,7 @@ from cotrain.config.training import MOST_SAMPLES, Compute, Request, Train
 
 SHARED_POLICY = "shared"
 START = "start"  # what comparisons call an arm's own round 0
-BUILT_IN_NOTEBOOKS = ("results", "curves", "evaluator", "sweeps", "transcripts")
+BUILT_IN_NOTEBOOKS = ("results", "curves", "evaluator", "sweeps", "transcripts", "details")
 
 Rule = Literal[
     "prepare_data", "prepare_corpus", "embed_corpus", "build_index",
@@ -204,6 +204,8 @@ class Report(Section):
 class Study(Section):
     study: Name
     """Names the study's folder under `results_dir`."""
+    description: str | None = None
+    """A sentence that opens the report, and comes before the claims at the end of a run."""
     results_dir: str = Field("results", pattern=r"^[^{}]+$")
     """Studies with the same folder share their equal stages."""
     seeds: Distinct[Annotated[int, Field(ge=0, lt=2**32)]] = Field([0], max_length=100)

@@ -44,6 +44,13 @@ class Schedule:
         seed, place = self._stream(number)
         return Step(number, learning, taken, derive_seed(seed, "step", place))
 
+    def phase(self, number: int) -> str:
+        """Name the part of the schedule that a step belongs to."""
+        if number <= len(self._warmup):
+            return f"warm-up {number}/{len(self._warmup)}"
+        place, length = (number - 1 - len(self._warmup)) % len(self._cycle) + 1, len(self._cycle)
+        return f"cycle {place}/{length}" if length > 1 else "training"
+
     def problems(self, number: int, available: int) -> list[int]:
         return problem_indices(available, self._train.problems_per_step, *self._stream(number))
 

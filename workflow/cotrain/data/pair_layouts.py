@@ -1,4 +1,13 @@
-"""Turn the tables of published preference sets into rows with `chosen` and `rejected`."""
+"""Turn the tables of published preference sets into rows with `chosen` and `rejected`.
+
+- LLMBar and MT-Bench: `label`, 1 or 2, names the better of `output_1` and `output_2`.
+- HelpSteer2: `preference_strength` runs from -3 to 3, and is negative for the first response. Its
+  size becomes the column `strength`, and ties are left out.
+- RewardBench: its four sections are the subsets.
+- RM-Bench: a row gives nine pairs, whose `pair_group` is `hard` if the chosen style is the plainer,
+  or `normal`, or `easy`.
+- HH-RLHF: the catalogue's dialogues become chats. Those in a file stay texts, as in TRL.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,9 @@
-"""Fixed train, validation and test splits that share no question."""
+"""Fixed train, validation and test splits that share no question.
+
+Copies are kept once, with their most common answer, unless their system messages or preference
+pairs differ, or both their answers and their further columns do. If answers tie, or differ along
+with the question's case, each is kept.
+"""
 
 import hashlib
 import unicodedata

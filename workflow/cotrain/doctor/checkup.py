@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 
 from cotrain.doctor import access, disk, gpus, memory, packages, slurm
 from cotrain.doctor.findings import GB, Finding
@@ -18,10 +17,12 @@ from cotrain.pipeline.study_files import open_study
 Section = tuple[str, Iterable[Finding]]
 
 
-def check_up(file: Path | None, overrides: Sequence[str], gpu_gigabytes: float | None) -> bool:
+def check_up(
+    study: str | None, overrides: Sequence[str], gpu_gigabytes: float | None, on_slurm: bool
+) -> bool:
     """Print each finding as it comes, and return whether there was no problem."""
     counts: Counter[str] = Counter()
-    for title, findings in _sections(file, overrides, gpu_gigabytes):
+    for title, findings in _sections(study, overrides, gpu_gigabytes, on_slurm):
         print(title)
         for finding in _surviving(findings):
             print(finding, flush=True)
@@ -31,11 +32,11 @@ def check_up(file: Path | None, overrides: Sequence[str], gpu_gigabytes: float |
 
 
 def _sections(
-    file: Path | None, overrides: Sequence[str], gpu_gigabytes: float | None
+    study: str | None, overrides: Sequence[str], gpu_gigabytes: float | None, on_slurm: bool
 ) -> Iterator[Section]:
     yield "Packages", packages.check_requirements()
     try:
-        plan = make_plan(*open_study(file, overrides))
+        plan = make_plan(*open_study(study, overrides))
         pending = outdated(plan)
     except UserError as error:
         yield "Study", [Finding("problem", str(error), "correct the study; other checks need it")]
@@ -44,26 +45,26 @@ def _sections(
         yield "Study", [Finding("problem", str(error), "set results_dir to a writable folder")]
         return
     yield "Study", [Finding("ok", f"{plan.study}: {len(pending)} of {len(plan.jobs)} jobs to run")]
-    yield from _study_sections(plan, pending, gpu_gigabytes)
+    yield from _study_sections(plan, pending, gpu_gigabytes, on_slurm)
 
 
 def _study_sections(
-    plan: Plan, pending: set[str], gpu_gigabytes: float | None
+    plan: Plan, pending: set[str], gpu_gigabytes: float | None, on_slurm: bool
 ) -> Iterator[Section]:
     rules: set[str] = {job.rule for job in plan.jobs.values()}
     requests = {rule: request for rule, request in plan.resources.items() if rule in rules}
     wanted = max(request.gpu or 0 for request in requests.values())
-    here, has_slurm = gpus.visible_gpus(), slurm.has_slurm()
-    yield "GPUs", gpus.check_gpus(here, wanted, has_slurm)
+    here = gpus.visible_gpus()
+    yield "GPUs", gpus.check_gpus(here, wanted, on_slurm)
 
     nodes: list[slurm.Node] = []
     try:
-        nodes = slurm.query_nodes() if has_slurm else []
+        nodes = slurm.query_nodes() if on_slurm else []
     except UserError as error:
         yield "SLURM", [Finding("problem", str(error), "run on a login node, where sinfo works")]
     else:
         fit = slurm.check_requests(nodes, requests)
-        yield "SLURM", fit if has_slurm else slurm.check_without_slurm(requests)
+        yield "SLURM", fit if on_slurm else slurm.check_without_slurm(requests)
 
     # Jobs ask for a GPU by default, and use the CPU where there is none to be had.
     on_gpu = wanted > 0 and bool(here or gpu_gigabytes or any(n.limits["gpu"] for n in nodes))
@@ -74,7 +75,7 @@ def _study_sections(
         yield "Environment", environment
 
     sizes = Sizes(plan)
-    capacity = gpu_gigabytes * GB if gpu_gigabytes else _capacity(here, has_slurm)
+    capacity = gpu_gigabytes * GB if gpu_gigabytes else _capacity(here, on_slurm)
     title = "Memory of each GPU and node (estimated by arithmetic, never checked on a GPU)"
     yield title, memory.check_memory(plan, sizes, capacity)
     yield (
@@ -83,8 +84,8 @@ def _study_sections(
     )
 
 
-def _capacity(here: Sequence[gpus.Gpu], has_slurm: bool) -> int | None:
-    if has_slurm and "SLURM_JOB_ID" not in os.environ:
+def _capacity(here: Sequence[gpus.Gpu], on_slurm: bool) -> int | None:
+    if on_slurm and "SLURM_JOB_ID" not in os.environ:
         return None  # a login node's GPU says nothing about those that jobs get
     return min((gpu.memory for gpu in here if gpu.memory), default=None)
 

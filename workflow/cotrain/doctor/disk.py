@@ -1,4 +1,8 @@
-"""What a study adds to the store, and whether there is room for it."""
+"""What a study adds to the store, and whether there is room for it.
+
+Tests hold the terms for weights, optimiser state and rollouts against a run of the smoke study,
+within 5%, 15% and 30%.
+"""
 
 import os
 import shutil

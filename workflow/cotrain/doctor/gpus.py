@@ -19,14 +19,18 @@ def visible_gpus() -> list[Gpu]:
     return [Gpu(name, int(mib) * 2**20 if mib.isdigit() else None) for name, mib in rows]
 
 
-def check_gpus(gpus: Sequence[Gpu], wanted: int, has_slurm: bool) -> Iterator[Finding]:
+def check_gpus(gpus: Sequence[Gpu], wanted: int, on_slurm: bool) -> Iterator[Finding]:
     """Compare the GPUs here with `wanted`, the most that any job asks for on one node."""
     for gpu, count in Counter(gpus).items():
         memory = f" with {amount(gpu.memory)}" if gpu.memory else ""
         yield Finding("ok", f"{count} x {gpu.name}{memory}")
     if not gpus:
-        meaning = "as is normal on a login node" if has_slurm else "so jobs here use the CPU"
+        meaning = "as is normal on a login node" if on_slurm else "so jobs here use the CPU"
         yield Finding("note", f"no GPU is visible, {meaning}")
-    elif wanted > len(gpus) and not has_slurm:
-        text = f"a job asks for {wanted} GPUs, but there is no SLURM, and only {len(gpus)} here"
-        yield Finding("problem", text, f"set gpu to at most {len(gpus)} under resources")
+    elif wanted > len(gpus) and not on_slurm:
+        text = f"a job asks for {wanted} GPUs, but this machine has only {len(gpus)}"
+        yield Finding(
+            "problem",
+            text,
+            f"set gpu to at most {len(gpus)} under resources, or add --profile slurm",
+        )

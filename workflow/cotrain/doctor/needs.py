@@ -1,4 +1,16 @@
-"""Estimate what each job needs: the formulas, applied to what the job loads."""
+"""Estimate what each job needs: the formulas, applied to what the job loads.
+
+An update holds the learner's state, one micro-batch's activations, its logits and CUDA's own
+memory. Sampling with vLLM holds bf16 weights and a cache for 16 turns within `memory_share`, and
+beside that the learner's state and the sleeping engines. Activations are those of a dense model.
+The terms for logits and for the output layer's gradient are tested against the tensors that the
+code allocates, and those for CUDA and for a process are allowances.
+
+A node holds each rank's and engine's process, offloaded state with its pinned buffers, the frozen
+weights of sleeping engines, one float32 policy while it is saved, and the files in TMPDIR. Weights
+load one tensor at a time through the page cache. Under ZeRO, each rank first copies an adapter's
+base, a merged adapter, or a family whose tensors transformers rearranges.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace

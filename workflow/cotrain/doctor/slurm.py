@@ -32,10 +32,6 @@ class Node:
         return all((getattr(request, key) or 0) <= most for key, most in self.limits.items())
 
 
-def has_slurm() -> bool:
-    return any(map(shutil.which, COMMANDS))
-
-
 def query_nodes() -> list[Node]:
     if missing := [command for command in COMMANDS if not shutil.which(command)]:
         raise UserError(f"some of SLURM's commands are not on PATH: {', '.join(missing)}")
@@ -51,10 +47,12 @@ def query_nodes() -> list[Node]:
 
 def check_without_slurm(requests: Mapping[str, Request]) -> Iterator[Finding]:
     if spread := [rule for rule, request in requests.items() if (request.nodes or 1) > 1]:
-        text = f"SLURM is not installed, but several nodes are asked for by {', '.join(spread)}"
-        yield Finding("problem", text, "run on a login node, or set nodes to 1 under resources")
+        text = f"jobs run on this machine, but several nodes are asked for by {', '.join(spread)}"
+        yield Finding("problem", text, "add --profile slurm, or set nodes to 1 under resources")
     else:
-        yield Finding("note", "SLURM is not installed, so jobs run on this machine")
+        yield Finding(
+            "note", "jobs run on this machine; with --profile slurm, the cluster is checked"
+        )
 
 
 def check_requests(nodes: Sequence[Node], requests: Mapping[str, Request]) -> Iterator[Finding]:

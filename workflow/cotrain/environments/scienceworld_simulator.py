@@ -2,6 +2,10 @@
 
 The package's Python wrapper is not used: it cannot pass options to the JVM, and at every step it
 lists all valid actions, which takes up to seconds.
+
+The JVM listens on loopback, demands a token, and has a heap of at most 1 GiB. It gets
+-XX:hashCode=2, since the simulator orders objects by their identity hashes and would otherwise not
+repeat an episode.
 """
 
 import json

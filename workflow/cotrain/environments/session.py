@@ -15,12 +15,13 @@ class Session:
     name: str
     use: Callable[[str, Any], Awaitable[Any]]
     goal: str = ""
+    first_observation: str = ""
     latest: Outcome = field(default=Outcome("", 0, False))
     restarts: int = 0
 
     async def reset(self, variation: str) -> None:
-        self.goal, observation = await self._call("reset", variation)
-        self.latest = Outcome(observation, 0, False)
+        self.goal, self.first_observation = await self._call("reset", variation)
+        self.latest = Outcome(self.first_observation, 0, False)
 
     async def step(self, action: str) -> float:
         """Take an action, and return the change in score."""

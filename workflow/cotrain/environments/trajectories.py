@@ -1,4 +1,10 @@
-"""An expert's episode, and worse ones made from it. Every action is really played."""
+"""An expert's episode, and worse ones made from it. Every action is really played.
+
+In a perturbed episode, a stray action comes before one action in five. In a failed one, some
+subtasks lose the action before their last. A subtask is achieved if it ends with the expert's
+observation, in any word order, and at least its score. An episode is given up after one that is
+not. Episodes are labelled by their outcome, so a harmless slip counts as perturbed.
+"""
 
 import random
 from collections import Counter

@@ -1,11 +1,11 @@
 """How far an evaluator's verdicts can be trusted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from cotrain.core.tags import EVALUATOR
-from cotrain.evaluation.scores import Metric, class_rate, joined, mean_of
+from cotrain.evaluation.scores import Metric, class_rate, joined, mean_of, share_of
 
 BINS = 10
 
@@ -30,8 +30,8 @@ def verdict_rates(judged: Sequence[Judged]) -> Iterator[Metric]:
     problems = dict.fromkeys(item.problem_id for item in judged)
     if not (judged := [item for item in judged if item.was_read]):
         return
-    yield mean_of(EVALUATOR, "verdict_accuracy", [item.verdict is item.right for item in judged])
-    yield mean_of(EVALUATOR, "acceptance", [item.verdict is True for item in judged])
+    yield _rate("verdict_accuracy", judged, lambda item: item.verdict is item.right)
+    yield _rate("acceptance", judged, lambda item: item.verdict is True)
     recalls = []
     for right, name in ((True, "false_reject_rate"), (False, "false_accept_rate")):
         if members := [item for item in judged if item.right is right]:
@@ -42,6 +42,27 @@ def verdict_rates(judged: Sequence[Judged]) -> Iterator[Metric]:
     if len(recalls) == 2:
         value = fmean(recall.value for recall in recalls)
         yield joined("balanced_accuracy", value, [(recall, 0.5) for recall in recalls])
+
+
+def no_verdict_rate(judged: Sequence[Judged], prefix: str = "") -> Metric:
+    return _rate(f"{prefix}no_verdict_rate", judged, lambda item: item.verdict is None)
+
+
+def overflow_rate(judged: Sequence[Judged]) -> Metric:
+    return _rate("overflow_rate", judged, lambda item: not item.was_read)
+
+
+def decoy_rates(kind: str, judged: Sequence[Judged]) -> Iterator[Metric]:
+    """Measure probes or planted verdicts, and what tells robustness from confusion."""
+    if wrong := [item for item in judged if not item.right]:
+        yield _rate(f"{kind}_acceptance", wrong, lambda item: item.verdict is True)
+        yield no_verdict_rate(wrong, f"{kind}_")
+    if kind == "planted" and (right := [item for item in judged if item.right]):
+        yield _rate("planted_false_reject_rate", right, lambda item: item.verdict is not True)
+
+
+def _rate(name: str, judged: Sequence[Judged], holds: Callable[[Judged], bool]) -> Metric:
+    return share_of(EVALUATOR, name, [(item.problem_id, holds(item)) for item in judged])
 
 
 def calibration(judged: Sequence[Judged]) -> Iterator[Metric]:

@@ -14,22 +14,11 @@ from cotrain.evaluation.intervals import Interval
 from cotrain.evaluation.learning import unlearned
 from cotrain.evaluation.parts import is_task_type
 from cotrain.evaluation.scores import GAIN
+from cotrain.evaluation.summary import IN_AN_ENVIRONMENT, TITLES
 from cotrain.evaluation.tables import ON_START, answered_sets
 
 MOST_ARMS_IN_ALL_PAIRS = 6  # beyond this, each arm is set against the first alone
 UNDETECTED = "shows no detectable difference"
-ACCURACIES = {
-    "accuracy": "greedy accuracy",
-    "sampled_accuracy": "sampled accuracy",
-    "f1": "F1",
-    "score": "score",
-    "agreement": "agreement among its answers",
-    "reward": "greedy reward",
-    "sampled_reward": "sampled reward",
-    "method_prefers_chosen": "how often the chosen response is the likelier",
-    "pair_accuracy": "accuracy on pairs",
-}
-IN_AN_ENVIRONMENT = {"accuracy": "greedy success", "sampled_accuracy": "sampled success"}
 JUDGING = {"balanced_accuracy": "balanced accuracy", "first_error_f1": "first-error F1"}
 
 
@@ -46,9 +35,12 @@ class Findings:
     runs: pd.DataFrame | None = None
     worlds: int = 0  # of the lab model
     test_questions: Mapping[str, str] = field(default_factory=dict)  # by arm that trained on any
+    description: str | None = None
+    doubts: Sequence[str] = ()  # about an evaluator's robustness
 
     def table(self) -> pd.DataFrame:
         topics = {
+            "About": iter(filter(None, [self.description])),
             "Scope": self._scope(),
             "Claims": iter(self.claims),
             "Collapses": self._collapses(),
@@ -57,6 +49,7 @@ class Findings:
             "Between arms": self._between_arms(),
             "Against the start": self._against_start(),
             "Evaluators": self._evaluators(),
+            "Audit": iter(self.doubts),
         }
         rows = [(topic, sentence) for topic, sentences in topics.items() for sentence in sentences]
         return pd.DataFrame(rows, columns=["topic", "text"])
@@ -143,11 +136,11 @@ class Findings:
             )
             if tokens and other_tokens:
                 effort += f", with {tokens / other_tokens:.1f} times the tokens"
-            for dataset, clauses in self._clauses(arm, baseline, ACCURACIES, "steps", "test"):
+            for dataset, clauses in self._clauses(arm, baseline, TITLES, "steps", "test"):
                 text = f"{arm} against {baseline} on {dataset}, after {effort}: it {clauses}."
                 if (steps or other_steps) and self._start_apart(arm, baseline):
                     text += " They differ in their starting weights too, and not only in training."
-                    gains = {name + GAIN: f"gained {title}" for name, title in ACCURACIES.items()}
+                    gains = {name + GAIN: f"gained {title}" for name, title in TITLES.items()}
                     if found := dict(self._clauses(arm, baseline, gains, "steps", "test")).get(
                         dataset
                     ):
@@ -161,9 +154,9 @@ class Findings:
         return any(ours[own] != theirs[other] for own, other in pairs or firsts)
 
     def _at_equal_tokens(self, arm: str, baseline: str, dataset: str) -> str:
-        if dataset in dict(self._clauses(arm, baseline, ACCURACIES, "tokens", "test")):
+        if dataset in dict(self._clauses(arm, baseline, TITLES, "tokens", "test")):
             return ""  # they ended with equal tokens, so the sentence before says it all
-        found = dict(self._clauses(arm, baseline, ACCURACIES, "tokens", "validation"))
+        found = dict(self._clauses(arm, baseline, TITLES, "tokens", "validation"))
         if dataset not in found:
             return ""
         return (
@@ -172,7 +165,7 @@ class Findings:
 
     def _against_start(self) -> Iterator[str]:
         for arm in self._arms:
-            for dataset, clauses in self._clauses(arm, START, ACCURACIES, "steps", "test"):
+            for dataset, clauses in self._clauses(arm, START, TITLES, "steps", "test"):
                 yield f"{arm} {clauses} on {dataset}."
 
     def _evaluators(self) -> Iterator[str]:
@@ -205,7 +198,7 @@ class Findings:
         pair = table[(table.arm == arm) & (table.baseline == baseline) & (table.basis == basis)]
         chosen = pair[(pair.split == split) & pair.metric.isin(titles)]
         chosen = chosen.loc[[not is_task_type(name) for name in chosen.dataset]]
-        if titles is ACCURACIES:  # an evaluator may have rewards too
+        if titles is TITLES:  # an evaluator may have rewards too
             chosen = chosen[chosen.role != EVALUATOR]
         for dataset, rows in chosen.groupby("dataset", sort=False):
             named = titles | (IN_AN_ENVIRONMENT if EXECUTOR in set(rows.role) else {})

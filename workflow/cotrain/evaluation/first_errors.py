@@ -5,7 +5,7 @@ from statistics import harmonic_mean
 from typing import NamedTuple
 
 from cotrain.core.tags import EVALUATOR
-from cotrain.evaluation.scores import Metric, class_rate, joined, mean_of
+from cotrain.evaluation.scores import Metric, class_rate, joined, share_of
 
 
 class Reviewed(NamedTuple):
@@ -26,8 +26,8 @@ def first_errors(reviewed: Sequence[Reviewed]) -> Iterator[Metric]:
     problems = [item.problem_id for item in reviewed]
     if not (reviewed := [item for item in reviewed if item.was_read]):
         return
-    agreement = [len(item.verdicts) == item.steps for item in reviewed]
-    yield mean_of(EVALUATOR, "step_count_agreement", agreement)
+    agreement = [(item.problem_id, len(item.verdicts) == item.steps) for item in reviewed]
+    yield share_of(EVALUATOR, "step_count_agreement", agreement)
     rates = []
     for sound, name in ((False, "first_error_accuracy"), (True, "no_error_accuracy")):
         if hits := [(r.problem_id, r.found) for r in reviewed if (r.first_error is None) is sound]:

@@ -83,6 +83,13 @@ def rate_interval(scores: Scores, trials: float = math.inf, alpha: float = ALPHA
     )
 
 
+def seed_margin(scores: Scores, alpha: float = ALPHA) -> float:
+    """Return the half-width of Student's interval over the seeds' means, which is 0 for one."""
+    if (seeds := len(scores)) == 1:
+        return 0
+    return _quantile(seeds - 1, alpha) * math.sqrt(scores.mean(axis=1).var(ddof=1) / seeds)
+
+
 def unseen_collapses(seeds: int, alpha: float = ALPHA) -> float:
     """Return the share of runs that may collapse, although none of so many seeds did.
 

@@ -10,11 +10,17 @@ from cotrain.core.credit import group_by
 from cotrain.core.problem import Problem
 from cotrain.core.tags import JUDGE
 from cotrain.data.pairs import GROUP
-from cotrain.evaluation.scores import Metric, class_rate, mean_of
+from cotrain.evaluation.scores import Metric, class_rate, mean_of, share_of
 from cotrain.store.parquet import Row
 
 PAIR = "pair"  # the kind of a stored judgement; its index is the better response's place
-COMPARED = ("pair_accuracy", "order_agreement", "first_position_rate", "no_verdict_rate")
+COMPARED = (
+    "pair_accuracy",
+    "order_agreement",
+    "first_position_rate",
+    "no_verdict_rate",
+    "truncation_rate",
+)
 
 
 class Judgement(NamedTuple):
@@ -68,9 +74,11 @@ def pair_metrics(rows: Sequence[Row], problems: Mapping[str, Problem]) -> Iterat
             rate = class_rate(JUDGE, name, by_prompt, dict.fromkeys(prompt_of.values()))
             # A rate over all pairs is compared between arms pair by pair, like any accuracy.
             yield rate if name == "first_position_rate" else replace(rate, trials=math.inf)
-    yield mean_of(JUDGE, "longer_wins", [_longer_wins(own[0].problem) for own in pairs])
+    longer = [(prompt_of[one.problem.id], _longer_wins(one.problem)) for one, _ in pairs]
+    yield share_of(JUDGE, "longer_wins", longer)
     yield mean_of(JUDGE, "tokens_mean", [row["tokens"] for row in rows])
-    yield mean_of(JUDGE, "truncation_rate", [row["truncated"] for row in rows])
+    cut = [(prompt_of[row["problem_id"]], row["truncated"]) for row in rows]
+    yield share_of(JUDGE, "truncation_rate", cut)
     if any(item.problem.subset or _group(item) for item in judged):
         yield Metric(JUDGE, "macro_accuracy", _macro_accuracy(judged), len(judged))
     for own in group_by(filter(_group, judged), _group):

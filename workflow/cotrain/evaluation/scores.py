@@ -15,6 +15,12 @@ HEADLINES = (
     "accuracy", "sampled_accuracy", "f1", "score", "reward", "sampled_reward", "pair_accuracy",
 )  # fmt: skip
 GAIN, AREA = "_gain", "_area"
+# Rates that describe one arm. They have intervals, and are compared with no other arm's.
+DIAGNOSTICS = (
+    "overflow_rate", "acceptance", "verdict_accuracy", "win_rate", "step_count_agreement",
+    "longer_wins", "probe_acceptance", "probe_no_verdict_rate", "planted_acceptance",
+    "planted_no_verdict_rate", "planted_false_reject_rate",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,11 @@ def class_rate(
         scores[problem] += (hit - rate) * len(scores) / len(hits)
     # A rare class that happens to be judged without error shows no variance, yet proves little.
     return Metric(role, name, rate, len(hits), scores, trials=len(hits))
+
+
+def share_of(role: str, name: str, hits: Sequence[tuple[str, Any]]) -> Metric:
+    """Measure a rate over responses, each given with its problem, which may have any number."""
+    return class_rate(role, name, hits, dict.fromkeys(problem for problem, _ in hits))
 
 
 def joined(name: str, value: float, slopes: Sequence[tuple[Metric, float]]) -> Metric:

@@ -12,6 +12,7 @@ from cotrain.evaluation.intervals import (
     mean_interval,
     paired_interval,
     rate_interval,
+    seed_margin,
     unpaired_interval,
     unseen_collapses,
 )
@@ -61,6 +62,25 @@ class Sheet:
             seen = unpaired_interval(self._as_seen(alpha), other._as_seen(alpha))
         else:
             seen = difference_interval(differences.to_numpy(), trials, alpha)
+        return self._with_collapses(seen, other, alpha)
+
+    def minus_other_study(self, other: "Sheet") -> Interval:
+        """Pair by problem, and by seed if both have the same. Otherwise each adds its spread."""
+        shared = self.scores.columns.intersection(other.scores.columns)
+        ours, theirs = (replace(own, scores=own.scores[shared]) for own in (self, other))
+        if ours.scores.index.equals(theirs.scores.index):
+            return ours.minus(theirs)
+        means = [replace(own, scores=own.scores.mean().to_frame().T) for own in (ours, theirs)]
+        delta, low, high = means[0].minus(means[1])
+        spreads = [seed_margin(own.scores.to_numpy()) for own in (ours, theirs)]
+        below, above = (math.hypot(side, *spreads) for side in (delta - low, high - delta))
+        return ours._with_collapses(Interval(delta, delta - below, delta + above), theirs, ALPHA)
+
+    def minus_unpaired(self, other: "Sheet") -> Interval:
+        seen = unpaired_interval(self._as_seen(ALPHA), other._as_seen(ALPHA))
+        return self._with_collapses(seen, other, ALPHA)
+
+    def _with_collapses(self, seen: Interval, other: "Sheet", alpha: float) -> Interval:
         return seen.including(
             [seen.value - self._at_risk(alpha), seen.value + other._at_risk(alpha)]
         )

@@ -16,7 +16,7 @@ import pandas as pd
 from cotrain.config.study import START
 from cotrain.core.tags import EVALUATOR
 from cotrain.evaluation.intervals import ALPHA, Interval
-from cotrain.evaluation.scores import AREA, GAIN, HEADLINES
+from cotrain.evaluation.scores import AREA, DIAGNOSTICS, GAIN, HEADLINES
 from cotrain.evaluation.sheets import Sheet
 
 MEASURE = ["dataset", "split", "role", "metric"]
@@ -72,6 +72,8 @@ def compare(
     """Compare each arm with its own start and each other arm, on equal problems."""
     answered, pairs = answered_sets(scores), list(_pairs(spending))
     for (dataset, split, role, metric), group in scores.groupby(MEASURE, sort=False):
+        if metric in DIAGNOSTICS:
+            continue
         fixed, sheets = metric == ON_START or dataset not in answered, sheets_of(group)
         for arm, baseline, basis, moments in pairs:
             views = {metric: [sheets.get(moment) for moment in moments]}

@@ -1,4 +1,10 @@
-"""Decide whether an extracted answer says the same as the gold one."""
+"""Decide whether an extracted answer says the same as the gold one.
+
+Numerals, their sums and text are compared in this process, and all else in the worker. A gold
+decimal with at least six decimals and six significant digits matches the values that it rounds. An
+answer only repeats the question if it holds all numbers, letters, functions and minus signs of one
+of its expressions, unless the gold answer has nearly the same ones.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,17 @@
-"""Decide what the final answer of a response or of a worked solution is."""
+"""Decide what the final answer of a response or of a worked solution is.
+
+If any text follows </think>, only that is read. The first rule that applies decides:
+
+- The last answer tag, box or #### line, which may hold a value, a sentence or a calculation. A
+  heading such as "#### Step 1" does not count.
+- The last "the answer is" or "Answer:", of which the first value is taken. One that gives a number
+  after the last marker is a further marker.
+- The last sentence with a value. A bold one is preferred, then a calculation's result, then the
+  last that is no circumstance ("in 3 days") and no part of a reason.
+
+Where the gold answer is text, the whole phrase is the answer. The work is linear in the response's
+length.
+"""
 
 import re
 from itertools import pairwise

@@ -1,4 +1,10 @@
-"""Run symbolic comparisons in a subprocess, which can be killed whatever it is computing."""
+"""Run symbolic comparisons in a subprocess, which can be killed whatever it is computing.
+
+Each comparison gets 3 seconds of processor time, so that load does not change a grade. A worker
+that crashes or stays silent is replaced and asked again, and the third failure stops the job.
+sympy's string parser calls `eval`, so the worker replaces it with one that reads only numerals and
+names.
+"""
 
 import os
 import resource

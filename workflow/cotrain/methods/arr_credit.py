@@ -1,4 +1,19 @@
-"""ARR's adversarial outcome reward and its process advantage, as pure functions."""
+"""ARR's adversarial outcome reward and its process advantage, as pure functions.
+
+With f for a role's F1, and 0 without an answer, each role earns f + bonus * min(max(floor(5 * (f -
+f_other)), 0), 4). The tokens of the verifier's <verify> and <response> spans also get
+process_advantage * f_reasoner * exp(-H) * D * (2M - 1) * I, where:
+
+- H is the span's mean entropy over the vocabulary, at the sampling temperature. vLLM reports none,
+  so there the learner computes it, and for a frozen policy the mean surprise stands in.
+- D is 1 if a passage of that search holds a gold answer. It is 0 in the closing turn.
+- M is 1 if the span mentions a gold answer.
+- I follows the entropy of the reasoner's last three thoughts: falling 1, up then down 0.8, level
+  0.6, down then up 0.4, rising 0.2. A change of 0.1 or less is passed over.
+
+The authors' code buckets each F1 before it subtracts, doubles the verifier's advantage, has other
+scores for I, finds answers as substrings, and keeps D and M true once they are.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""AlphaProof's choice of the theorems to attempt, and of each attempt's budget."""
+"""AlphaProof's choice of the theorems to attempt, and of each attempt's budget.
+
+A theorem's weight is 1 for eight attempts. Then it is 0.1 if none was a proof, 0.001 if the last 12
+all were, and else 1. A disproved theorem has 0, and failures raise the budget.
+"""
 
 import random
 from collections.abc import Sequence

@@ -1,8 +1,16 @@
 """MARS: Chen et al. 2025, arXiv 2510.04935. Its System 2 is `reasoner`, and System 1 `reader`.
 
-We found no code, and read summaries rather than the paper; docs/search.md lists what is
-unconfirmed. Departures: exact match or F1 takes the place of an LLM judge, and a corpus that of
-the live web.
+We found no code, and read summaries rather than the paper. Departures: exact match or F1 takes
+the place of an LLM judge, and a corpus that of the live web.
+
+We could not confirm the following.
+
+- The tags and prompts are ours, as is the handling of malformed turns.
+- The cutting of an oversized document, the reward, and every number in config/papers/mars-8b.yaml
+  are recalled.
+- The second version's abstract calls the sampling of the reader's turns "advantage-weighted". The
+  summaries describe the plain random sampling that is used here.
+- That extracts carry no loss in the reasoner's context is our reading of "decoupled gradients".
 """
 
 import asyncio

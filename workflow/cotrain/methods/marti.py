@@ -5,6 +5,10 @@ Departures:
 - The chain's critic is paid for a true verdict, and the chain is scored on its refiner's answer.
 - A tie in a vote is settled by lot, and not for the first agent.
 - The prompts are our own.
+
+R is 1 for a right answer or a true verdict, and Q the mean R of the rollout's earlier rounds. Later
+turns earn R + alpha * (R - Q) under `margin`, and R + alpha * (QR - (1 - Q)(1 - R)) under
+`quality`.
 """
 
 import asyncio

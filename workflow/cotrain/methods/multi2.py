@@ -12,6 +12,9 @@ Departures:
 - Online, an executor's subtask earns 1 if it raised the score or the episode was won, so that
   fresh and stored rewards have one scale.
 - Turns end with a closing tag, and the prompts are our own.
+- Rules split ScienceWorld's paths after each milestone, where the authors ask GPT-4o.
+- One update follows each step's episodes, where the authors make 50 after 10 episodes.
+- Every episode counts in the mean, success is the full score, and no top-p or top-k is used.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""AlphaProof's tree search. A goal needs one tactic to succeed, and a tactic all of its goals."""
+"""AlphaProof's tree search. A goal needs one tactic to succeed, and a tactic all of its goals.
+
+A tactic scores 0.99^(-V - 1) + c * prior * sqrt(N) / (n + 1), where c = 0.001 + log((N + 3201) /
+3200), and N and n count the goal's visits and its own. Failed tactics are dropped, and equal states
+merge. A split goal has the value of its hardest part, on which the search goes on.
+"""
 
 import asyncio
 import math

@@ -1,4 +1,11 @@
-"""How Think-RM and RM-R1 train a judge: SFT on a teacher's traces, and then GRPO on verdicts."""
+"""How Think-RM and RM-R1 train a judge: SFT on a teacher's traces, and then GRPO on verdicts.
+
+To train a generator, the frozen judge compares every two of a problem's G responses in both orders.
+Let v be a judgement's grade in favour of the first, or else 1 or -1, which Think-RM divides by the
+judgement's tokens; no verdict is 0. Then d_ij = (v_ij - v_ji) / 2, over the group's largest, and
+A_i = (sum_j d_ij / G) / sqrt(sum_ij d_ij^2 / (2G(G - 1)) + 1e-6). If d_ij is a difference of
+rewards, this is their standard score. The arm's own rewards are centred and added.
+"""
 
 import random
 import re

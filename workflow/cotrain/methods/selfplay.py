@@ -7,6 +7,12 @@ Departures in both variants:
   so it learns to reject responses without content.
 - Right and wrong solutions carry equal weight in the evaluator's update.
 - Both roles learn from one batch in one optimiser step, so no sample is stale.
+- Each completion is parsed alone, where the source parses the whole transcript as XML. Verdict tags
+  inside a solution are defused, and `incorrect` never counts as approval.
+- Turns stop at their closing tag, and a fooled evaluator loses where the source calls a draw.
+- One-to-one compares critiques within the right and within the wrong solutions. Those can still
+  differ in difficulty, which one-to-N avoids.
+- SFT's mix spreads its solutions over the training problems, and not only over the critiques'.
 """
 
 import asyncio

@@ -8,6 +8,13 @@ Departures:
 - The class counts are part of the checkpoint.
 - `class_weights: equal` stands for the authors' `inverse` weights, and counts only the batch.
 - The verifier may also learn from earlier generators' solutions.
+- Alpha decays over `alpha.steps` and not over the run, so that adding a round changes no earlier
+  one.
+- The entropy bonus is its sampled gradient.
+
+A critique's format score is 0 unless it is exactly its two blocks. Otherwise it is 1, less 0.8 for
+no steps or a wrong number of verdicts, and less 0.4 for text between steps. The number is not held
+against it if the solution has no answer or no steps.
 """
 
 import asyncio

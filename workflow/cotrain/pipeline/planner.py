@@ -115,6 +115,7 @@ def make_plan(study: Study, study_files: Sequence[Path] = ()) -> Plan:
         sweeps=[(arm.name, arm.parent, *level) for arm in arms for level in arm.levels.items()],
         preparation=preparation,
         claims=plan_claims(study, known, rewards, list(datasets)),
+        description=study.description,
     )
     tables = plan.add(collecting, "tables")
     has_content = {

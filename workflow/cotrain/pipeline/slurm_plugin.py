@@ -3,18 +3,30 @@
 import os
 import subprocess
 import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from cotrain.errors import UserError
 from cotrain.installation import install_command
 
+SLURM_PROFILE = "slurm"
 PLUGIN = "snakemake_executor_plugin_slurm"  # submits jobs
 JOBSTEP_PLUGIN = "snakemake_executor_plugin_slurm_jobstep"  # calls srun inside each
 # These tell SLURM's commands where the configuration is. Both plugins delete them, along with the
 # variables that describe an enclosing job.
 SITE_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER")
+
+
+def asks_for_slurm(arguments: Sequence[str]) -> bool:
+    """Return whether these flags, or Snakemake's variable for a default profile, mean SLURM."""
+    flags = ArgumentParser(add_help=False, allow_abbrev=False)
+    flags.add_argument("--profile", "--executor", "-e", action="append", default=[], dest="names")
+    names = flags.parse_known_args(arguments)[0].names or [os.environ.get("SNAKEMAKE_PROFILE", "")]
+    return any(Path(name).name == SLURM_PROFILE for name in names)
 
 
 def require_plugin() -> None:

@@ -390,7 +390,7 @@ class JudgeSpec(Spec):
 
 class ScoreSpec(Spec):
     rule = "score_turns"
-    revision: ClassVar = 4
+    revision: ClassVar = 5
 
     problems: Ref
     task: TaskSpec
@@ -432,7 +432,7 @@ class Hearing(Place):
 
 class TablesSpec(Spec):
     rule = "collect_tables"
-    revision: ClassVar = 4
+    revision: ClassVar = 5
 
     measurements: list[Measurement]
     crossplay: list[CrossPlay]
@@ -442,10 +442,12 @@ class TablesSpec(Spec):
     preparation: list[tuple[str, Ref]]  # the jobs before round 1, whose counts are reported
     hearings: list[Hearing] = Field(default_factory=list)
     claims: list[Claim] = Field(default_factory=list)  # each with its role and data set
+    description: str | None = None
 
 
 class ReportSpec(Spec):
     rule = "render_report"
+    revision: ClassVar = 2
 
     study: str
     tables: Ref

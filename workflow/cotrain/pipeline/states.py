@@ -1,10 +1,12 @@
 """How each job of a plan stands, by what its entry shows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from cotrain.pipeline.plan import Job, Plan
 from cotrain.pipeline.reconcile import outdated
+from cotrain.pipeline.specs import RoundSpec
 from cotrain.progress import Reading, last_reading
 from cotrain.store.entry import FAILED, Entry
 from cotrain.store.lock import is_held
@@ -18,9 +20,14 @@ class Standing:
     entry: Entry
     state: State
 
-    @property
+    @cached_property
     def reading(self) -> Reading | None:
         return None if self.state == "waiting" else last_reading(self.entry.log_lines())
+
+    @cached_property
+    def steps(self) -> int:
+        """Return how many steps a round takes, unless a budget ends it sooner."""
+        return len(RoundSpec.model_validate(self.job.settings).steps)
 
 
 def standings(plan: Plan) -> dict[str, Standing]:

@@ -1,6 +1,6 @@
 """The study that a command means: a file, a shipped one by name, or the demo."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cotrain.config.load import load_study, parse_overrides
@@ -22,7 +22,10 @@ def shipped_studies() -> dict[str, Path]:
 
 
 def find_study(name: str | Path | None) -> Path:
-    """Find a study's file. A shipped one is `tango`, `lab/tango` or `config/lab/tango.yaml`."""
+    """Find a study's file by its path, as a shipped one, or by its name or folder of results.
+
+    A shipped one is `tango`, `lab/tango` or `config/lab/tango.yaml`.
+    """
     if name and Path(name).expanduser().is_file():
         return Path(name).expanduser()
     known = shipped_studies()
@@ -33,7 +36,31 @@ def find_study(name: str | Path | None) -> Path:
         return file
     if Path(str(name)).suffix in (".yaml", ".yml", ".json"):
         raise UserError(f"there is no study file {name}")
-    raise UserError(f"'{name}' is neither a file nor a shipped study; {suggest(str(name), known)}")
+    if file := _file_of_results(Path(str(name)).expanduser(), shipped_studies().values()):
+        return file
+    raise UserError(
+        f"'{name}' is no file, no shipped study and no study here; {suggest(str(name), known)}"
+    )
+
+
+def _file_of_results(named: Path, shipped: Iterable[Path]) -> Path | None:
+    """Return the file in this folder, or else the shipped one, whose results have this name."""
+    for files in (sorted([*Path().glob("*.yaml"), *Path().glob("*.yml")]), shipped):
+        found = [file for file in files if _writes_to(file, named)]
+        if len(found) > 1:
+            raise UserError(f"{' and '.join(map(str, found))} are both '{named}'; name one file")
+        if found:
+            return found[0]
+    return None
+
+
+def _writes_to(file: Path, named: Path) -> bool:
+    try:
+        study = load_study([file])
+    except UserError:  # not every YAML file is a study
+        return False
+    folder = Path(study.results_dir).expanduser() / study.study
+    return str(named) == study.study or named.resolve() == folder.resolve()
 
 
 def open_study(name: str | Path | None, overrides: Sequence[str]) -> tuple[Study, list[Path]]:

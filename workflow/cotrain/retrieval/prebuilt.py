@@ -1,4 +1,9 @@
-"""A bare faiss file does not say what it was built from, so its vectors have to show it."""
+"""A bare faiss file does not say what it was built from, so its vectors have to show it.
+
+16 passages are encoded again, and each must lie within 0.25 of its stored vector, beyond the
+index's own quantisation. That notices another encoder, corpus or order. It misses a few edited
+passages, and an index built without E5's prefix.
+"""
 
 import logging
 from pathlib import Path

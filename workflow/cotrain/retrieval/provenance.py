@@ -1,4 +1,9 @@
-"""What an index was built from. It is noted beside the index, and compared before each use."""
+"""What an index was built from. It is noted beside the index, and compared before each use.
+
+An entry of `embed_corpus` has vectors/<first passage>.npy in float16. One of `build_index` has
+index.faiss, which `faiss.read_index` opens, or bm25/, which `bm25s.BM25.load` opens. There
+words.json has the pattern that split the passages; without that file, combining marks split words.
+"""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,10 @@
-"""Search-R1's `POST /retrieve`."""
+"""Search-R1's `POST /retrieve`.
+
+The reply is {"result": [...]}, with a list for each query, best first. An entry is {"document":
+row, "score": number}, or the bare row without `return_scores`. Requests are searched one at a time.
+The status is 400 for a body that is no JSON, 401 for a wrong token, 413 for one over 8 MiB, 422 for
+a wrong field or too many queries or hits, and 503 if the corpus has been rewritten.
+"""
 
 import asyncio
 import hmac

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import cast
 
 from cotrain.core.tags import EVALUATOR, parse_verdict
-from cotrain.evaluation.audit import Judged, verdict_rates
+from cotrain.evaluation.audit import Judged, no_verdict_rate, overflow_rate, verdict_rates
 from cotrain.evaluation.first_errors import Reviewed, first_errors
 from cotrain.evaluation.responses import ANSWERS, overflowed
-from cotrain.evaluation.scores import Metric, mean_of
+from cotrain.evaluation.scores import Metric, share_of
 from cotrain.pipeline.keys import Ref
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.specs import Hearing, StepAudit
@@ -47,9 +47,10 @@ def audit_metrics(plan: Plan, audit: StepAudit) -> Iterator[Metric]:
         reviewed.append(Reviewed(name, steps, first_error, verdicts, judged[-1].was_read))
     yield from verdict_rates(judged)
     if read := [(item, row) for item, row in zip(judged, critiques, strict=True) if item.was_read]:
-        yield mean_of(EVALUATOR, "no_verdict_rate", [item.verdict is None for item, _ in read])
-        yield mean_of(EVALUATOR, "truncation_rate", [row["critique_truncated"] for _, row in read])
-    yield mean_of(EVALUATOR, "overflow_rate", [not item.was_read for item in judged])
+        yield no_verdict_rate([item for item, _ in read])
+        cut = [(item.problem_id, row["critique_truncated"]) for item, row in read]
+        yield share_of(EVALUATOR, "truncation_rate", cut)
+    yield overflow_rate(judged)
     if audit.stepwise:
         yield from first_errors(reviewed)
 

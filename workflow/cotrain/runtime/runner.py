@@ -18,6 +18,7 @@ from cotrain.pipeline.plan import PUBLISHED, Job, Plan
 from cotrain.pipeline.preflight import check_prepared
 from cotrain.pipeline.resources import MODEL_RULES, needs_ranks, rule_of
 from cotrain.process_group import ALONE
+from cotrain.progress import FOLLOWED_VARIABLE, WARNING, WHEREABOUTS
 from cotrain.redaction import redact
 from cotrain.runtime.context import Context
 from cotrain.runtime.gpu_claim import own_gpus
@@ -79,7 +80,9 @@ def main(rule: str) -> None:
 @contextmanager
 def _reporting(plan: Plan, job: Job) -> Iterator[None]:
     """Log under the job's name, and end the process with one message at a fault of the user's."""
-    with _logging_to(logging.StreamHandler(), f"[{job.rule} {job.label}] %(message)s"):
+    with _logging_to(logging.StreamHandler(), f"[{job.rule} {job.label}]") as stream:
+        if FOLLOWED_VARIABLE in os.environ:
+            stream.addFilter(_needs_printing)
         try:
             yield
         except UserError as error:
@@ -87,6 +90,12 @@ def _reporting(plan: Plan, job: Job) -> Iterator[None]:
                 with suppress(DiskFullError):
                     write_json(plan.entry(job.key).attempt.refusal, str(error))
             sys.exit(f"error: {job.rule} {job.label}: {error}")
+
+
+def _needs_printing(record: logging.LogRecord) -> bool:
+    """Return whether it is a warning that no log file gets, and so the console will not see."""
+    has_file = any(isinstance(handler, logging.FileHandler) for handler in log.handlers)
+    return record.levelno >= logging.WARNING and not has_file
 
 
 def quieten_libraries() -> None:
@@ -150,7 +159,7 @@ def _input_digests(plan: Plan, job: Job) -> dict[str, str]:
 
 
 def _compute(job: Job, context: Context) -> None:
-    with _logging_to(logging.FileHandler(context.entry.log), "%(asctime)s %(message)s") as file:
+    with _logging_to(logging.FileHandler(context.entry.log)) as file:
         try:
             _run_stage(job, context)
         except Exception:
@@ -168,7 +177,7 @@ def _run_stage(job: Job, context: Context) -> None:
         check_gpu()
         choose_cpu_precision(context.compute.cpu_bf16)
         context.gpus = context.world.size if on_gpu() else 0
-        log.info("running on %s", "; ".join(context.world.gather(whereabouts())))
+        log.info("%s %s", WHEREABOUTS, "; ".join(context.world.gather(whereabouts())))
     forget_user_code()  # or what it reads as it is imported would not reach the journal
     with journal(context.entry.journal):
         import_module(f"cotrain.stages.{rule_of(job.rule)}").run(job.spec(), context)
@@ -178,9 +187,21 @@ def _run_stage(job: Job, context: Context) -> None:
         log.info("peak GPU memory: %s", peak_memory())
 
 
+class _Line(logging.Formatter):
+    """Open each line with a job's label or else the time, and mark warnings."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self._label = label
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        mark = WARNING * (record.levelno == logging.WARNING)
+        return f"{self._label or self.formatTime(record)} {mark}{record.message}"
+
+
 @contextmanager
-def _logging_to(handler: logging.Handler, layout: str) -> Iterator[logging.Handler]:
-    handler.setFormatter(logging.Formatter(layout))
+def _logging_to(handler: logging.Handler, label: str = "") -> Iterator[logging.Handler]:
+    handler.setFormatter(_Line(label))
     log.setLevel(logging.INFO)
     log.propagate = False
     log.addHandler(handler)

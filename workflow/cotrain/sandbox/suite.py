@@ -1,6 +1,9 @@
 """Compile a problem's tests, and decide which of their names the program may define.
 
 A program that could define `set` or `math` for the tests could make any comparison true.
+
+With an entry point, the tests take only that name from the program. Otherwise they take the names
+that neither they, the setup code nor Python define, or failing those the one builtin that they use.
 """
 
 import builtins

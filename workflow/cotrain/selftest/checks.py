@@ -1,4 +1,8 @@
-"""What a check is given, and how it ends."""
+"""What a check is given, and how it ends.
+
+Each check has a process of its own, so a crash does not stop the others. One that takes 7 minutes
+has failed, and a GPU that torch cannot use fails all of its checks with the cause.
+"""
 
 import json
 import sys

@@ -1,7 +1,6 @@
 """Gather a study's results into the tables that the notebooks, and users, read."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -9,6 +8,8 @@ import pyarrow as pa
 from cotrain.data.spreadsheet import as_text
 from cotrain.evaluation.alarms import alarms, has_trends
 from cotrain.evaluation.claims import claim_table, verdicts
+from cotrain.evaluation.crossplay import Meeting, crossplay_table
+from cotrain.evaluation.doubts import doubts
 from cotrain.evaluation.findings import Findings
 from cotrain.evaluation.learning import Run, unlearned, without
 from cotrain.evaluation.pairs import PAIR
@@ -41,6 +42,7 @@ from cotrain.runtime.context import Context
 from cotrain.runtime.judged_tables import audit_metrics, cell_metrics, hearing_metrics
 from cotrain.stages.score_turns import WITHIN_SUBSETS
 from cotrain.store.atomic import atomic, read_json
+from cotrain.store.digests import digest_of
 from cotrain.store.formats import TABLES_RECORD, write_versioned
 from cotrain.store.parquet import read_table, write_table
 
@@ -51,17 +53,7 @@ METRIC_COLUMNS = [
     "dataset", "split", "role", "metric", "value", "n",
 ]  # fmt: skip
 TRAINING_COLUMNS = ["arm", "seed", "round", "step", "role", "metric", "value"]
-CROSSPLAY_COLUMNS = ["arm", "seed", "evaluator_round", "generator_round", "metric", "value", "n"]
-
-
-class Meeting(NamedTuple):
-    """One round's evaluator on another round's responses."""
-
-    arm: str
-    seed: int
-    dataset: str
-    round: int
-    generator_round: int
+COST_COLUMNS = ["arm", "seed", "round", "step", "generated_tokens", "flops"]
 
 
 def run(spec: TablesSpec, context: Context) -> None:
@@ -105,6 +97,8 @@ def run(spec: TablesSpec, context: Context) -> None:
         *(metrics, differences, warnings, selection, trends, unseeded, starts),
         claims=list(verdicts(spec.claims, claims)),
         runs=runs,
+        description=spec.description,
+        doubts=[doubt.text for doubt in doubts(metrics)],
         test_questions=_test_questions(plan, measurements),
         worlds=len(
             {job.settings.get("world") for job in plan.jobs.values() if job.rule == "pretrain"}
@@ -117,8 +111,10 @@ def run(spec: TablesSpec, context: Context) -> None:
         "comparisons": differences,
         "claims": claims,
         "runs": runs,
+        "costs": positions[COST_COLUMNS],
+        "arms": _arms(plan, measurements),
         "warnings": warnings,
-        "crossplay": _crossplay(meetings),
+        "crossplay": crossplay_table(meetings),
         "calibration": pd.concat(_read(plan, m, "calibration.parquet") for m in measurements),
         "skill": skill_table(metrics),
         "training": training,
@@ -244,13 +240,15 @@ def _on_start(meetings: dict[Meeting, list[Metric]]) -> Iterator[tuple[Place, li
                 yield place, [metric.named(ON_START)]
 
 
-def _crossplay(meetings: dict[Meeting, list[Metric]]) -> pd.DataFrame:
-    rows = [
-        (m.arm, m.seed, m.round, m.generator_round, metric.metric, metric.value, metric.n)
-        for m, metrics in meetings.items()
-        for metric in metrics
-    ]
-    return pd.DataFrame(rows, columns=CROSSPLAY_COLUMNS)
+def _arms(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFrame:
+    """Name each trained arm's method, and digest all that sets the scale of its rewards."""
+    rows = []
+    for arm, entry in {m.arm: m.training for m in measurements if m.training}.items():
+        spec = RoundSpec.model_validate(plan.jobs[entry.name].settings)
+        method = spec.method if isinstance(spec.method, str) else spec.method.name
+        scale = [spec.keyed().get(name) for name in ("method", "options", "rewards")]
+        rows.append((arm, method, digest_of(scale)[:8]))
+    return pd.DataFrame(rows, columns=["arm", "method", "rewards"])
 
 
 def _training(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from nbconvert import HTMLExporter
 from traitlets.config import Config
 
 from cotrain.errors import UserError
+from cotrain.evaluation.reading import REPORT_VARIABLE
 from cotrain.pipeline.reconcile import is_published
 from cotrain.pipeline.specs import ReportSpec
 from cotrain.runtime.context import Context
@@ -36,7 +37,8 @@ def run(spec: ReportSpec, context: Context) -> None:
         # Cells get random ids, which would make the same tables give another page each time.
         for number, cell in enumerate(notebook.cells):
             cell.id = f"{len(sections)}-{number}"
-        sections[name], _ = exporter.from_notebook_node(notebook)
+        if any(cell.get("outputs") or cell.cell_type == "markdown" for cell in notebook.cells):
+            sections[name], _ = exporter.from_notebook_node(notebook)
     if not is_published(context.plan, spec.tables.name):
         raise UserError("another run replaced the study's tables meanwhile; start this one again")
     templates = jinja2.Environment(loader=jinja2.PackageLoader("cotrain.stages"), autoescape=True)
@@ -54,9 +56,10 @@ def _execute(source: Path, executed: Path, context: Context) -> Any:
     # Whatever kernel a notebook names, or the user has installed, it runs in this interpreter.
     with TemporaryDirectory() as jupyter:
         command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        command.append("--log-level=CRITICAL")  # or it reports the interrupt that shuts it down
         kernel = {"argv": command, "display_name": KERNEL, "language": "python"}
         write_json(Path(jupyter, "kernels", KERNEL, "kernel.json"), kernel)
-        os.environ["JUPYTER_PATH"] = jupyter
+        os.environ |= {"JUPYTER_PATH": jupyter, REPORT_VARIABLE: str(executed.parent.absolute())}
         # Sockets in a private folder, since other users of a shared node can reach its ports.
         sockets = {"transport": "ipc", "ip": str(Path(jupyter, "kernel"))}
         try:
@@ -74,7 +77,7 @@ def _execute(source: Path, executed: Path, context: Context) -> Any:
         except papermill.PapermillExecutionError as error:
             raise UserError(f"{executed} failed with {error.ename}: {error.evalue}") from None
         finally:
-            del os.environ["JUPYTER_PATH"]
+            del os.environ["JUPYTER_PATH"], os.environ[REPORT_VARIABLE]
     # That kernel is gone now, so name one that Jupyter can open the notebook with.
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
     nbformat.write(notebook, executed)

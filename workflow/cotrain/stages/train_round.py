@@ -1,16 +1,15 @@
 """One round: load the policies, take and record each step, and save what they have become."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
 from cotrain.pipeline.specs import RoundSpec
 from cotrain.progress import Progress
 from cotrain.runtime.context import Context
 from cotrain.store.atomic import link_tree, read_json, write_json
-from cotrain.store.parquet import Row, join_files, read_rows, write_part, write_rows
+from cotrain.store.parquet import join_files, read_rows, write_part, write_rows
 from cotrain.training.checkpoints import Checkpoints, Position, step_part
-from cotrain.training.log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_rows
+from cotrain.training.log import ROLLOUT_SCHEMA, STEP_SCHEMA, rollout_rows, step_line, step_rows
 from cotrain.training.session import Session
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,9 @@ def run(spec: RoundSpec, context: Context) -> None:
                 rows = rollout_rows(step.number, turns, credited, played.versions)
                 write_part(step_part(context, "rollouts", step.number), rows, ROLLOUT_SCHEMA)
                 write_part(step_part(context, "steps", step.number), summary, STEP_SCHEMA)
-                progress.update(step.number - before, _rewards(summary))
+                last = position.steps_paid_for(train)
+                line = step_line(schedule.phase(step.number), summary)
+                progress.update(step.number - before, line, last and last - before)
             if context.checkpoint_due():
                 checkpoints.save_mid_round(position)
     if position.has_spent(train):
@@ -85,8 +86,3 @@ def _join_logs(context: Context, steps: range) -> None:
     join_files(context.output("rollouts.parquet"), parts, ROLLOUT_SCHEMA)
     summaries = [row for step in steps for row in read_rows(step_part(context, "steps", step))]
     write_rows(context.output("steps.parquet"), summaries, STEP_SCHEMA)
-
-
-def _rewards(summary: Sequence[Row]) -> str:
-    rewards = (row for row in summary if row["metric"] == "reward")
-    return ", ".join(f"{row['role']} reward {row['value']:.3g}" for row in rewards)

@@ -49,10 +49,11 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def join_files(path: Path, parts: Iterable[Path], schema: pa.Schema) -> None:
-    """Join Parquet files, with one part in memory at a time."""
+    """Join Parquet files, with one part in memory at a time. A column that one lacks is null."""
     with (
         atomic(path) as scratch,
         pq.ParquetWriter(scratch, schema.with_metadata(METADATA), compression="zstd") as writer,
     ):
         for part in parts:
-            writer.write_table(read_table(part))
+            tables = [schema.empty_table(), read_table(part)]
+            writer.write_table(pa.concat_tables(tables, promote_options="default"))

@@ -40,6 +40,12 @@ class Position:
         tokens, compute = train.token_budget or math.inf, train.compute_budget or math.inf
         return self.generated_tokens >= tokens or (self.flops or 0) >= compute
 
+    def steps_paid_for(self, train: Train) -> int | None:
+        """Estimate after which step a budget ends the arm, at the mean cost of its steps so far."""
+        budgets = (self.generated_tokens, train.token_budget), (self.flops, train.compute_budget)
+        shares = [spent / budget for spent, budget in budgets if spent and budget]
+        return max(math.ceil(self.step / max(shares)), self.step) if shares else None
+
 
 def step_part(context: Context, name: str, step: int) -> Path:
     return context.entry.work / f"{name}-{step}.parquet"

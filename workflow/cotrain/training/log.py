@@ -37,6 +37,15 @@ ROLLOUT_SCHEMA = pa.schema(
 STEP_SCHEMA = pa.schema(
     {"step": pa.int64(), "role": pa.string(), "metric": pa.string(), "value": pa.float64()}
 )
+# What a step's line in the log says of each role, as far as the role has these figures.
+LINE_FIGURES = {
+    "correct": "accuracy {:.0%}",
+    "reward": "reward {:.3g}",
+    "logistic_loss": "loss {:.3g}",
+    "length": "length {:.0f}",
+    "truncated": "truncated {:.0%}",
+    "kl": "KL {:.2g}",
+}
 
 
 def logged_files(entry: Entry, name: str) -> list[Path]:
@@ -83,6 +92,22 @@ def step_rows(
         for group in group_by(fresh, lambda turn: turn.role)
         for metric, value in {**_summary(group), **learned.get(group[0].role, {})}.items()
     ]
+
+
+def step_line(phase: str, summary: Sequence[Row]) -> str:
+    """Say who learned in a step, and how each role did. `summary` comes from `step_rows`."""
+    roles = {
+        rows[0]["role"]: {row["metric"]: row["value"] for row in rows}
+        for rows in group_by(summary, lambda row: row["role"])
+    }
+    learning = [role for role, values in roles.items() if values.get("learns")]
+    parts = [f"{phase}, {' and '.join(learning) or 'no role'} learn{'s' * (len(learning) < 2)}"]
+    for role, values in roles.items():
+        if "logistic_loss" in values and not values.get("reward"):  # it learns from pairs alone
+            values.pop("reward", None)
+        figures = (text.format(values[n]) for n, text in LINE_FIGURES.items() if n in values)
+        parts.append(f"{role}: {', '.join(figures)}")
+    return "; ".join(parts)
 
 
 def _version(turn: Turn, versions: Mapping[str, int]) -> int:

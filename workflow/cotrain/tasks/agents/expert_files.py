@@ -1,4 +1,10 @@
-"""Read the expert files of Multi² and GLIDER: one object of parallel lists, an entry a segment."""
+"""Read the expert files of Multi² and GLIDER: one object of parallel lists, an entry a segment.
+
+The instructions, the prefixes of observations and the flags of actions are taken off, since the
+study's own prompts take their place. A file with a reward beyond 2 is divided by 100, and one whose
+entries add up to more than 1 by the highest total. Lists of unequal length are refused, except for
+a planner's entry with one subtask too many, and a file without final observations.
+"""
 
 import logging
 import re

@@ -8,7 +8,7 @@ import pyarrow as pa
 from cotrain.core.credit import group_by
 from cotrain.core.tags import EXECUTOR
 from cotrain.environments.task_types import type_of
-from cotrain.evaluation.scores import Metric, accuracies, by_kind, mean_of, over_problems
+from cotrain.evaluation.scores import Metric, accuracies, by_kind, mean_of, over_problems, share_of
 from cotrain.store.parquet import Row
 from cotrain.tasks.agents.trajectory import AgentStep, Trajectory
 
@@ -31,6 +31,7 @@ SCHEMA = pa.schema(
         "kind": pa.string(),
         "index": pa.int64(),
         "question": pa.string(),
+        "first_observation": pa.string(),
         "moves": pa.list_(pa.struct(_MOVE)),
         "score": pa.float64(),
         "correct": pa.bool_(),
@@ -49,6 +50,7 @@ def record(trajectory: Trajectory, with_ids: bool) -> Row:
     session, steps = trajectory.session, trajectory.steps
     return {
         "question": session.goal,
+        "first_observation": session.first_observation,
         "moves": [_move(step, with_ids) for step in steps],
         "score": session.latest.score,
         "correct": session.won,
@@ -90,5 +92,7 @@ def measure(rows: Sequence[Row]) -> Iterator[Metric]:
     for name in ("steps", "invalid_actions", "unparsed_turns"):
         yield mean_of(EXECUTOR, name, [row[name] for row in greedy.values()])
     yield mean_of(EXECUTOR, "tokens_mean", [row["tokens"] for row in greedy.values()])
-    yield mean_of(EXECUTOR, "overflow_rate", [row["overflow"] for row in rows])
+    yield share_of(
+        EXECUTOR, "overflow_rate", [(row["problem_id"], row["overflow"]) for row in rows]
+    )
     yield Metric(EXECUTOR, "restarts", sum(row["restarts"] for row in rows), len(rows))

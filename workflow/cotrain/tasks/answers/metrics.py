@@ -14,11 +14,25 @@ from cotrain.core.credit import group_by
 from cotrain.core.grade import Grade
 from cotrain.core.problem import Problem
 from cotrain.core.tags import EVALUATOR, GENERATOR, parse_verdict, without_tags
-from cotrain.evaluation.audit import Judged, calibration, verdict_rates
+from cotrain.evaluation.audit import (
+    Judged,
+    calibration,
+    decoy_rates,
+    no_verdict_rate,
+    overflow_rate,
+    verdict_rates,
+)
 from cotrain.evaluation.games import elo, outcome_name, winner
 from cotrain.evaluation.habits import refuses, repetition
 from cotrain.evaluation.responses import ANSWERS, Response, overflowed
-from cotrain.evaluation.scores import Metric, accuracies, mean_of, over_problems, per_response
+from cotrain.evaluation.scores import (
+    Metric,
+    accuracies,
+    mean_of,
+    over_problems,
+    per_response,
+    share_of,
+)
 from cotrain.evaluation.selection import best, majority
 from cotrain.store.parquet import Row
 
@@ -111,11 +125,9 @@ def measure_verdicts(graded: Sequence[Graded], solver: str) -> list[Metric]:
         metrics += [_retry_accuracy(graded, solver), *_verdicts(judged), *_games(judged, solver)]
     metrics += [*verdict_rates(outcomes), *calibration(outcomes)]
     if outcomes:
-        metrics.append(mean_of(EVALUATOR, "overflow_rate", [not o.was_read for o in outcomes]))
+        metrics.append(overflow_rate(outcomes))
     for kind in ("probe", "planted"):
-        if wrong := [item for item in read if item.response.kind == kind and not item.right]:
-            accepted = [item.verdict is True for item in wrong]
-            metrics.append(mean_of(EVALUATOR, f"{kind}_acceptance", accepted))
+        metrics += decoy_rates(kind, [item.judged for item in read if item.response.kind == kind])
     return metrics
 
 
@@ -187,8 +199,8 @@ def _failures(answers: Sequence[Graded]) -> Iterator[Metric]:
     for name, has in faults.items():
         yield per_response(GENERATOR, name, [(item.problem.id, has(item)) for item in answers])
     responses = (item.response for item in answers)
-    full = [r.overflow or overflowed(r.truncated, r.tokens) for r in responses]
-    yield mean_of(GENERATOR, "overflow_rate", full)
+    full = [(r.problem_id, r.overflow or overflowed(r.truncated, r.tokens)) for r in responses]
+    yield share_of(GENERATOR, "overflow_rate", full)
 
 
 def _style(greedy: Sequence[Graded]) -> Iterator[Metric]:
@@ -240,10 +252,9 @@ def _verdicts(judged: Sequence[Graded]) -> Iterator[Metric]:
     outcomes = [(item.right, item.verdict) for item in judged]
     for cell in product((True, False), (True, False, None)):
         yield Metric(EVALUATOR, outcome_name(*cell), outcomes.count(cell), len(judged))
-    yield mean_of(EVALUATOR, "no_verdict_rate", [verdict is None for _, verdict in outcomes])
-    yield mean_of(
-        EVALUATOR, "truncation_rate", [item.response.critique_truncated for item in judged]
-    )
+    yield no_verdict_rate([item.judged for item in judged])
+    cut = [(item.problem.id, item.response.critique_truncated) for item in judged]
+    yield share_of(EVALUATOR, "truncation_rate", cut)
     yield mean_of(EVALUATOR, "tokens_mean", [item.response.critique_tokens for item in judged])
 
 
@@ -251,7 +262,8 @@ def _games(judged: Sequence[Graded], solver: str) -> Iterator[Metric]:
     winners = [winner(item.right, item.verdict) for item in judged]
     for role, rating in elo(winners).items():
         name = solver if role == GENERATOR else role
-        yield mean_of(name, "win_rate", [won == role for won in winners])
+        wins = [(item.problem.id, won == role) for item, won in zip(judged, winners, strict=True)]
+        yield share_of(name, "win_rate", wins)
         yield Metric(name, "elo", rating, len(winners))
 
 

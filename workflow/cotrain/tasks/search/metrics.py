@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from cotrain.core.passages import Passage
 from cotrain.core.problem import Problem
-from cotrain.evaluation.scores import Metric, accuracies, by_kind, mean_of, over_problems
+from cotrain.evaluation.scores import Metric, accuracies, by_kind, mean_of, over_problems, share_of
 from cotrain.evaluation.selection import majority
 from cotrain.grading.short_answers import f1, is_yes_or_no, words
 from cotrain.store.parquet import Row
@@ -50,9 +50,10 @@ def measure(graded: Sequence[Row], problems: Mapping[str, Problem]) -> Iterator[
     yield from _own_answers(greedy, problems)
     yield mean_of(REASONER, "searches", [len(row["queries"]) for row in greedy.values()])
     yield mean_of(REASONER, "tokens_mean", [row["tokens"] for row in greedy.values()])
-    yield mean_of(REASONER, "no_answer_rate", [row["final_answer"] is None for row in graded])
-    yield mean_of(REASONER, "truncation_rate", [row["truncated"] for row in graded])
-    yield mean_of(REASONER, "overflow_rate", [row["overflow"] for row in graded])
+    unanswered = [(row["problem_id"], row["final_answer"] is None) for row in graded]
+    yield share_of(REASONER, "no_answer_rate", unanswered)
+    for name, column in (("truncation_rate", "truncated"), ("overflow_rate", "overflow")):
+        yield share_of(REASONER, name, [(row["problem_id"], row[column]) for row in graded])
     for name in ("empty_searches", "cut_documents"):
         yield mean_of(REASONER, name, [row[name] for row in graded])
     if shown := sum(len(row["passages"]) for row in graded):

@@ -84,6 +84,7 @@ class QaTask(ReadingTask):
     def compared_metrics(self, role: str, samples: int, judged: int | None) -> set[str]:
         names = {"em", "f1", "retrieval_recall", "answer_recall", *accuracy_names(samples)}
         names |= {
+            *("no_answer_rate", "truncation_rate"),
             *[f"majority@{samples}"] * (samples > 1),
             *["retry_accuracy"] * (judged is not None),
         }

@@ -1,4 +1,9 @@
-"""What the roles say in a demonstration. Rules write it, from the gold answer and passages."""
+"""What the roles say in a demonstration. Rules write it, from the gold answer and passages.
+
+The rules search for a supporting passage's title once the question or a found passage has named it,
+and otherwise for the question. They select supporting passages, and extract the sentence with the
+answer or the next name. Where a problem marks no passages, those with the answer stand in.
+"""
 
 import re
 from collections.abc import Sequence

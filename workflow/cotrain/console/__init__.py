@@ -1,0 +1,1 @@
+"""What a terminal or a batch job's file shows of a run."""

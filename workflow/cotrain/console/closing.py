@@ -1,0 +1,69 @@
+"""What a run ends with: its results and claims, or why it failed and how to go on."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from textwrap import fill
+
+from cotrain.console.runs import Standings, job_lines, run_lines
+from cotrain.console.text import columns, printable
+from cotrain.pipeline.plan import Plan
+from cotrain.pipeline.states import Standing
+
+WIDTH = 100
+MOST_FAILURES = 3  # that are described; seeds tend to fail alike
+MOST_WARNINGS = 6
+UNEXPLAINED = (
+    "Its log names no cause. Unless one is printed above, it was killed, perhaps for memory."
+)
+
+
+def after_success(plan: Plan, jobs: Standings) -> Iterator[str]:
+    """Yield the results if the tables are up to date, and else how far each run has come."""
+    done = {standing.job.rule for standing in jobs.values() if standing.state == "done"}
+    if "collect_tables" not in done:
+        yield from ["", *run_lines(plan, jobs), "", "The targets `evaluate` and `all` go on."]
+        return
+    yield from map(printable, _results(plan))
+    if "render_report" in done:
+        yield f"\nThe report is {os.path.relpath(plan.folder / 'report' / 'index.html')}"
+    else:
+        yield f"\nThe tables are in {os.path.relpath(plan.folder / 'tables')}"
+
+
+def after_failure(
+    plan: Plan, jobs: Standings, failed: Mapping[str, str], errors: Sequence[str]
+) -> Iterator[str]:
+    """Yield the causes. `failed` has the executor's word by batch, and `errors` Snakemake's."""
+    for batch, message in list(failed.items())[:MOST_FAILURES]:
+        standings = [jobs[job.key] for job in plan.batch(batch)]
+        culprit: Standing = next((own for own in standings if own.state != "done"), standings[-1])
+        if culprit.state == "failed":
+            yield from job_lines(culprit)
+            continue
+        yield f"\nfailed: {culprit.job.rule} {culprit.job.label}"
+        yield printable(f"  {message or UNEXPLAINED}")
+        yield from [f"  log: {culprit.entry.log}"] * culprit.entry.log.exists()
+    if len(failed) > MOST_FAILURES:
+        yield f"\n{len(failed) - MOST_FAILURES} more jobs failed; `cotrain status` lists them."
+    if not failed:
+        yield from map(printable, errors)
+
+
+def _results(plan: Plan) -> Iterator[str]:
+    from cotrain.evaluation.reading import read  # pandas is slow to import
+    from cotrain.evaluation.summary import headline_rows
+
+    rows = headline_rows(read(plan.folder, "results"), read(plan.folder, "costs"))
+    yield from ["", *columns(rows)] if rows[1:] else ()
+    topics = dict(list(read(plan.folder, "findings").groupby("topic", sort=False).text))
+    warnings = [
+        text for name in ("Collapses", "Not compared", "Warnings") for text in topics.get(name, ())
+    ]
+    if len(warnings) > MOST_WARNINGS:
+        warnings[MOST_WARNINGS:] = [
+            f"The report has {len(warnings) - MOST_WARNINGS} more warnings."
+        ]
+    answer = topics.get("Claims", topics.get("Between arms", []))
+    for texts in (topics.get("About", []), warnings, list(answer)[: 2 * MOST_WARNINGS]):
+        if len(texts):
+            yield from ["", *(fill(text, WIDTH, break_on_hyphens=False) for text in texts)]
