@@ -1,5 +1,4 @@
 # A small pretrained model through every stage on real data, on two CPU cores.
-# docs/results.md gives the measured figures.
 study: svamp
 seeds: [0]
 rounds: 2

@@ -19,9 +19,9 @@ def reasons(kind, wrong, right=()):
 @pytest.mark.parametrize(
     ("kind", "wrong", "right", "expected"),
     [
-        ("probe", [None] * 77 + [False] * 3, [], ["gave only 3 verdicts on 80 probes"]),
-        ("probe", [None] * 60 + [False] * 40, [], ["gave only 40 verdicts on 100 probes"]),
-        ("probe", [False] * 9, [], ["gave only 9 verdicts on 9 probes"]),
+        ("probe", [None] * 77 + [False] * 3, [], ["gave a verdict on only 3 of 80 probes"]),
+        ("probe", [None] * 60 + [False] * 40, [], ["gave a verdict on only 40 of 100 probes"]),
+        ("probe", [False] * 9, [], ["was tried on only 9 probes"]),
         ("probe", [False] * 80, [], []),
         ("probe", [True] * 9, [], []),  # nobody takes that for robustness
         ("planted", [False] * 40, [False] * 71, ["also refused 100% of the right responses"]),

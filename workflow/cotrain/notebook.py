@@ -42,9 +42,12 @@ def say(tag: str, text: str) -> None:
     show_html(f"<{tag}>{escape(text)}</{tag}>")
 
 
-def say_all(sentences: Sequence[str]) -> None:
+def say_all(sentences: Sequence[str], folded_under: str | None = None) -> None:
+    items = f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in sentences)}</ul>"
+    if folded_under:
+        items = f"<details><summary>{escape(folded_under)}</summary>{items}</details>"
     if len(sentences):
-        show_html(f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in sentences)}</ul>")
+        show_html(items)
 
 
 def show(table: pd.DataFrame, caption: str, name: str | None = None) -> None:

@@ -12,6 +12,7 @@ from cotrain.pipeline.states import Standing
 WIDTH = 100
 MOST_FAILURES = 3  # that are described; seeds tend to fail alike
 MOST_WARNINGS = 6
+MOST_COMPARISONS = 3  # that stand in for claims; the report has all
 UNEXPLAINED = (
     "Its log names no cause. Unless one is printed above, it was killed, perhaps for memory."
 )
@@ -63,7 +64,8 @@ def _results(plan: Plan) -> Iterator[str]:
         warnings[MOST_WARNINGS:] = [
             f"The report has {len(warnings) - MOST_WARNINGS} more warnings."
         ]
-    answer = topics.get("Claims", topics.get("Between arms", []))
-    for texts in (topics.get("About", []), warnings, list(answer)[: 2 * MOST_WARNINGS]):
+    answer = list(topics.get("Between arms", topics.get("Against the start", [])))
+    answer = topics.get("Claims", answer if len(answer) <= MOST_COMPARISONS else [])
+    for texts in (topics.get("About", []), warnings, answer):
         if len(texts):
             yield from ["", *(fill(text, WIDTH, break_on_hyphens=False) for text in texts)]

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from threading import Thread
 from typing import TextIO
@@ -81,7 +81,8 @@ class LiveView(ExitStack):
             if line.is_warning:
                 self.say(str(line))
         elapsed = timedelta(seconds=round(time.monotonic() - self._started))
-        self._live.update(progress_table(follower, elapsed, self._console.height), refresh=True)
+        with suppress(OSError):  # a result may reach a shared disk later than the news of it
+            self._live.update(progress_table(follower, elapsed, self._console.height), refresh=True)
 
     @contextmanager
     def _printing_above(self) -> Iterator[None]:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from cotrain.config.claims import Claim
 from cotrain.config.study import START
-from cotrain.evaluation.intervals import ALPHA, Interval, p_value
+from cotrain.evaluation.intervals import ALPHA, p_value
 from cotrain.evaluation.scores import GAIN, is_rate
+from cotrain.evaluation.summary import with_interval
 from cotrain.evaluation.tables import Comparison
 
 NAMES = ["arm", "baseline", "basis", "dataset", "role", "metric"]
@@ -54,11 +55,12 @@ def verdicts(claims: Sequence[Claim], table: pd.DataFrame) -> Iterator[str]:
         failure = _failure(claim, row.delta, p)
         text += f" does not hold: {failure}." if failure else " holds."
         if row.seeds:
-            delta, low, high = (scale * end for end in Interval(row.delta, row.low, row.high))
-            scope = f"{row.seeds} seeds" if row.seeds > 1 else "one set of weights for an arm"
+            size = with_interval(claim.metric, row.delta, row.low, row.high, "+")
+            scope = f"{row.seeds} seeds" if row.seeds > 1 else "one seed"
+            chance = "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
             text += (
-                f" The difference is {delta:+.3g}{unit} ({low:+.3g} to {high:+.3g}), over {scope}, "
-                f"with p = {p:.2g} after Holm's correction."
+                f" The difference is {size}{unit} over {scope}, "
+                f"with {chance} after Holm's correction."
             )
         yield text
 

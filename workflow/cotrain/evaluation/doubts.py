@@ -49,8 +49,10 @@ def doubts(metrics: pd.DataFrame) -> Iterator[Doubt]:
             verdicts = n * (1 - values.get(silent, 0))
             if metric == "false_accept_rate":  # the rate of no verdict covers right ones too
                 verdicts = n - values.get("wrong_no_verdict", n - verdicts)
-            if verdicts < max(FEW_VERDICTS, n / 2):
-                reason = f"gave only {verdicts:.0f} verdicts on {n:.0f} {judged}"
+            if n < FEW_VERDICTS:
+                reason = f"was tried on only {n:.0f} {judged}"
+            elif verdicts < max(FEW_VERDICTS, n / 2):
+                reason = f"gave a verdict on only {verdicts:.0f} of {n:.0f} {judged}"
             elif (refused := values.get(refusing, 0)) > 0.5:
                 reason = f"also refused {refused:.0%} of the right responses"
             else:
