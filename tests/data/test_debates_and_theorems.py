@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotrain.config.data import Columns
+from cotrain.config.data import Columns, Source
 from cotrain.core.problem import HIDDEN_TEXT
 from cotrain.data.parquet import read_problems
 from cotrain.data.theorems import binders_and_claim, negation, read_lean, split_theorem, tactics_of
 from cotrain.errors import UserError
 from cotrain.tasks.base import ReadOptions
 from cotrain.tasks.proofs.task import ProofTask
+from cotrain.tasks.sources import read_source
 from studies import folders, plan_of, run
 
 
@@ -139,3 +140,10 @@ def test_55_of_minif2fs_statements_need_no_mathlib(tmp_path):
     lean = {"header": 'notation "ℕ" => Nat\nnotation "ℤ" => Int', "skip_ill_formed": True}
     splits = prepared(tmp_path, shared("minif2f/Valid"), "proofs", lean=lean)
     assert sum(map(len, splits.values())) == 55
+
+
+@pytest.mark.parametrize("above", ["", "My theorems\n\n", "# Exported: today\n", "sep=;\n"])
+def test_a_table_of_theorems_may_have_a_title(tmp_path, above):
+    (tmp_path / "t.csv").write_text(f"{above}statement;proof\ntheorem a : 1 = 1 := by;rfl\n")
+    (problem,) = read_source(Source(source=str(tmp_path / "t.csv")), tmp_path, "proofs")["train"]
+    assert (problem.question, problem.solution) == (": 1 = 1", "rfl")

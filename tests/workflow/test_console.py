@@ -13,13 +13,18 @@ import pytest
 from rich.console import Console
 
 from cotrain.config.training import Phase, Train
+from cotrain.console.closing import after_failure
 from cotrain.console.following import Follower
 from cotrain.console.views import progress_table
 from cotrain.core.schedule import Schedule
+from cotrain.evaluation.summary import headline_rows, with_interval
+from cotrain.evaluation.tables import RESULT_COLUMNS
+from cotrain.pipeline.states import standings
 from cotrain.training.checkpoints import Position
 from cotrain.training.log import step_line
+from cotrain.training.step import Training
 from launch import BIN, cotrain
-from studies import keys, plan_of
+from studies import keys, plan_of, run
 
 SNAKEMAKES_WORDS = re.compile(r"Building DAG|jobid|Job stats|localrule|Using workflow")
 ONE_ROUND = ["--cores", "1", "--config", "rounds=1", "only_arms=grpo"]
@@ -70,7 +75,7 @@ def test_a_terminal_gets_a_live_table_with_the_jobs_own_text_above_it(results):
     command = [BIN / "cotrain", "run", "smoke", "train", *ONE_ROUND, reward]
     variables = os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "30"}
     options = {"cwd": results.parent, "env": variables, "stdin": subprocess.DEVNULL}
-    with subprocess.Popen(command, stdout=theirs, stderr=theirs, **options) as run:
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, **options) as process:
         os.close(theirs)
         screen = b""
         with suppress(OSError):  # once the other end is closed
@@ -78,7 +83,7 @@ def test_a_terminal_gets_a_live_table_with_the_jobs_own_text_above_it(results):
                 screen += more
     os.close(ours)
     text = re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", screen.decode())
-    assert run.returncode == 0 and b"\x1b[2K" in screen and not SNAKEMAKES_WORDS.search(text)
+    assert process.returncode == 0 and b"\x1b[2K" in screen and not SNAKEMAKES_WORDS.search(text)
     assert re.search(r"grpo +0 +[━╸╺ ]+0/1 +unknown", text) and "smoke: 0 of 1 jobs done" in text
     assert text.count("[b]mine") == 3 * 4 * 4 and "[train_round" not in text
     assert re.search(r"grpo +0 +1/1 +0/2 +none", text)
@@ -124,3 +129,46 @@ def test_a_steps_line_names_its_phase_and_who_learns():
 )
 def test_the_time_left_goes_by_the_budget_that_ends_first(budgets, last):
     assert Position(10, generated_tokens=50, flops=300).steps_paid_for(Train(**budgets)) == last
+
+
+def test_an_earlier_runs_traceback_is_not_given_as_the_cause(results, monkeypatch):
+    plan = plan_of(results, only_arms=["grpo"], rounds=1)
+    monkeypatch.setattr(Training, "learn", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run(plan)
+    (key,) = keys(plan, "train_round")
+    follower = Follower(plan, [key], [key])
+    follower.end(key, has_failed=True)
+    ending = "\n".join(after_failure(follower, standings(plan), {key: "No such partition."}, []))
+    assert "No such partition." in ending and "ZeroDivisionError" not in ending
+
+
+@pytest.mark.parametrize(
+    ("metric", "values", "text"),
+    [
+        ("accuracy", (0.5, 0.4004, 0.6), "50.0 (40.0 to 60.0)"),
+        ("reward", (105.44, 0.012345, 1234.4), "105.4 (0.0123 to 1,234)"),
+    ],
+)
+def test_figures_keep_their_digits(metric, values, text):
+    assert with_interval(metric, *values) == text
+
+
+def test_a_study_of_evaluators_ends_with_theirs_and_a_reward_keeps_to_one_role():
+    rows = [
+        ("a", n, "d", "test", role, metric, value + n / 10, 0, 1, 1, 9)
+        for n in (0, 1)
+        for role, metric, value in (
+            ("generator", "reward", 2),
+            ("reviser", "reward", 7),
+            ("evaluator", "balanced_accuracy", 0.5),
+        )
+    ]
+    costs = pd.DataFrame(
+        {"arm": "a", "round": 1, "step": 3, "generated_tokens": 0, "flops": [1, None]}
+    )
+    _, *shown = headline_rows(pd.DataFrame(rows, columns=RESULT_COLUMNS), costs)
+    assert [row[1:4] + row[6:] for row in shown] == [
+        ["greedy reward", "2", "2.1 (0 to 1)", "unknown"],
+        ["evaluator's balanced accuracy, %", "50.0", "60.0 (0.0 to 100.0)", "unknown"],
+    ]

@@ -91,6 +91,9 @@ def test_a_study_is_found_by_its_name_and_its_folder(tmp_path):
     shutil.copy(mine, "other.yaml")
     with pytest.raises(UserError, match=r"other\.yaml and study\.yaml are both 'mine'"):
         find_study("mine")
+    shutil.copy(SMOKE, "other.yaml")  # which a run of the shipped one would write over
+    with pytest.raises(UserError, match="are both 'smoke'"):
+        find_study("smoke")
 
 
 def test_init_writes_a_study_that_runs_and_a_profile_that_is_used(tmp_path, monkeypatch):

@@ -161,7 +161,7 @@ def compare(
     output: Annotated[Path | None, Option("--output", "-o", help="A new CSV file.")] = None,
 ) -> None:
     """Compare two studies' arms on test problems, paired where the problems are the same."""
-    from cotrain.commands.compare import compare, described, write_csv
+    from cotrain.commands.compare import cautions, compare, described, write_csv
     from cotrain.commands.stored import stored_plan
     from cotrain.pipeline.rerun import Selection
 
@@ -171,7 +171,7 @@ def compare(
     table = compare(ours, theirs, arm, baseline)
     if output:
         write_csv(table, output)
-    print(*described(table), sep="\n")
+    print(*described(table), *dict.fromkeys([*cautions(ours), *cautions(theirs)]), sep="\n")
 
 
 @app.command()

@@ -13,7 +13,7 @@ from IPython.display import HTML, display
 from cotrain.evaluation.parts import is_task_type
 from cotrain.evaluation.reading import REPORT_VARIABLE
 from cotrain.evaluation.reading import read as read
-from cotrain.evaluation.summary import with_interval
+from cotrain.evaluation.summary import number, with_interval
 from cotrain.store.parquet import read_table
 
 MEASURE = ["arm", "round", "dataset", "split", "role", "metric"]
@@ -87,7 +87,7 @@ def cells(
 def figures(rows: pd.DataFrame, usual_n: float | None = None) -> list[str]:
     """Write rows of `measured` with their intervals, and with any `n` but the usual one."""
     return [
-        (with_interval(r.metric, r.value, r.low, r.high) if pd.notna(r.low) else f"{r.value:.3g}")
+        (with_interval(r.metric, r.value, r.low, r.high) if pd.notna(r.low) else number(r.value))
         + f", n = {r.n:,.0f}" * bool(r.n != usual_n)
         for r in rows.itertuples()
     ]

@@ -13,9 +13,9 @@ from cotrain.core.rewards import is_reward
 from cotrain.core.tags import EVALUATOR
 from cotrain.data.spreadsheet import as_text
 from cotrain.errors import UserError
-from cotrain.evaluation.scores import HEADLINES
+from cotrain.evaluation.reading import read
 from cotrain.evaluation.sheets import Sheet
-from cotrain.evaluation.summary import with_interval
+from cotrain.evaluation.summary import CAUTIONS, TITLES, with_interval
 from cotrain.evaluation.tables import sheets_of
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.reconcile import outdated
@@ -42,6 +42,7 @@ class Result:
     metric: str
     meaning: object  # what a reward computes
     sheet: Sheet
+    seeds: int  # that differ in their weights
 
 
 def compare(ours: Plan, theirs: Plan, arm: str | None, baseline: str | None) -> pd.DataFrame:
@@ -58,7 +59,7 @@ def compare(ours: Plan, theirs: Plan, arm: str | None, baseline: str | None) -> 
         else:
             continue
         names = own.name, other.name, own.dataset, own.metric
-        seeds = len(own.sheet.scores), len(other.sheet.scores)
+        seeds = own.seeds, other.seeds
         rows.append((*names, *interval, str(is_paired).lower(), problems, *seeds))
     if not rows:
         raise UserError(
@@ -80,6 +81,14 @@ def described(table: pd.DataFrame) -> Iterator[str]:
     yield "\nEach arm is at its last round, whatever that cost. Rates are in points."
     if 1 in {*table.seeds, *table.baseline_seeds}:
         yield "With one seed, an interval does not cover how that arm's training varies."
+
+
+def cautions(plan: Plan) -> Iterator[str]:
+    """Yield what the study's own findings say against taking its results at face value."""
+    if (plan.folder / "tables" / "findings.csv").exists():
+        findings = read(plan.folder, "findings")
+        for text in findings.text[findings.topic.isin(CAUTIONS)]:
+            yield printable(f"In {plan.study}: {text}")
 
 
 def write_csv(table: pd.DataFrame, file: Path) -> None:
@@ -120,10 +129,11 @@ def _on_set(plan: Plan, ends: list[Snapshot], name: str) -> Iterator[Result]:
         .assign(arm=s.arm, seed=s.seed, round=s.round)
         for s in ends
     )
-    scores = scores[scores.metric.isin(HEADLINES) & (scores.role != EVALUATOR)]
+    scores = scores[scores.metric.isin(TITLES) & (scores.role != EVALUATOR)]
     scores = scores.assign(problem_id=scores.problem_id.map(contents))
+    seeds = len({str(s.policies) for s in ends if s.round == last.round})
     for (role, metric), rows in scores.groupby(["role", "metric"], sort=False):
         meaning = meanings_of(spec.rewards[role])["reward"] if is_reward(metric) else None
         if sheet := sheets_of(rows).get((last.arm, last.round)):
             dataset = name.removesuffix("-test")
-            yield Result(f"{plan.study}/{last.arm}", dataset, metric, meaning, sheet)
+            yield Result(f"{plan.study}/{last.arm}", dataset, metric, meaning, sheet, seeds)

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from textwrap import fill
 
+from cotrain.console.following import Follower
 from cotrain.console.runs import Standings, job_lines, run_lines
 from cotrain.console.text import columns, printable
 from cotrain.pipeline.plan import Plan
-from cotrain.pipeline.states import Standing
 
 WIDTH = 100
 MOST_FAILURES = 3  # that are described; seeds tend to fail alike
@@ -32,40 +32,39 @@ def after_success(plan: Plan, jobs: Standings) -> Iterator[str]:
 
 
 def after_failure(
-    plan: Plan, jobs: Standings, failed: Mapping[str, str], errors: Sequence[str]
+    follower: Follower, jobs: Standings, failed: Mapping[str, str], errors: Sequence[str]
 ) -> Iterator[str]:
     """Yield the causes. `failed` has the executor's word by batch, and `errors` Snakemake's."""
+    yield from map(printable, errors)
     for batch, message in list(failed.items())[:MOST_FAILURES]:
-        standings = [jobs[job.key] for job in plan.batch(batch)]
-        culprit: Standing = next((own for own in standings if own.state != "done"), standings[-1])
-        if culprit.state == "failed":
+        standings = [jobs[job.key] for job in follower.plan.batch(batch)]
+        culprit = next((own for own in standings if own.state != "done"), standings[-1])
+        has_logged = culprit.job.key in follower.have_logged
+        if culprit.state == "failed" and (has_logged or culprit.entry.refusal.exists()):
             yield from job_lines(culprit)
-            continue
-        yield f"\nfailed: {culprit.job.rule} {culprit.job.label}"
-        yield printable(f"  {message or UNEXPLAINED}")
-        yield from [f"  log: {culprit.entry.log}"] * culprit.entry.log.exists()
+        else:
+            yield f"\nfailed: {culprit.job.rule} {culprit.job.label}"
+            yield from [f"  log: {culprit.entry.log}"] * has_logged
+            message = message or UNEXPLAINED
+        yield from [printable(f"  {message}")] * bool(message)
     if len(failed) > MOST_FAILURES:
         yield f"\n{len(failed) - MOST_FAILURES} more jobs failed; `cotrain status` lists them."
-    if not failed:
-        yield from map(printable, errors)
 
 
 def _results(plan: Plan) -> Iterator[str]:
     from cotrain.evaluation.reading import read  # pandas is slow to import
-    from cotrain.evaluation.summary import headline_rows
+    from cotrain.evaluation.summary import CAUTIONS, headline_rows
 
     rows = headline_rows(read(plan.folder, "results"), read(plan.folder, "costs"))
     yield from ["", *columns(rows)] if rows[1:] else ()
     topics = dict(list(read(plan.folder, "findings").groupby("topic", sort=False).text))
-    warnings = [
-        text for name in ("Collapses", "Not compared", "Warnings") for text in topics.get(name, ())
-    ]
+    warnings = [text for name in (*CAUTIONS, "Warnings") for text in topics.get(name, ())]
     if len(warnings) > MOST_WARNINGS:
         warnings[MOST_WARNINGS:] = [
             f"The report has {len(warnings) - MOST_WARNINGS} more warnings."
         ]
     answer = list(topics.get("Between arms", topics.get("Against the start", [])))
     answer = topics.get("Claims", answer if len(answer) <= MOST_COMPARISONS else [])
-    for texts in (topics.get("About", []), warnings, answer):
+    for texts in (list(topics["Scope"])[:1], warnings, topics.get("About", []), answer):
         if len(texts):
             yield from ["", *(fill(text, WIDTH, break_on_hyphens=False) for text in texts)]

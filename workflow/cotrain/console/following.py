@@ -38,6 +38,7 @@ class Follower:
         self.plan, self.due = plan, due
         self.jobs: dict[str, Standing] = {}
         self.submitted: set[str] = set()
+        self.have_logged: set[str] = set()  # in this run; the others' logs are an earlier one's
         self._seen = {key: plan.entry(key).attempt.log_lines() for key in due}
         for key in plan.jobs:
             self._set(key, "waiting" if key in pending else "done")
@@ -77,6 +78,7 @@ class Follower:
         known = len(
             list(takewhile(lambda pair: pair[0] == pair[1], zip(lines, seen, strict=False)))
         )
+        self.have_logged |= {job.key} if lines[known:] else set()
         dated = ((line, _TIME.match(line)) for line in lines[known:])  # unlike a traceback's
         found = (Line(job, line[at.end() :], last_reading([line])) for line, at in dated if at)
         return [line for line in found if line.text != FAILED]

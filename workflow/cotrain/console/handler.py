@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,10 @@ from cotrain.pipeline.states import standings
 from cotrain.progress import FOLLOWED_VARIABLE
 
 SECONDS_BETWEEN_LOOKS = 1
+# Snakemake's errors that only say that a job has failed.
+AFTER_ANY_FAILED_JOB = re.compile(
+    "CalledProcessError|Exiting because a job execution failed|At least one job did not complete"
+)
 
 
 class LogHandler(LogHandlerBase):
@@ -55,7 +60,9 @@ class LogHandler(LogHandlerBase):
                 if batch := self._batches.get(facts.get("job_id", facts.get("jobid", -1))):
                     self._end(follower, batch, event == LogEvent.JOB_ERROR, facts)
             elif record.levelno >= logging.ERROR:
-                self._held.append(record)
+                self._held += [] if AFTER_ANY_FAILED_JOB.search(record.getMessage()) else [record]
+            elif record.levelno >= logging.WARNING and _is_a_plugins(record) and self._view:
+                self._view.say(record.getMessage().strip())
 
     def _end(
         self, follower: Follower, batch: str, has_failed: bool, facts: dict[str, object]
@@ -113,6 +120,11 @@ class LogHandler(LogHandlerBase):
         if has_succeeded:
             yield from after_success(plan, jobs)
             return
-        yield from after_failure(plan, jobs, self._failed, held)
+        yield from after_failure(self._follower, jobs, self._failed, held)
         yield from (f"\nSnakemake's log is {log}" for log in self.snakemakes_logs)
         yield f"Finished work is kept. To go on, run: {command}"
+
+
+def _is_a_plugins(record: logging.LogRecord) -> bool:
+    """Return whether it comes from an executor, whose warnings are about the user's cluster."""
+    return "snakemake_executor_plugin_" in record.pathname

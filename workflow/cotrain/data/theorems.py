@@ -10,6 +10,7 @@ from cotrain.data.table import Table, table_of
 from cotrain.errors import UserError
 from cotrain.text.files import TextFile
 
+STATEMENT_COLUMNS = ("formal_statement", "statement", "theorem")
 _COMMENT = re.compile(r"/-.*?-/|--[^\n]*", re.DOTALL)
 _MODIFIERS = r"(?:@\[[^\]]*\]\s*|(?:private|protected|public|noncomputable|nonrec)\s+)*"
 _DECLARATION = re.compile(

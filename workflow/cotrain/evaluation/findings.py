@@ -43,6 +43,7 @@ class Findings:
             "About": iter(filter(None, [self.description])),
             "Scope": self._scope(),
             "Claims": iter(self.claims),
+            "Not held out": self._not_held_out(),
             "Collapses": self._collapses(),
             "Not compared": self._not_compared(),
             "Warnings": self._warnings(),
@@ -78,11 +79,6 @@ class Findings:
             )
             if len(once) < len(self._arms):
                 yield f"Each other arm was trained with {seeds} seeds, which its intervals cover."
-        for arm, dataset in self.test_questions.items():
-            yield (
-                f"{arm} trained on the test questions of {dataset}, without their answers, so its "
-                "results there do not show how it does on new questions."
-            )
         if 0 < self.worlds < seeds:
             shared = "one lab model" if self.worlds == 1 else f"{self.worlds} worlds of the lab"
             yield f"The seeds share {shared}, and the intervals cover no other."
@@ -92,6 +88,13 @@ class Findings:
         )
         if any(map(is_reward, self.comparisons.metric)):
             yield "Rewards are in their own units, and compared only between arms with the same."
+
+    def _not_held_out(self) -> Iterator[str]:
+        for arm, dataset in self.test_questions.items():
+            yield (
+                f"{arm} trained on the test questions of {dataset}, without their answers, so its "
+                "results there do not show how it does on new questions."
+            )
 
     def _collapses(self) -> Iterator[str]:
         for arm, rows in self.runs.groupby("arm", sort=False) if self.runs is not None else ():

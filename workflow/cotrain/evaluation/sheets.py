@@ -69,9 +69,9 @@ class Sheet:
         shared = self.scores.columns.intersection(other.scores.columns)
         ours, theirs = (replace(own, scores=own.scores[shared]) for own in (self, other))
         if ours.scores.index.equals(theirs.scores.index):
-            return ours.minus(theirs)
+            return ours.minus(theirs, same_responses=True)
         means = [replace(own, scores=own.scores.mean().to_frame().T) for own in (ours, theirs)]
-        delta, low, high = means[0].minus(means[1])
+        delta, low, high = means[0].minus(means[1], same_responses=True)
         spreads = [seed_margin(own.scores.to_numpy()) for own in (ours, theirs)]
         below, above = (math.hypot(side, *spreads) for side in (delta - low, high - delta))
         return ours._with_collapses(Interval(delta, delta - below, delta + above), theirs, ALPHA)

@@ -1,5 +1,6 @@
 """The few figures that a run ends with, and that the report opens with."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +23,8 @@ TITLES = {
     "agreement": "agreement among its answers",
 }
 IN_AN_ENVIRONMENT = {"accuracy": "greedy success", "sampled_accuracy": "sampled success"}
+JUDGING = {"balanced_accuracy": "evaluator's balanced accuracy"}
+CAUTIONS = ("Not held out", "Collapses", "Not compared")  # topics of the findings
 FAIREST_BASIS = ("compute", "tokens", "steps")
 
 
@@ -30,34 +33,62 @@ def titles_of(table: pd.DataFrame) -> dict[str, str]:
     return TITLES | (IN_AN_ENVIRONMENT if (table.role == EXECUTOR).any() else {})
 
 
+def number(value: float, sign: str = "") -> str:
+    """Write a value in its own units, with at least three digits and without a needless power."""
+    if math.isnan(value):
+        return "unknown"
+    size = abs(value)
+    return (
+        f"{value:{sign}{'.3g' if size < 100 or size >= 1e7 else '.1f' if size < 1e3 else ',.0f'}}"
+    )
+
+
 def with_interval(metric: str, value: float, low: float, high: float, sign: str = "") -> str:
     """Write a rate in percent, and all else in its own units. `sign` is "+" for a difference."""
-    scale, digits = (100, ".1f") if is_rate(metric.removesuffix(GAIN)) else (1, ".3g")
-    value_, low_, high_ = (f"{scale * part:{sign}{digits}}" for part in (value, low, high))
-    return f"{value_} ({low_} to {high_})"
+    in_percent = is_rate(metric.removesuffix(GAIN))
+    parts = (f"{100 * x:{sign}.1f}" if in_percent else number(x, sign) for x in (value, low, high))
+    return "{} ({} to {})".format(*parts)
+
+
+def of_first_roles(table: pd.DataFrame) -> pd.DataFrame:
+    """Where several roles of an arm have one metric, such as a reward, keep the first's rows."""
+    return table[table.role == table.groupby(["arm", "metric"]).role.transform("first")]
+
+
+def mean_costs(costs: pd.DataFrame) -> pd.DataFrame:
+    """Return the costs by arm and round. If one seed's is unknown, so is the mean."""
+    rounds = costs.groupby(["arm", "round"], sort=False)
+    return rounds[["step", "generated_tokens", "flops"]].mean(skipna=False)
 
 
 def headline(results: pd.DataFrame) -> pd.DataFrame:
-    """Return each arm's test rows of its main metric, on the first data set that has one."""
-    test = results[(results.split == "test") & (results.role != EVALUATOR)]
-    parts = [test[:0]]
-    for _, rows in test[test.metric.isin(TITLES)].groupby("arm", sort=False):
-        own = rows[rows.dataset == rows.dataset.iloc[0]]
-        parts.append(own[own.metric == min(own.metric, key=list(TITLES).index)])
+    """Return each arm's test rows of its main metric, on the first data set that has one.
+
+    If every arm has an evaluator, the study may be about those, so their rows follow.
+    """
+    test = results[results.split == "test"]
+    judging = test[(test.role == EVALUATOR) & test.metric.isin(JUDGING)]
+    others = of_first_roles(test[(test.role != EVALUATOR) & test.metric.isin(TITLES)])
+    parts, order = [test[:0]], [*TITLES, *JUDGING]
+    for table in [others, *[judging] * (set(judging.arm) == set(results.arm))]:
+        for _, rows in table.groupby("arm", sort=False):
+            own = rows[rows.dataset == rows.dataset.iloc[0]]
+            parts.append(own[own.metric == min(own.metric, key=order.index)])
     return pd.concat(parts)
 
 
 def headline_rows(results: pd.DataFrame, costs: pd.DataFrame) -> list[list[str]]:
     """Return a table of text with each arm's start, end and costs, under a row of headings."""
-    spent = costs.groupby(["arm", "round"])[["step", "generated_tokens", "flops"]].mean()
+    spent, titles = mean_costs(costs), titles_of(results) | JUDGING
     rows = [["arm", "on test problems", "start", "end (95% interval)", "n", "steps", "FLOPs"]]
-    for arm, own in headline(results).groupby("arm", sort=False):
+    for (arm, metric), own in headline(results).groupby(["arm", "metric"], sort=False):
         first, last = own.iloc[0], own.iloc[-1]
-        start, end = (with_interval(r.metric, r.value, r.low, r.high) for r in (first, last))
+        start, end = (with_interval(metric, r.value, r.low, r.high) for r in (first, last))
+        start = start.split()[0] if first["round"] == 0 else ""
         steps, _, flops = spent.loc[arm, last["round"]]
-        title = titles_of(results)[last.metric] + ", %" * is_rate(last.metric)
         n = f"{last.problems}" + f" × {last.seeds} seeds" * int(last.seeds > 1)
-        rows.append([arm, title, start.split()[0], end, n, f"{steps:.0f}", f"{flops:.2g}"])
+        title = titles[metric] + ", %" * is_rate(metric)
+        rows.append([arm, title, start, end, n, f"{steps:.0f}", number(flops)])
     return rows
 
 
@@ -72,7 +103,7 @@ def main_differences(
 
 def _against_first(results: pd.DataFrame, comparisons: pd.DataFrame) -> Iterator[Any]:
     test, first = comparisons[comparisons.split == "test"], results.arm.iloc[0]
-    for main in headline(results).drop_duplicates("arm").itertuples():
+    for main in headline(results).drop_duplicates(["arm", "metric"]).itertuples():
         own = test[(test.arm == main.arm) & (test.dataset == main.dataset)]
         own = own[(own.metric == main.metric) & (own.role == main.role)]
         ranked = (

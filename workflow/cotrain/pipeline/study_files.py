@@ -1,6 +1,6 @@
 """The study that a command means: a file, a shipped one by name, or the demo."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from cotrain.config.load import load_study, parse_overrides
@@ -32,26 +32,20 @@ def find_study(name: str | Path | None) -> Path:
     known |= {Path(long).name: file for long, file in known.items()}
     # Not `tango.yaml`, which more likely means a file of the user's that is not there.
     by_path = {str(file.relative_to(bundle())): file for file in known.values()}
-    if file := (known | by_path).get(str(name or DEMO)):
-        return file
-    if Path(str(name)).suffix in (".yaml", ".yml", ".json"):
+    if Path(str(name)).suffix in (".yaml", ".yml", ".json") and str(name) not in by_path:
         raise UserError(f"there is no study file {name}")
-    if file := _file_of_results(Path(str(name)).expanduser(), shipped_studies().values()):
-        return file
-    raise UserError(
-        f"'{name}' is no file, no shipped study and no study here; {suggest(str(name), known)}"
-    )
-
-
-def _file_of_results(named: Path, shipped: Iterable[Path]) -> Path | None:
-    """Return the file in this folder, or else the shipped one, whose results have this name."""
-    for files in (sorted([*Path().glob("*.yaml"), *Path().glob("*.yml")]), shipped):
-        found = [file for file in files if _writes_to(file, named)]
-        if len(found) > 1:
-            raise UserError(f"{' and '.join(map(str, found))} are both '{named}'; name one file")
-        if found:
-            return found[0]
-    return None
+    named = Path(str(name or DEMO)).expanduser()
+    here = sorted([*Path().glob("*.yaml"), *Path().glob("*.yml")]) if name else []
+    found = [file for file in here if _writes_to(file, named)]
+    if shipped := (known | by_path).get(str(name or DEMO)):
+        found.append(shipped)
+    found = found or [file for file in shipped_studies().values() if _writes_to(file, named)]
+    if len(files := dict.fromkeys(file.resolve() for file in found)) > 1:
+        raise UserError(f"{' and '.join(map(str, found))} are both '{name}'; name one file")
+    if not files:
+        hint = suggest(str(name), known)
+        raise UserError(f"'{name}' is no file, no shipped study and no study here; {hint}")
+    return found[0]
 
 
 def _writes_to(file: Path, named: Path) -> bool:

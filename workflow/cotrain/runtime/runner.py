@@ -163,9 +163,8 @@ def _compute(job: Job, context: Context) -> None:
         try:
             _run_stage(job, context)
         except Exception:
-            file.handle(
-                logging.makeLogRecord({"msg": f"{FAILED}\n{redact(traceback.format_exc())}"})
-            )
+            text = f"{FAILED}\n{redact(traceback.format_exc())}"
+            file.handle(logging.makeLogRecord({"msg": text, "levelno": logging.INFO}))
             raise
 
 
@@ -195,7 +194,7 @@ class _Line(logging.Formatter):
         self._label = label
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        mark = WARNING * (record.levelno == logging.WARNING)
+        mark = WARNING * (record.levelno >= logging.WARNING)
         return f"{self._label or self.formatTime(record)} {mark}{record.message}"
 
 

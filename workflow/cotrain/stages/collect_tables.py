@@ -17,6 +17,7 @@ from cotrain.evaluation.responses import ANSWERS
 from cotrain.evaluation.runs import run_table
 from cotrain.evaluation.scores import Metric, problem_rows, total_rows
 from cotrain.evaluation.skill import skill_table
+from cotrain.evaluation.summary import mean_costs
 from cotrain.evaluation.tables import (
     ON_START,
     Measured,
@@ -222,11 +223,9 @@ def _positions(plan: Plan, measurements: Sequence[Measurement]) -> pd.DataFrame:
 
 
 def _spending(positions: pd.DataFrame) -> Spending:
-    """Return each arm's mean costs after each round. If one seed's is unknown, so is the mean."""
+    """Return each arm's mean costs after each round."""
     columns = {"steps": "step", "tokens": "generated_tokens", "compute": "flops"}
-    rounds = positions.groupby(["arm", "round"], sort=False)
-    means = rounds[list(columns.values())].agg(lambda costs: costs.mean(skipna=False))
-    by_arm = means.groupby("arm", sort=False)
+    by_arm = mean_costs(positions).groupby("arm", sort=False)
     return {basis: by_arm[column].agg(list).to_dict() for basis, column in columns.items()}
 
 

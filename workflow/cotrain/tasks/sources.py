@@ -16,7 +16,7 @@ from cotrain.data.pairs import CHOSEN
 from cotrain.data.sft_files import MESSAGES
 from cotrain.data.sources import source_tables
 from cotrain.data.table import QUESTION, Table, find_column
-from cotrain.data.theorems import is_lean
+from cotrain.data.theorems import STATEMENT_COLUMNS, is_lean
 from cotrain.errors import UserError
 from cotrain.tasks.answers.math import MathTask
 from cotrain.tasks.answers.reading import ReadingTask
@@ -76,6 +76,7 @@ def read_source(
     layout = layout or ("proofs" if is_lean(Path(source.source)) else None)
     layouts: list[FileLayout] = [layout] if layout else ["problems", "reading", "qa"]
     expected = (*named_columns(columns), *CHOICE_HEADER, *PROGRAM_HEADER, CHOSEN, MESSAGES)
+    expected += (*STATEMENT_COLUMNS, "proof") if layout == "proofs" else ()
     kinds = [catalogue_kind(own, source.source) for own in layouts]
     tables = source_tables(source, downloads, kinds, expected, skipped, test_only)
     layout = "problems" if name and layout == "verbatim" else layout

@@ -13,7 +13,7 @@ from cotrain.core.tags import GENERATOR, OPENING
 from cotrain.data.cells import exact_text
 from cotrain.data.columns import find_layout, read_rows
 from cotrain.data.table import ID, Row, Table
-from cotrain.data.theorems import after_by, split_theorem
+from cotrain.data.theorems import STATEMENT_COLUMNS, after_by, split_theorem
 from cotrain.errors import UserError
 from cotrain.lean.checker import Checker, checker_for
 from cotrain.lean.installation import find_lean
@@ -55,7 +55,7 @@ class ProofTask(TextTask):
     def problems(table: Table, options: ReadOptions) -> list[Problem]:
         layout = find_layout(
             *(table, options.columns, ()),
-            question_names=("formal_statement", "statement", "theorem"),
+            question_names=STATEMENT_COLUMNS,
             solution_names=("formal_proof", "proof"),
             id_names=(*ID, "name"),
         )
