@@ -9,13 +9,18 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+from cotrain.commands.cast import cast_of_study
 from cotrain.core.conversation import Conversation
 from cotrain.core.play import play_all
 from cotrain.core.problem import Problem
 from cotrain.core.roles import Prompt, Role, column_slots
 from cotrain.core.weights import Weights
+from cotrain.data.parquet import read_problems
 from cotrain.engines.models import ModelLoader
 from cotrain.engines.sampling.local import TransformersSampler
+from cotrain.pipeline.planner import make_plan
+from cotrain.pipeline.rerun import Selection
+from cotrain.pipeline.study_files import open_study
 from cotrain.store.parquet import read_rows
 from scripted import ScriptedSampler, played_turns
 from studies import folders, plan_of, run
@@ -98,6 +103,25 @@ def test_a_chat_and_its_columns_reach_training_and_evaluation(tmp_path, model_fo
     run(plan, through="evaluate")
     for row in read_rows(folders(plan, "train_round")[0] / "rollouts.parquet"):
         assert re.fullmatch(r"User: 1 \+ 1\n\nAssistant: is 2\n\na: \d+ \+ 1 ok ", row["prompt"])
+
+
+def test_plain_questions_go_through_the_template_after_training_on_chats(tmp_path, model_folder):
+    rows = [{"prompt": [{"role": "user", "content": f"{n} + 1"}], "answer": "1"} for n in range(20)]
+    (tmp_path / "chats.json").write_text(json.dumps(rows))
+    (tmp_path / "plain.csv").write_text("question,answer\n1 - 1,0\n")
+    study = {
+        "study": "chats",
+        "results_dir": str(tmp_path),
+        "data": {"source": str(tmp_path / "chats.json")},
+        "policy": {"model": str(model_folder)},
+        "arms": {"base": {"method": "sft"}},
+        "evaluation": {"datasets": {"plain": {"source": str(tmp_path / "plain.csv")}}},
+    }
+    (file := tmp_path / "study.json").write_text(json.dumps(study))
+    run(plan := make_plan(*open_study(file, [])), through="data")
+    (problem,) = read_problems(folders(plan, "prepare_data")[1] / "test.parquet")
+    assert problem.is_chat
+    assert cast_of_study(file, [], Selection()).roles["generator"].prompt.chat
 
 
 def test_which_braces_may_name_a_column():

@@ -3,9 +3,11 @@
 import os
 import pty
 import re
+import signal
 import subprocess
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -23,7 +25,7 @@ from cotrain.pipeline.states import standings
 from cotrain.training.checkpoints import Position
 from cotrain.training.log import step_line
 from cotrain.training.step import Training
-from launch import BIN, cotrain
+from launch import BIN, cotrain, running, wait_for
 from studies import keys, plan_of, run
 
 SNAKEMAKES_WORDS = re.compile(r"Building DAG|jobid|Job stats|localrule|Using workflow")
@@ -42,7 +44,7 @@ def test_a_file_gets_plain_lines_and_then_the_results_and_claims(results):
     assert "\x1b" not in output and not SNAKEMAKES_WORDS.search(output)
     (log,) = folder.glob(".snakemake/log/*.log")
     assert "Building DAG" in log.read_text()
-    figures = r"accuracy \d+%, reward [\d.]+, length \d+, truncated \d+%, KL [\d.e-]+"
+    figures = r"accuracy [\d.]+, reward [\d.]+, length \d+, truncated \d+%, KL [\d.e-]+"
     step = r"(?m)^\[train_round grpo seed 0 round 1\] step 3/3, .*; training, generator learns; "
     step += f"generator: {figures}$"
     assert len(re.findall(step, output)) == 1
@@ -64,9 +66,22 @@ def test_a_failure_ends_with_its_cause_its_log_and_the_command(results, body, ca
     arguments = ["run", "smoke", "train", *ONE_ROUND, with_reward(results.parent, body)]
     output = cotrain(results.parent, *arguments, succeeds=False)
     ending = output.rpartition("\nfailed: train_round grpo seed 0 round 1")[2]
-    assert cause in ending and not SNAKEMAKES_WORDS.search(output)
+    assert "Traceback" not in output and cause in ending and not SNAKEMAKES_WORDS.search(output)
     assert Path(re.search("  log: (.*)", ending)[1]).is_file()
     assert ending.endswith(f"run: cotrain {' '.join(arguments[:-1])} '{arguments[-1]}'\n")
+
+
+def test_an_interrupted_run_says_so_and_blames_no_job(results):
+    reward = with_reward(results.parent, "open('began', 'w'); __import__('time').sleep(600)")
+    command = [BIN / "cotrain", "run", "smoke", "train", *ONE_ROUND, reward]
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with running(command, results.parent, "run.log", preexec_fn=as_in_a_terminal) as process:
+        wait_for((results.parent / "began").exists, process)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait() == 1
+    output = (results.parent / "run.log").read_text()
+    assert "The run was interrupted.\nFinished work is kept." in output
+    assert "Traceback" not in output and "memory" not in output
 
 
 def test_a_terminal_gets_a_live_table_with_the_jobs_own_text_above_it(results):
@@ -113,7 +128,7 @@ def test_a_steps_line_names_its_phase_and_who_learns():
     }
     rows = [{"role": r, "metric": m, "value": v} for r in figures for m, v in figures[r].items()]
     assert step_line("warm-up 1/2", rows) == (
-        "warm-up 1/2, scorer learns; generator: accuracy 25%, reward 0, length 7, truncated 50%; "
+        "warm-up 1/2, scorer learns; generator: accuracy 0.25, reward 0, length 7, truncated 50%; "
         "scorer: loss 0.693, KL 0.012"
     )
 

@@ -10,7 +10,8 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from typer.testing import CliRunner
 
-from cotrain.cli import app, with_one_form_of_config
+from cotrain.cli import app
+from cotrain.commands.flags import with_lists_in_one_form
 from cotrain.commands.run import split_arguments
 from cotrain.errors import UserError
 from cotrain.pipeline.history import note_start
@@ -74,11 +75,14 @@ def test_an_unknown_study_is_named(given, named):
         ("run --config a=1 s --resources gpu=2", "run s --resources gpu=2 --config a=1"),
         ("status --config a=1 b=2 s", "status s --config=a=1 --config=b=2"),
         ("try --config=a=1 --config oops", "try --config=a=1 --config=oops"),
+        ("try --configfile a b.yaml -x", "try -x --configfile=a --configfile=b.yaml"),
+        ("generate --configfile a q.csv", "generate q.csv --configfile=a"),
+        ("run --configfile a b --configfile c -n", "run -n --configfile a b c"),
         ("data a=b.csv", "data a=b.csv"),
     ],
 )
 def test_all_commands_take_overrides_in_both_forms(given, passed):
-    assert with_one_form_of_config(given.split()) == passed.split()
+    assert with_lists_in_one_form(given.split()) == passed.split()
 
 
 def test_a_study_is_found_by_its_name_and_its_folder(tmp_path):
@@ -94,6 +98,16 @@ def test_a_study_is_found_by_its_name_and_its_folder(tmp_path):
     shutil.copy(SMOKE, "other.yaml")  # which a run of the shipped one would write over
     with pytest.raises(UserError, match="are both 'smoke'"):
         find_study("smoke")
+
+
+def test_a_study_of_two_files_is_named_alike_by_all_commands(tmp_path):
+    (tmp_path / "more.yaml").write_text("study: two\nonly_arms: [grpo]\n")
+    files = ["--configfile", "smoke", "more.yaml"]
+    assert "two is valid, with 18 jobs to run" in cotrain(tmp_path, "run", *files, "-n")
+    started(tmp_path / "results", study="two", only_arms=["grpo"])
+    assert cotrain(tmp_path, "status", *files) == command("status", "two")
+    with pytest.raises(UserError, match="name its files with --configfile"):
+        find_study("two")
 
 
 def test_init_writes_a_study_that_runs_and_a_profile_that_is_used(tmp_path, monkeypatch):

@@ -5,14 +5,14 @@ import gc
 import io
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
+from cotrain.commands.flags import with_lists_in_one_form
 from cotrain.config.data import Columns, Source, known_encoding
 from cotrain.config.retrieval import DEFAULT_ENCODER, IndexKind, Method
 from cotrain.errors import UserError, one_message
@@ -24,7 +24,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-CONFIG_FLAGS = ("--config", "-C")
 PASSES_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 Only = Literal[
@@ -36,7 +35,7 @@ Round = Annotated[int | None, Option("--round", help="A round; 0 is the start.")
 NAMING = "A study's file, its name, or its folder of results."
 Study = Annotated[str | None, Argument(help=f"{NAMING} The default is the demo.")]
 Stored = Annotated[str | None, Argument(help=f"{NAMING} The default is all in `results`.")]
-StudyFile = Annotated[Path | None, Option(help="The study, as Snakemake names it.")]
+StudyFile = Annotated[list[Path] | None, Option(help="Study files; each refines the one before.")]
 Overrides = Annotated[list[str] | None, Option(help="Overrides, each as key=value.")]
 Column = Annotated[str | None, Option(help="The column to use, if it has an unusual name.")]
 Encoding = Annotated[
@@ -379,10 +378,10 @@ def rerun(
     run(context.args, Rerun(stage=stage, arm=arm, seed=seed, round=round_))
 
 
-def _one(study: str | None, configfile: Path | None) -> str | None:
-    if study and configfile:
-        raise UserError(f"name one study, not {study} and {configfile}")
-    return str(configfile) if configfile else study
+def _one(study: str | None, files: list[Path] | None) -> str | Path | list[Path] | None:
+    if study and files:
+        raise UserError(f"name one study, not {study} and {files[0]}")
+    return (files if files[1:] else files[0]) if files else study
 
 
 def _print_rows(rows: Iterable[Mapping[str, Any]]) -> None:
@@ -390,33 +389,11 @@ def _print_rows(rows: Iterable[Mapping[str, Any]]) -> None:
         print(json.dumps(row, ensure_ascii=False, default=str))
 
 
-def with_one_form_of_config(arguments: Sequence[str]) -> list[str]:
-    """Let every command take both `--config a=1 b=2` and `--config a=1 --config b=2`.
-
-    Snakemake would keep only the last of several flags, and typer takes one value for each.
-    """
-    others: list[str] = []
-    pairs: list[str] = []
-    is_open = False
-    for before, word in pairwise(["", *arguments]):
-        if word in CONFIG_FLAGS:
-            is_open = True
-        elif word.startswith("--config="):
-            pairs.append(word.removeprefix("--config="))
-        elif is_open := before in CONFIG_FLAGS or (is_open and "=" in word and word[0] != "-"):
-            pairs.append(word)
-        else:
-            others.append(word)
-    if others[:1] in (["run"], ["rerun"]):
-        return [*others, *["--config"] * bool(pairs), *pairs]
-    return [*others, *(f"--config={pair}" for pair in pairs)]
-
-
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # JSON Lines are UTF-8, whatever the locale is
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with one_message():
-        app(with_one_form_of_config(sys.argv[1:]))
+        app(with_lists_in_one_form(sys.argv[1:]))
 
 
 if __name__ == "__main__":

@@ -118,8 +118,12 @@ class Driver:
                     self._fork_servers = stack.enter_context(ForkServers())
                 pending, due = self._prepare(starts_jobs)
             manager = self._workflow.logger_manager
-            for console in manager.plugin_handlers if starts_jobs else ():
-                if isinstance(console, LogHandler):
+            for console in (own for own in manager.plugin_handlers if isinstance(own, LogHandler)):
+                if kind.dryrun_exec:
+                    console.dry_run = [
+                        f"\n{self.plan.study} is valid, with {len(due)} jobs to run."
+                    ]
+                elif starts_jobs:
                     console.snakemakes_logs = manager.get_logfile()
                     keys = {job.key for job in pending}
                     stack.enter_context(console.following(self.plan, keys, due, kind.local_exec))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cotrain.commands.stored import stored_plan
+from cotrain.commands.stored import has_chats, stored_plan
 from cotrain.config.study import SHARED_POLICY
 from cotrain.config.study import Role as RoleSettings
 from cotrain.core.roles import Prompt, Role
@@ -18,7 +18,7 @@ from cotrain.pipeline.plan import Plan, plan_without_study
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.rerun import Selection
 from cotrain.pipeline.specs import GenerateSpec, Toolbox, responder
-from cotrain.pipeline.study_files import open_study
+from cotrain.pipeline.study_files import Named, open_study
 from cotrain.tasks.answers.math import MathTask
 
 
@@ -53,12 +53,12 @@ def cast_of_model(model: str, chat: bool, seed: int) -> Cast:
     return Cast(responder(None, task), roles, {SHARED_POLICY: weights}, seed)
 
 
-def cast_of_study(name: str | Path | None, overrides: Sequence[str], selection: Selection) -> Cast:
+def cast_of_study(name: Named, overrides: Sequence[str], selection: Selection) -> Cast:
     study, files = open_study(name, overrides)
     if overrides or not started_plans(Path(study.results_dir).expanduser() / study.study):
         plan = make_plan(study, files)
     else:
-        plan = stored_plan(str(files[0]), [], selection)
+        plan = stored_plan(files, [], selection)
     if "environment" in plan.task.build().needs:
         raise UserError("this study's roles act in an environment, and answer no questions")
     snapshot = selection.trained(plan)
@@ -73,6 +73,8 @@ def cast_of_study(name: str | Path | None, overrides: Sequence[str], selection: 
     plan = plan.model_copy(update={"compute": study.compute})
     cuts = settings.model_dump(include={"top_p", "top_k"}, exclude_none=True)
     roles = {name: replace(role, **cuts) for name, role in snapshot.roles.items()}
+    if has_chats(plan):  # so that plain questions go through the template that it was trained with
+        roles = {name: replace(r, prompt=r.prompt.for_chat(True)) for name, r in roles.items()}
     sampling = snapshot.seed, settings.temperature
     cast = Cast(spec.build(), roles, weights, *sampling, plan, spec.toolbox)
     return cast.limited(settings.max_new_tokens)

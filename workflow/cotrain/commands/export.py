@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from cotrain.commands.stored import has_chats
 from cotrain.core.roles import Role
-from cotrain.data.parquet import read_problems
 from cotrain.errors import UserError, suggest
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.rerun import Selection
@@ -33,7 +33,7 @@ def export(plan: Plan, selection: Selection, role: str | None, output: Path, dty
         **snapshot.model_dump(include={"arm", "seed", "round"}),
         "role": role,
         "prompt": speaker.prompt.text,
-        "chat": speaker.prompt.for_chat(_has_chats(plan)).chat,
+        "chat": speaker.prompt.for_chat(has_chats(plan)).chat,
         "system": speaker.prompt.system,
         "template_options": speaker.prompt.template_options,
         "opening": speaker.prompt.opening,
@@ -51,14 +51,6 @@ def export(plan: Plan, selection: Selection, role: str | None, output: Path, dty
         policy.save(scratch)
         write_versioned(scratch / DESCRIPTION, "export", description)
     print(f"wrote {output}: {role} of {snapshot.arm}, seed {snapshot.seed}, round {snapshot.round}")
-
-
-def _has_chats(plan: Plan) -> bool:
-    """Return whether the study's questions are chats, which go through a template by themselves."""
-    files = (plan.entry(key).folder / "validation.parquet" for key in plan.jobs)
-    return any(
-        problem.is_chat for file in files if file.exists() for problem in read_problems(file)
-    )
 
 
 def _roles(plan: Plan, snapshot: Snapshot) -> dict[str, Role]:

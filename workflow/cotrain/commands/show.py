@@ -64,7 +64,8 @@ def step_transcripts(turns: Sequence[Row], role: str | None, problems: int) -> I
     if role and role not in (roles := {turn["role"] for turn in turns}):
         yield f"No turn of '{role}' is in this step; {suggest(role, roles)}\n"
     chosen = [turn for turn in turns if role in (None, turn["role"])]
-    for episode in group_by(chosen, lambda turn: turn["problem_id"])[:problems]:
+    episodes = group_by(chosen, lambda turn: turn["problem_id"])
+    for episode in episodes[:problems]:
         yield printable(f"\n## {episode[0]['problem_id']}")
         prompts: dict[str, str] = {}
         for turn, depth in _in_reading_order(episode):
@@ -74,7 +75,13 @@ def step_transcripts(turns: Sequence[Row], role: str | None, problems: int) -> I
                 lines.append(indent(turn["prompt"].rstrip(), "> ", lambda line: True))
             lines.append(turn["text"])
             yield "\n" + indent(printable("\n".join(lines)), "    " * min(depth, 2))
+    yield from more_problems(len(episodes), problems)
     yield ""
+
+
+def more_problems(found: int, shown: int) -> Iterator[str]:
+    if found > shown:
+        yield f"\nThis is {shown} of {found} problems; --problems shows more."
 
 
 def _in_reading_order(turns: Sequence[Row]) -> Iterator[tuple[Row, int]]:

@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from textwrap import indent
 from typing import NamedTuple
 
+from cotrain.commands.show import more_problems
 from cotrain.console.text import printable
 from cotrain.core.credit import group_by
+from cotrain.data.parquet import read_problems
 from cotrain.errors import UserError, suggest
 from cotrain.evaluation.pairs import PAIR
 from cotrain.evaluation.responses import ANSWERS
 from cotrain.pipeline.plan import Plan, Snapshot
 from cotrain.pipeline.reconcile import outdated
 from cotrain.pipeline.rerun import Selection
+from cotrain.pipeline.specs import ScoreSpec
 from cotrain.store.parquet import Row, read_rows
 
 FILTERS: dict[str, Callable[[Row], bool]] = {
@@ -76,13 +79,20 @@ def _of_snapshot(plan: Plan, snapshot: Snapshot, name: str, wanted: Wanted) -> I
     count = f"{wanted.only}: {len(chosen)} of {len(rows)}" if wanted.only else len(rows)
     place = f"{snapshot.arm}, seed {snapshot.seed}, round {snapshot.round}"
     yield f"# {place}, {name} ({count} responses)"
-    for own in group_by(chosen, lambda row: row["problem_id"])[: wanted.problems]:
-        yield printable("\n".join(_problem(own, wanted.role)))
+    spec = ScoreSpec.model_validate(plan.jobs[snapshot.scores[name].name].settings)
+    chats = {problem.id: problem.messages for problem in read_problems(plan.path(spec.problems))}
+    groups = group_by(chosen, lambda row: row["problem_id"])
+    for own in groups[: wanted.problems]:
+        yield printable("\n".join(_problem(own, chats[own[0]["problem_id"]], wanted.role)))
+    yield from more_problems(len(groups), wanted.problems)
     yield ""
 
 
-def _problem(rows: Sequence[Row], role: str | None) -> Iterator[str]:
+def _problem(
+    rows: Sequence[Row], chat: Sequence[tuple[str, str]], role: str | None
+) -> Iterator[str]:
     yield f"\n## {rows[0]['problem_id']}"
+    yield from (_quoted(f"{speaker}: {text}") for speaker, text in chat)
     question = None
     for row in rows:
         if question != (question := row["question"]):  # a judge sees a pair in two orders

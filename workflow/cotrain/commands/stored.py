@@ -4,24 +4,26 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from cotrain.data.parquet import read_problems
 from cotrain.errors import UserError, suggest
 from cotrain.pipeline.history import latest_plan, plans_in_view, study_folders
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.rerun import Selection
-from cotrain.pipeline.study_files import open_study
+from cotrain.pipeline.study_files import Named, open_study
 
 RESULTS = Path("results")
 
 
-def stored_plans(study: str | None, overrides: Sequence[str]) -> list[Plan]:
+def stored_plans(study: Named, overrides: Sequence[str]) -> list[Plan]:
     """Return the plans of a study's file, name or folder, or of a whole results folder."""
     if overrides:
         return [make_plan(*open_study(study, overrides))]
-    return list(map(latest_plan, _folders(study)))
+    plans = list(map(latest_plan, _folders(study)))
+    return [plan for plan in plans if plan.snapshots] or plans  # a server's plan is no study
 
 
-def stored_plan(study: str | None, overrides: Sequence[str], selection: Selection) -> Plan:
+def stored_plan(study: Named, overrides: Sequence[str], selection: Selection) -> Plan:
     """Return the latest plan that has the selection, among those whose settings still hold."""
     latest, *others = stored_plans(study, overrides)
     if others:
@@ -33,7 +35,17 @@ def stored_plan(study: str | None, overrides: Sequence[str], selection: Selectio
     return latest
 
 
-def _folders(study: str | None) -> list[Path]:
+def has_chats(plan: Plan) -> bool:
+    """Return whether the study's questions are chats, which go through a template by themselves."""
+    files = (plan.entry(key).folder / "validation.parquet" for key in plan.jobs)
+    return any(
+        problem.is_chat for file in files if file.exists() for problem in read_problems(file)
+    )
+
+
+def _folders(study: Named) -> list[Path]:
+    if isinstance(study, list):
+        return [_folder_of(study)]
     given = Path(study or RESULTS).expanduser()
     for folder in (given, RESULTS / given):
         if (folder / "plans").is_dir():
@@ -43,9 +55,13 @@ def _folders(study: str | None) -> list[Path]:
     if not study or given.is_dir():
         raise UserError(f"{given} holds no results; name a study's file or its folder")
     try:
-        settings, _ = open_study(study, [])
+        return [_folder_of(study)]
     except UserError:
         if given.suffix or not (names := [folder.name for folder in study_folders(RESULTS)]):
             raise
-        raise UserError(f"no study '{study}' has results; {suggest(study, names)}") from None
-    return [Path(settings.results_dir).expanduser() / settings.study]
+        raise UserError(f"no study '{study}' has results; {suggest(str(study), names)}") from None
+
+
+def _folder_of(study: Named) -> Path:
+    settings, _ = open_study(study, [])
+    return Path(settings.results_dir).expanduser() / settings.study

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, cast
 
 from cotrain.commands.show import step_transcripts
@@ -15,7 +14,7 @@ from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.preflight import check_prepared
 from cotrain.pipeline.reconcile import changed_since, outdated
 from cotrain.pipeline.specs import RoundSpec
-from cotrain.pipeline.study_files import open_study
+from cotrain.pipeline.study_files import Named, open_study
 from cotrain.runtime.context import Context
 from cotrain.runtime.runner import quieten_libraries, run_job
 from cotrain.store.digests import save_memos
@@ -23,7 +22,7 @@ from cotrain.training.log import rollout_rows, step_rows
 
 
 def try_step(
-    study: str | Path | None,
+    study: Named,
     overrides: Sequence[str],
     arm: str | None,
     seed: int | None,
@@ -57,7 +56,7 @@ def try_step(
 
 
 def _first_round(
-    name: str | Path | None, overrides: Sequence[str], arm: str | None, seed: int | None
+    name: Named, overrides: Sequence[str], arm: str | None, seed: int | None
 ) -> tuple[Plan, Job]:
     study, files = open_study(name, overrides)
     changes = {

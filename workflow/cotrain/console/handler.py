@@ -19,6 +19,7 @@ from cotrain.pipeline.states import standings
 from cotrain.progress import FOLLOWED_VARIABLE
 
 SECONDS_BETWEEN_LOOKS = 1
+ON_INTERRUPT = "on user request"
 # Snakemake's errors that only say that a job has failed.
 AFTER_ANY_FAILED_JOB = re.compile(
     "CalledProcessError|Exiting because a job execution failed|At least one job did not complete"
@@ -41,6 +42,8 @@ class LogHandler(LogHandlerBase):
         self._batches: dict[int, str] = {}  # by Snakemake's id
         self._failed: dict[str, str] = {}  # by batch, what the executor says
         self._held: list[logging.LogRecord] = []  # Snakemake's own text
+        self._was_interrupted = False
+        self.dry_run: list[str] = []  # what one ends with
         self.snakemakes_logs: Collection[str] = ()
 
     @property
@@ -54,11 +57,15 @@ class LogHandler(LogHandlerBase):
                 self._held.append(record)
             elif event == LogEvent.JOB_INFO and (batch := facts["wildcards"].get("key")):
                 self._batches[facts["jobid"]] = batch
-                self._failed.pop(batch, None)
+                if self._failed.pop(batch, None) is not None and self._view:
+                    job = follower.plan.jobs[batch]
+                    self._view.say(f"[{job.rule} {job.label}] is tried again")
                 follower.submit(batch)
             elif event in (LogEvent.JOB_FINISHED, LogEvent.JOB_ERROR):
                 if batch := self._batches.get(facts.get("job_id", facts.get("jobid", -1))):
                     self._end(follower, batch, event == LogEvent.JOB_ERROR, facts)
+            elif ON_INTERRUPT in record.getMessage():
+                self._was_interrupted = True
             elif record.levelno >= logging.ERROR:
                 self._held += [] if AFTER_ANY_FAILED_JOB.search(record.getMessage()) else [record]
             elif record.levelno >= logging.WARNING and _is_a_plugins(record) and self._view:
@@ -73,7 +80,9 @@ class LogHandler(LogHandlerBase):
         if view := self._view:
             view.show(follower, lines)
             if has_failed or isinstance(view, PlainView):
-                ending = "failed" if has_failed else f"done, {follower.done} of {len(follower.due)}"
+                ending = f"done, {follower.done} of {len(follower.due)}"
+                if has_failed:
+                    ending = f"failed. {self._failed[batch]}".splitlines()[0].strip(". ")
                 view.say(f"[{job.rule} {job.label}] {ending}")
 
     @contextmanager
@@ -113,15 +122,18 @@ class LogHandler(LogHandlerBase):
         """Yield what the run ends with, once Snakemake has returned."""
         held = [] if self.verbose else [self.format(record) for record in self._held]
         if not self._follower:  # no run began, so Snakemake's text is all there is to say
-            yield from held
+            yield from held + self.dry_run * has_succeeded
             return
         plan = self._follower.plan
         jobs = standings(plan)
         if has_succeeded:
             yield from after_success(plan, jobs)
             return
-        yield from after_failure(self._follower, jobs, self._failed, held)
-        yield from (f"\nSnakemake's log is {log}" for log in self.snakemakes_logs)
+        if self._was_interrupted:
+            yield "\nThe run was interrupted."
+        else:
+            yield from after_failure(self._follower, jobs, self._failed, held)
+            yield from (f"\nSnakemake's log is {log}" for log in self.snakemakes_logs)
         yield f"Finished work is kept. To go on, run: {command}"
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
+from itertools import dropwhile
 from pathlib import Path
 
 from cotrain.console.text import columns, printable
@@ -107,10 +108,18 @@ def job_lines(standing: Standing) -> Iterator[str]:
         yield "  It was killed, and goes on from its last checkpoint when it is run again."
     if standing.state == "failed":
         refused = entry.refusal.exists()
-        lines = read_json(entry.refusal).splitlines() if refused else entry.log_lines()[-LOG_LINES:]
+        lines = (
+            read_json(entry.refusal).splitlines() if refused else _last_frames(entry.log_lines())
+        )
         yield from (f"  {printable(line)}" for line in lines)
     if standing.state != "running" and entry.log.exists():
         yield f"  log: {entry.log}"
+
+
+def _last_frames(log_lines: Sequence[str]) -> Sequence[str]:
+    """Return the end of a log, from the start of a traceback's frame if it has one."""
+    last = log_lines[-LOG_LINES:]
+    return list(dropwhile(lambda line: not line.startswith("  File "), last)) or last
 
 
 def _first_metric(folder: Path) -> tuple[str, float]:

@@ -12,13 +12,13 @@ from cotrain.errors import UserError
 from cotrain.pipeline.plan import Plan
 from cotrain.pipeline.planner import make_plan
 from cotrain.pipeline.reconcile import outdated
-from cotrain.pipeline.study_files import open_study
+from cotrain.pipeline.study_files import Named, open_study
 
 Section = tuple[str, Iterable[Finding]]
 
 
 def check_up(
-    study: str | None, overrides: Sequence[str], gpu_gigabytes: float | None, on_slurm: bool
+    study: Named, overrides: Sequence[str], gpu_gigabytes: float | None, on_slurm: bool
 ) -> bool:
     """Print each finding as it comes, and return whether there was no problem."""
     counts: Counter[str] = Counter()
@@ -32,7 +32,7 @@ def check_up(
 
 
 def _sections(
-    study: str | None, overrides: Sequence[str], gpu_gigabytes: float | None, on_slurm: bool
+    study: Named, overrides: Sequence[str], gpu_gigabytes: float | None, on_slurm: bool
 ) -> Iterator[Section]:
     yield "Packages", packages.check_requirements()
     try:

@@ -119,8 +119,10 @@ class DataSpec(Spec):
 
     @property
     def revision(self) -> int:
-        """Return 3 for today's readers, splits and graders. All later jobs' keys hold this one."""
-        return 1 if self.environment or self.settings.source in GENERATED else 3
+        """Return 3 for today's readers, splits and graders, and 4 for a further set to answer."""
+        if self.environment or self.settings.source in GENERATED:
+            return 1
+        return 4 if self.training and not self.judged else 3
 
 
 class PretrainSpec(Spec):

@@ -1,12 +1,15 @@
 """The study that a command means: a file, a shipped one by name, or the demo."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from cotrain.config.load import load_study, parse_overrides
 from cotrain.config.study import Study
-from cotrain.errors import UserError, suggest
+from cotrain.errors import UserError
 from cotrain.installation import bundle
+
+Named = str | Path | list[Path] | None  # one study, or several files of which each refines the last
 
 DEMO = "demo"
 # How `cotrain run` names the files. Snakemake's own --configfile would parse them first, and fail
@@ -43,8 +46,17 @@ def find_study(name: str | Path | None) -> Path:
     if len(files := dict.fromkeys(file.resolve() for file in found)) > 1:
         raise UserError(f"{' and '.join(map(str, found))} are both '{name}'; name one file")
     if not files:
-        hint = suggest(str(name), known)
-        raise UserError(f"'{name}' is no file, no shipped study and no study here; {hint}")
+        if any((folder / "plans").is_dir() for folder in (named, "results" / named)):
+            raise UserError(
+                f"no one file here is the study '{name}'; name its files with --configfile"
+            )
+        close = get_close_matches(str(name), known, n=1)
+        hint = (
+            f"did you mean '{close[0]}'?"
+            if close
+            else "those are demo, smoke, lab/…, cpu/… and papers/…"
+        )
+        raise UserError(f"'{name}' is neither a study here nor a shipped one; {hint}")
     return found[0]
 
 
@@ -57,7 +69,7 @@ def _writes_to(file: Path, named: Path) -> bool:
     return str(named) == study.study or named.resolve() == folder.resolve()
 
 
-def open_study(name: str | Path | None, overrides: Sequence[str]) -> tuple[Study, list[Path]]:
+def open_study(name: Named, overrides: Sequence[str]) -> tuple[Study, list[Path]]:
     """Return the arguments of `make_plan`. `overrides` are those of `--config`."""
-    files = [find_study(name)]
+    files = list(map(find_study, name)) if isinstance(name, list) else [find_study(name)]
     return load_study(files, parse_overrides(overrides)), files

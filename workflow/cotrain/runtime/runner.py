@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Iterator
@@ -90,6 +91,8 @@ def _reporting(plan: Plan, job: Job) -> Iterator[None]:
                 with suppress(DiskFullError):
                     write_json(plan.entry(job.key).attempt.refusal, str(error))
             sys.exit(f"error: {job.rule} {job.label}: {error}")
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
 
 
 def _needs_printing(record: logging.LogRecord) -> bool:
@@ -162,9 +165,11 @@ def _compute(job: Job, context: Context) -> None:
     with _logging_to(logging.FileHandler(context.entry.log)) as file:
         try:
             _run_stage(job, context)
-        except Exception:
+        except Exception as error:
             text = f"{FAILED}\n{redact(traceback.format_exc())}"
             file.handle(logging.makeLogRecord({"msg": text, "levelno": logging.INFO}))
+            if FOLLOWED_VARIABLE in os.environ and not isinstance(error, UserError):
+                sys.exit(1)  # the console quotes the log
             raise
 
 

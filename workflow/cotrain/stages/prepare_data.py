@@ -44,8 +44,8 @@ def run(spec: DataSpec, context: Context) -> None:
     elif spec.training:
         seen = context.problems(spec.training)
         test, counts = held_out(_read(spec, context, skipped), seen, settings.seed)
-        if spec.judged:
-            is_chat = any(problem.is_chat for problem in seen)
+        # A model that was trained through its chat template is tested through it.
+        if (is_chat := any(problem.is_chat for problem in seen)) or spec.judged:
             test = [replace(problem, is_chat=is_chat) for problem in test]
         splits = {"test": test}
     else:

@@ -39,7 +39,7 @@ STEP_SCHEMA = pa.schema(
 )
 # What a step's line in the log says of each role, as far as the role has these figures.
 LINE_FIGURES = {
-    "correct": "accuracy {:.0%}",
+    "correct": "accuracy {:.2f}",
     "reward": "reward {:.3g}",
     "logistic_loss": "loss {:.3g}",
     "length": "length {:.0f}",
