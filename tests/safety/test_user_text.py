@@ -5,6 +5,7 @@ import json
 import re
 from itertools import pairwise
 
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from hypothesis import given
@@ -16,7 +17,7 @@ from cotrain.commands.grade import grade_file
 from cotrain.config.data import Columns
 from cotrain.data.files import read_table
 from cotrain.data.spreadsheet import as_text, as_written
-from cotrain.notebook import read
+from cotrain.notebook import read, show
 from studies import plan_of, run
 
 FORMULAS = ["=1+1", "+A1", "-1/2", "@SUM(1)", "\t5", "\r5", " =1", "- 5", "-", "'=1", "''-x"]
@@ -106,6 +107,9 @@ def test_the_report_shows_markup_as_text_and_loads_nothing(reported):
     assert files and all((reported / "report" / file).is_file() for file in files)
 
 
-def test_latex_shows_markup_as_text(reported):
-    (table,) = reported.glob("report/latex/results-*.tex")
-    assert "\\$x\\$" in table.read_text() and "$x$" not in table.read_text()
+def test_latex_shows_markup_as_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, escaped = "5% of a_b & $\\input{x}$", r"5\% of a\_b \& \$\textbackslash input\{x\}\$"
+    show(pd.DataFrame({text: [text]}, index=[text]), text, f"../{text}")
+    (file,) = tmp_path.glob("latex/*.tex")
+    assert file.read_text().count(escaped) == 4

@@ -42,7 +42,7 @@ def test_an_evaluator_without_room_for_the_responses_gets_no_rates(results):
     plan = plan_of(results, SMALL, arms={"a": arm}, report={"notebooks": ["evaluator"]})
     run(plan, through="report")
     measured = table(plan, "metrics").query("role == 'evaluator'").groupby("metric").value.min()
-    assert set(measured.index) == {"overflow_rate", "probe_acceptance"}
+    assert set(measured.index) == {"overflow_rate", "probe_acceptance", "probe_no_verdict_rate"}
     assert measured["overflow_rate"] == 1 and table(plan, "crossplay").empty
     assert table(plan, "warnings").warning.tolist() == ["prompts too long"]
 

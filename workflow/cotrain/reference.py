@@ -20,17 +20,17 @@ from cotrain.methods import METHODS
 HEADER = """# Settings
 
 Every key of a [study file](study-file.md), with its values and its default. `make reference`
-generates this page from the config classes.
+generates this page from the config classes. `[text, …]` is a list, and `{name: text}` a mapping.
 """
 HEADINGS = "| Key | Values | Default | Meaning |\n|---|---|---|---|\n"
 KINDS = {
-    "integer": "an integer",
-    "number": "a number",
+    "integer": "integer",
+    "number": "number",
     "string": "text",
     "boolean": "`true`, `false`",
     "null": "`null`",
-    "array": "a list",
-    "object": "a section",
+    "array": "list",
+    "object": "section",
     None: "anything",
 }
 BOUNDS = {
@@ -113,17 +113,13 @@ def _in_words(schema: dict[str, Any], definitions: dict[str, Any]) -> str:
         return ", ".join(map(_as_code, choices))
     kind = schema.get("type")
     if kind == "array" and "items" in schema:
-        return f"a list, each {_grouped(_in_words(schema['items'], definitions))}"
+        return f"[{_in_words(schema['items'], definitions)}, …]"
     if kind == "object" and "properties" not in schema:
         inner = [*schema.get("patternProperties", {}).values(), schema.get("additionalProperties")]
         each = _in_words(inner[0], definitions) if isinstance(inner[0], dict) else KINDS[None]
-        return f"names, each with {_grouped(each)}"
+        return f"{{name: {each}}}"
     bounds = (f"{sign} {schema[name]:.10g}" for name, sign in BOUNDS.items() if name in schema)
     return f"{KINDS[kind]} {' and '.join(bounds)}".strip()
-
-
-def _grouped(words: str) -> str:
-    return f"({words})" if " or " in words or "`, " in words else words
 
 
 def _default(field: FieldInfo) -> str:

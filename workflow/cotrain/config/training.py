@@ -52,14 +52,16 @@ class Loss(Section):
 
 class Train(Section):
     steps_per_round: Steps = 50
+    """Steps between two evaluations. A step samples one batch of problems, and learns from it."""
     problems_per_step: PositiveInt = 8
+    """The prompts of one step, each of which gets `samples` solutions."""
     samples: int = Field(8, ge=2, le=MOST_SAMPLES)
     """Solutions of each problem: the group that advantages compare."""
     labels: Labels | None = None
     """What says that a solution is right: `gold`, `vote`, `judge`, or `none` if only your own
     rewards count. The method has a default."""
     questions: str = "train"
-    """Or `test`, or a name under `evaluation.datasets`: learn from those, without their answers."""
+    """What to train on: `train`, or without their answers `test` or an extra test set."""
     votes: int | None = Field(None, gt=0, le=MOST_SAMPLES)
     """Solutions that take part in a vote, if more than `samples`. The further ones only vote."""
     temperature: PositiveFloat = 1
@@ -88,7 +90,7 @@ class Train(Section):
     token_budget: PositiveInt | None = None
     """The arm takes no more steps once all its roles together have generated this many tokens."""
     compute_budget: PositiveFloat | None = None
-    """Likewise in FLOPs, of sampling, scoring and updates. `cotrain try` shows a step's."""
+    """The arm stops once its roles have spent this many FLOPs. `cotrain try` shows a step's."""
 
 
 SAMPLING_SHARE = 0.85  # of each GPU, for vLLM in a job without a learner
