@@ -141,7 +141,7 @@ def test_show_filters_held_out_responses(folder, monkeypatch):
     assert f"false-accepts: {fooled} of 48" in output
     assert output.count("] wrong") == output.count("[evaluator] accepts") == fooled
     assert "[probe]" not in output and "[probe]" in show("--only", "decoys")
-    last = rows.iloc[-1]
+    last = rows[rows.kind == "sample"].iloc[-1]
     output = show("--problem", last.problem_id)
     assert last.question in output and last.text in output and output.count("\n## ") == 1
     with pytest.raises(UserError, match="has none such"):

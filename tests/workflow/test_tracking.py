@@ -47,9 +47,7 @@ def test_tensorboard(tmp_path, results, monkeypatch):
     plan = plan_of(results, only_arms=["grpo"])
     run(plan, through="evaluate")
     overrides = ["only_arms=grpo", "tracking={tensorboard: true}"]
-    assert "Nothing to be done" in cotrain(
-        tmp_path, "run", "smoke", "train", "--config", *overrides
-    )
+    assert "no jobs to run" in cotrain(tmp_path, "run", "smoke", "train", "--config", *overrides)
     assert list(plan.folder.glob("tensorboard/*/*")) == [folder]
     steps, values = zip(*curve(folder, "train/generator/reward"), strict=True)
     assert steps == (1, 2, 3, 4, 5, 6)
